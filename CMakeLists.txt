@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.24)
+
+# The header is the one place that states the version.
+file(READ include/tilewright/base.h base_header)
+string(REGEX MATCH "MAJOR ([0-9]+)\n[^\n]*MINOR ([0-9]+)\n[^\n]*PATCH ([0-9]+)" _ "${base_header}")
+project(tilewright VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES C CXX)
+
+option(TILEWRIGHT_GPU "Build the GPU back end (needs no GPU toolkit)" ON)
+option(TILEWRIGHT_CLI "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_TESTS "Build the tests" OFF)
+option(TILEWRIGHT_BENCH "Build the benchmarks against other libraries" OFF)
+option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
+
+include(cmake/dependencies.cmake)
+include(cmake/parts.cmake)
+
+foreach(folder IN ITEMS core reference select cpu gpu api tune)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+include(cmake/libraries.cmake)
+
+if(TILEWRIGHT_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+  add_subdirectory(cli)
+endif()
+if(TILEWRIGHT_PYTHON)
+  add_subdirectory(python)
+endif()
+if(TILEWRIGHT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TILEWRIGHT_BENCH)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,44 @@
+/* Version, status codes and diagnostics. */
+#ifndef TILEWRIGHT_BASE_H
+#define TILEWRIGHT_BASE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define TW_VERSION_MAJOR 0
+#define TW_VERSION_MINOR 1
+#define TW_VERSION_PATCH 0
+
+#define TW_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* On any status but TW_OK, tw_last_error() names the cause. Arguments are checked, and scratch
+ * memory and kernels obtained, before an output is written. */
+typedef enum tw_status {
+  TW_OK = 0,
+  TW_ERROR_ARGUMENT = 1,  /* a shape, pointer, device or option is wrong */
+  TW_ERROR_TYPE = 2,      /* the op does not take this element type, or this mix of them */
+  TW_ERROR_MEMORY = 3,    /* out of host or device memory */
+  TW_ERROR_NO_DEVICE = 4, /* the device or its driver is missing */
+  TW_ERROR_COMPILER = 5,  /* the GPU compiler is missing or failed */
+  TW_ERROR_DEVICE = 6,    /* the driver reported a failure */
+  TW_ERROR_INTERNAL = 7
+} tw_status;
+
+/* The loaded library's version, as "major.minor.patch". */
+TW_API const char* tw_version(void);
+
+/* Why this thread's last failed call failed. Valid until its next failed call. */
+TW_API const char* tw_last_error(void);
+
+/* The kernel that served this thread's last op; its first word is the kernel's family. Valid until
+ * the thread's next op. */
+TW_API const char* tw_last_kernel(void);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

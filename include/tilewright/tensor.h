@@ -1,0 +1,37 @@
+/* Tensors: typed, strided views of memory that the caller owns. */
+#ifndef TILEWRIGHT_TENSOR_H
+#define TILEWRIGHT_TENSOR_H
+
+#include "tilewright/device.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define TW_MAX_RANK 8
+
+typedef enum tw_dtype { TW_F32 = 1, TW_F16 = 2, TW_BF16 = 3, TW_I8 = 4, TW_I32 = 5 } tw_dtype;
+
+/* `data` points at element [0, ..., 0] and is aligned to one element. Strides count elements and
+ * may be negative, or zero in an input. A transpose is a swap of two sizes and their strides. */
+typedef struct tw_tensor {
+  void* data;
+  int32_t dtype; /* a tw_dtype */
+  tw_device device;
+  int32_t rank;
+  int64_t shape[TW_MAX_RANK];
+  int64_t strides[TW_MAX_RANK];
+} tw_tensor;
+
+/* A dense row-major view of `data`. A bad rank or shape is reported by the op that gets it. */
+TW_API tw_tensor tw_dense_tensor(void* data, int32_t dtype, tw_device device, int32_t rank,
+                                 const int64_t* shape);
+
+/* Bytes in one element, and a name such as "bf16"; 0 and NULL for an unknown type. */
+TW_API size_t tw_dtype_size(int32_t dtype);
+TW_API const char* tw_dtype_name(int32_t dtype);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,10 @@
+/* The whole C API. Every call is thread-safe. */
+#ifndef TILEWRIGHT_TILEWRIGHT_H
+#define TILEWRIGHT_TILEWRIGHT_H
+
+#include "tilewright/base.h"
+#include "tilewright/device.h"
+#include "tilewright/matmul.h"
+#include "tilewright/tensor.h"
+
+#endif

@@ -1,0 +1,58 @@
+// What the library asks of a device. Arguments arrive checked; failures are thrown as Error.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/matmul.h"
+#include "tilewright/device.h"
+
+namespace tw {
+
+// The rest of a tw_context, once its device has chosen the back end.
+struct Context {
+  tw_stream stream = nullptr;
+  const tw_allocator* allocator = nullptr;
+  std::string_view kernel;  // empty: the back end picks
+};
+
+struct DeviceInfo {
+  std::string name;
+  std::string target;
+  std::string kernel_families;
+  int processors = 0;
+  uint64_t memory_bytes = 0;
+  uint64_t cache_bytes = 0;
+};
+
+// Runs recorded work again, waits for it, and returns the seconds that the device took.
+using Replay = std::function<double()>;
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual const DeviceInfo& describe() const = 0;
+
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* buffer) = 0;
+  virtual void copy(tw_stream stream, void* to, const void* from, size_t bytes) = 0;
+
+  virtual tw_stream create_stream() = 0;
+  virtual void destroy_stream(tw_stream stream) = 0;
+  virtual void synchronize(tw_stream stream) = 0;
+
+  // Records the ops that `work` queues on `stream`, which is not the default one on a GPU. A GPU
+  // calls `work` once, to capture a graph; the CPU calls it at each replay.
+  virtual Replay record(tw_stream stream, std::function<void()> work) = 0;
+
+  // An op returns the name of the kernel that served it, valid until this thread's next op.
+  virtual const char* matmul(const Context& context, const Matmul& problem) = 0;
+
+  virtual std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
+                                             int64_t n) = 0;
+};
+
+}  // namespace tw

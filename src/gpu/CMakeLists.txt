@@ -1,0 +1,1 @@
+tw_add_part(tw_gpu SOURCES absent.cpp)
