@@ -7,10 +7,13 @@ project(tilewright VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LA
 
 option(TILEWRIGHT_GPU "Build the GPU back end (needs no GPU toolkit)" ON)
 option(TILEWRIGHT_CLI "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the command"
+  ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_TESTS "Build the tests" OFF)
 option(TILEWRIGHT_BENCH "Build the benchmarks against other libraries" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 
+include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
@@ -24,12 +27,17 @@ include(cmake/libraries.cmake)
 if(TILEWRIGHT_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
   add_subdirectory(cli)
 endif()
+# A wheel holds only what python/ installs.
+if(TILEWRIGHT_INSTALL AND NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)
 endif()
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(tests/install)
 endif()
 if(TILEWRIGHT_BENCH)
   add_subdirectory(bench)

@@ -1,0 +1,78 @@
+# The front door. Each target sets up what it needs; docs/building.md has the details.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+.PHONY: help demo test bench lint format coverage install wheel
+
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+export VENV ?= $(CURDIR)/.venv
+export ONEDNN ?= $(CURDIR)/build/onednn
+export CLANG_FORMAT ?= clang-format-14
+export PATH := $(VENV)/bin:$(PATH)
+ifneq ($(wildcard ../shared/data),)
+export TILEWRIGHT_TEST_DATA ?= $(abspath ../shared/data)
+endif
+
+# Looked for as a recipe runs, since the set-up may only just have installed it.
+with_ccache = CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
+with_python = -DPython_EXECUTABLE="$(VENV)/bin/python"
+with_peers = -DCMAKE_PREFIX_PATH="$(ONEDNN)"
+configure = $(with_ccache) cmake --log-level=WARNING $(CMAKE_ARGS) --preset
+cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h'
+
+help: ## List the targets
+	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
+
+demo: ## Build, run checked kernels on the best device, and print their speed
+	scripts/setup.sh build
+	$(configure) release
+	cmake --build --preset release --target tilewright_cli
+	build/release/cli/tilewright info
+	build/release/cli/tilewright bench matmul
+
+test: ## Build, and run every test that this machine can run
+	scripts/setup.sh test
+	$(configure) develop $(with_python)
+	cmake --build --preset develop
+	ctest --preset develop
+	PYTHONPATH=build/develop/python python -m pytest -ra tests/python
+
+bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
+	scripts/setup.sh test onednn
+	$(configure) everything $(with_python) $(with_peers)
+	cmake --build --preset everything
+
+lint: ## Check the code with clang-format, ruff, mypy and clang-tidy
+	scripts/setup.sh test onednn lint
+	$(cpp_files) | xargs -0 $(CLANG_FORMAT) --dry-run --Werror
+	ruff format --check
+	ruff check
+	mypy python/tilewright scripts
+	$(configure) everything $(with_python) $(with_peers)
+	python scripts/tidy.py build/everything
+
+format: ## Format the C, C++ and Python
+	scripts/setup.sh format
+	$(cpp_files) | xargs -0 $(CLANG_FORMAT) -i
+	ruff check --select I --fix
+	ruff format
+
+coverage: ## Run the tests, and report the lines that they miss
+	scripts/setup.sh test coverage
+	$(configure) coverage $(with_python)
+	cmake --build --preset coverage
+	find build/coverage -name '*.gcda' -delete
+	ctest --preset coverage
+	PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright tests/python
+	gcovr build/coverage --filter '(cli|kernels|python|src)/' --txt
+
+install: ## Install the libraries, headers and command under PREFIX
+	scripts/setup.sh build
+	$(configure) release
+	cmake --build --preset release
+	cmake --install build/release --prefix "$(PREFIX)"
+
+wheel: ## Build the Python wheel into dist/
+	scripts/setup.sh build python
+	$(with_ccache) python -m pip wheel --no-deps --wheel-dir dist .

@@ -1,0 +1,137 @@
+#!/usr/bin/env bash
+# Usage: scripts/setup.sh STEP...
+#
+# Gets what the Makefile's targets need, and leaves alone what is there. Root gets Debian's
+# packages. Anyone else gets tools in a virtual environment, and libraries from CMake's downloads.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+venv=${VENV:-$PWD/.venv}
+python=${PYTHON:-python3}
+PATH=$venv/bin:$PATH
+
+has() {
+  command -v "$1" >/dev/null
+}
+
+# refuse WHAT PACKAGE...
+refuse() {
+  echo "Tilewright needs $1. On Debian, root gets it with: apt-get install ${*:2}" >&2
+  exit 1
+}
+
+# Installs those of Debian's packages that are missing, if we are root on such a system.
+offer_packages() {
+  if ((EUID != 0)) || ! has apt-get; then
+    return
+  fi
+  local package missing=()
+  for package; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>&1) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  if ((${#missing[@]} > 0)); then
+    echo "Installing ${missing[*]}" >&2
+    # A source that cannot be reached matters only if the next command needs it.
+    apt-get update -qq || true
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends --no-remove \
+      "${missing[@]}" >/dev/null
+  fi
+}
+
+# need_program PROGRAM PACKAGE
+need_program() {
+  has "$1" || offer_packages "$2"
+  has "$1" || refuse "$1" "$2"
+}
+
+is_new_python() {
+  "$1" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null
+}
+
+can_make_venv() {
+  is_new_python "$python" && "$python" -c 'import ensurepip' 2>/dev/null
+}
+
+# pip asks no index for what the environment already has.
+pip_install() {
+  if ! is_new_python "$venv/bin/python" || [[ ! -x $venv/bin/pip ]]; then
+    can_make_venv || offer_packages python3-venv
+    can_make_venv || refuse "Python 3.10 or later, with venv" python3-venv
+    "$python" -m venv "$venv"
+  fi
+  "$venv/bin/python" -m pip install --disable-pip-version-check "$@" | sed '/already satisfied/d'
+}
+
+has_new_cmake() {
+  has cmake && printf 'cmake version 3.24\n%s\n' "$(cmake --version | sed -n 1p)" | sort -VC
+}
+
+has_python_headers() {
+  "$venv/bin/python" -c 'import os, sys, sysconfig
+sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
+}
+
+step_build() {
+  need_program "${CXX:-c++}" g++
+  offer_packages cmake ninja-build ccache \
+    libcli11-dev libfmt-dev libhwy-dev libxxhash-dev nlohmann-json3-dev
+  if ! has_new_cmake || ! has ninja; then
+    pip_install 'cmake>=3.24' ninja
+  fi
+}
+
+step_python() {
+  pip_install pip
+  has_python_headers || offer_packages python3-dev
+  has_python_headers || refuse "Python's C headers" python3-dev
+}
+
+step_test() {
+  step_build
+  step_python
+  offer_packages git libgmock-dev libgtest-dev pkg-config
+  pip_install --requirement scripts/requirements-test.txt
+}
+
+# The compile tests for AMD GPUs skip without these.
+step_amd() {
+  need_program clang-22 clang-22
+  need_program ld.lld-22 lld-22
+}
+
+step_format() {
+  need_program git git
+  need_program "${CLANG_FORMAT:-clang-format-14}" clang-format-14
+  pip_install --requirement scripts/requirements-lint.txt
+}
+
+step_lint() {
+  step_format
+  need_program "${CLANG_TIDY:-clang-tidy-22}" clang-tidy-22
+}
+
+step_coverage() {
+  pip_install gcovr pytest-cov
+}
+
+# Debian's oneDNN is too old to be a fair peer, and PyPI's threads through TBB.
+step_onednn() {
+  local conda prefix=${ONEDNN:-$PWD/build/onednn}
+  if [[ -e $prefix/include/dnnl.hpp ]]; then
+    return
+  fi
+  for conda in micromamba mamba conda; do
+    if has $conda; then
+      $conda create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
+        'onednn=3.13=omp*'
+      return
+    fi
+  done
+  echo "Going on without oneDNN 3.13: install micromamba, or set ONEDNN to its prefix." >&2
+}
+
+for step; do
+  "step_$step"
+done
