@@ -1,0 +1,3 @@
+# Each op's definition, for checking results. No part of the library that users link.
+add_library(tw_reference STATIC activations.cpp elements.cpp matmul.cpp)
+target_link_libraries(tw_reference PUBLIC tw_settings)

@@ -1,0 +1,33 @@
+// Comparing an op's output with its reference.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "reference/elements.h"
+#include "tune/operand.h"
+
+namespace tw::tune {
+
+// An output element is right if it is the rounding of some number within `tolerance` of `value`.
+// The tolerance so covers only the arithmetic before that one rounding, and a second one shows.
+struct Expected {
+  double value = 0;
+  double tolerance = 0;
+};
+
+using Oracle = std::function<Expected(const reference::Index&)>;
+
+struct Verdict {
+  std::string failure;        // the first fault found; empty if there is none
+  int64_t checked = 0;        // elements compared with the reference
+  double relative_error = 0;  // over those, in the Euclidean norm
+
+  [[nodiscard]] bool passed() const { return failure.empty(); }
+};
+
+// Checks the host's twin of `out`: its gaps, and all its elements if there are at most `samples`.
+// Of more, it takes about that many, favouring the edges, and any that is poison or not finite.
+Verdict check_output(const Operand& out, const Oracle& oracle, int64_t samples);
+
+}  // namespace tw::tune

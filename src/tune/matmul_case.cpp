@@ -1,0 +1,56 @@
+#include "tune/matmul_case.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+namespace tw::tune {
+namespace {
+
+Sizes joined(Sizes batch, const Sizes& matrix) {
+  batch.insert(batch.end(), matrix.begin(), matrix.end());
+  return batch;
+}
+
+double element_count(const Sizes& shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>{});
+}
+
+}  // namespace
+
+DType MatmulCase::output_type() const {
+  return out_dtype.value_or(info(dtype).is_float() ? dtype : info(dtype).sum);
+}
+
+Sizes MatmulCase::a_shape() const {
+  return a_is_vector ? Sizes{k} : joined(a_batch, {m, k});
+}
+
+Sizes MatmulCase::b_shape() const {
+  return b_is_vector ? Sizes{k} : joined(b_batch, {k, n});
+}
+
+Sizes MatmulCase::out_shape() const {
+  const auto [shorter, longer] = std::ranges::minmax(a_batch, b_batch, {}, &Sizes::size);
+  Sizes shape = longer;
+  std::transform(shorter.rbegin(), shorter.rend(), shape.rbegin(), shape.rbegin(),
+                 [](int64_t first, int64_t second) { return first == 1 ? second : first; });
+  if (!a_is_vector) {
+    shape.push_back(m);
+  }
+  if (!b_is_vector) {
+    shape.push_back(n);
+  }
+  return shape;
+}
+
+double MatmulCase::operations() const {
+  return 2 * element_count(out_shape()) * static_cast<double>(k);
+}
+
+double MatmulCase::bytes() const {
+  return (element_count(a_shape()) + element_count(b_shape())) * info(dtype).size +
+         element_count(out_shape()) * info(output_type()).size;
+}
+
+}  // namespace tw::tune

@@ -1,0 +1,163 @@
+#include "tune/operand.h"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+
+#include "common/arithmetic.h"
+#include "core/device.h"
+#include "tune/random.h"
+
+namespace tw::tune {
+namespace {
+
+constexpr int64_t guard_bytes = 1024;
+constexpr size_t buffer_alignment = 256;
+
+// The axes, counted from the last, in the order in which they lie in memory: innermost first.
+std::vector<int> memory_order(int rank, const Layout& layout) {
+  std::vector<int> order(rank);
+  std::iota(order.begin(), order.end(), 0);
+  if (layout.transposed && rank >= 2) {
+    std::swap(order[0], order[1]);
+  }
+  if (layout.interleaved && rank >= 3) {
+    std::swap(order[1], order[2]);
+  }
+  return order;
+}
+
+}  // namespace
+
+Operand::Operand(tw_device device, DType dtype, Shape shape, const Layout& layout, int copies)
+    : view_(dense_tensor(nullptr, dtype, device, shape)), copies_(copies) {
+  lay_out(layout);
+  copy_pitch_ = round_up(bytes_, buffer_alignment);
+  device_ = allocate(device, copy_pitch_ * (copies - 1) + bytes_);
+  host_ = allocate(cpu_device, bytes_);
+  poison();
+}
+
+void Operand::lay_out(const Layout& layout) {
+  const int64_t element_bytes = info(DType{view_.dtype}).size;
+  const int64_t guard = layout.guarded ? guard_bytes / element_bytes : 0;
+  lines_ = {.first = guard + layout.offset, .step = layout.step};
+  origin_ = lines_.first;
+  const std::vector<int> order = memory_order(view_.rank, layout);
+  for (const int from_end : order) {
+    const int axis = view_.rank - 1 - from_end;
+    const bool repeated = (layout.repeated >> from_end & 1U) != 0;
+    const int64_t size = repeated ? smaller<int64_t>(view_.shape[axis], 1) : view_.shape[axis];
+    int64_t stride = lines_.step;
+    if (from_end == order.front()) {
+      lines_.length = size;
+      lines_.pitch = round_up(size * lines_.step + layout.padding,
+                              divide_up(layout.alignment, element_bytes));
+    } else {
+      stride = lines_.count * lines_.pitch;
+      lines_.count *= size;
+    }
+    if ((layout.reversed >> from_end & 1U) != 0 && size > 0) {
+      origin_ += (size - 1) * stride;
+      stride = -stride;
+    }
+    view_.strides[axis] = repeated ? 0 : stride;
+  }
+  lines_.count = lines_.length == 0 ? 0 : lines_.count;
+  const int64_t last = (lines_.count - 1) * lines_.pitch + (lines_.length - 1) * lines_.step;
+  bytes_ = (lines_.first + (lines_.count == 0 ? 1 : last + 1) + guard) * element_bytes;
+}
+
+tw_tensor Operand::view_of(std::byte* storage, tw_device device) const {
+  tw_tensor view = view_;
+  view.data = storage + origin_ * info(DType{view_.dtype}).size;
+  view.device = device;
+  return view;
+}
+
+tw_tensor Operand::on_host() const {
+  return view_of(host_.get(), cpu_device);
+}
+
+tw_tensor Operand::on_device(int copy) const {
+  return view_of(device_.get() + copy * copy_pitch_, view_.device);
+}
+
+template <class Generate>
+void Operand::generate(Generate next_value) {
+  with_type(DType{view_.dtype}, [this, &next_value]<class T>(T) {
+    const Lines lines = lines_;
+    Generate next = next_value;  // a local copy, whose state can stay in registers
+    for (int64_t line = 0; line < lines.count; ++line) {
+      T* elements = reinterpret_cast<T*>(host_.get()) + lines.first + line * lines.pitch;
+      for (int64_t index = 0; index < lines.length; ++index) {
+        if constexpr (std::is_integral_v<T> && std::is_integral_v<decltype(next())>) {
+          elements[index * lines.step] = static_cast<T>(next());
+        } else {
+          elements[index * lines.step] = narrow<T>(next());
+        }
+      }
+    }
+  });
+}
+
+void Operand::fill(Values values, uint64_t seed) {
+  Random random(Random(seed).bits());
+  if (values == Values::small_integers) {
+    generate([random]() mutable { return static_cast<int>(random.between(-2, 2)); });
+  } else if (info(DType{view_.dtype}).is_float()) {
+    generate([random]() mutable { return random.normal(); });
+  } else {
+    generate([random]() mutable { return static_cast<int>(random.between(-128, 127)); });
+  }
+}
+
+void Operand::fill(double value) {
+  generate([value] { return value; });
+}
+
+std::byte Operand::poison_byte() const {
+  return info(DType{view_.dtype}).is_float() ? std::byte{0xff} : std::byte{0x7b};
+}
+
+void Operand::poison() {
+  std::fill_n(host_.get(), bytes_, poison_byte());
+}
+
+void Operand::download() {
+  copy_now(view_.device, host_.get(), device_.get(), bytes_);
+}
+
+void Operand::upload(const Operand& source) const {
+  copy_now(view_.device, device_.get(), source.host_.get(), bytes_);
+  for (int done = 1; done < copies_; done *= 2) {
+    copy_now(view_.device, device_.get() + done * copy_pitch_, device_.get(),
+             (smaller(done, copies_ - done) - 1) * copy_pitch_ + bytes_);
+  }
+}
+
+bool Operand::matches_device() const {
+  const Buffer found = allocate(cpu_device, bytes_);
+  copy_now(view_.device, found.get(), device_.get(), bytes_);
+  return std::memcmp(found.get(), host_.get(), bytes_) == 0;
+}
+
+bool Operand::gaps_hold_poison() const {
+  const int64_t element_bytes = info(DType{view_.dtype}).size;
+  const auto is_poison = [poison = poison_byte()](std::byte byte) { return byte == poison; };
+  const int64_t run = lines_.step == 1 ? lines_.length : 1;  // elements with no gap between them
+  const std::byte* storage = host_.get();
+  const std::byte* gap = storage;
+  for (int64_t line = 0; line < lines_.count; ++line) {
+    for (int64_t index = 0; index < lines_.length; index += run) {
+      const int64_t position = lines_.first + line * lines_.pitch + index * lines_.step;
+      if (!std::all_of(gap, storage + position * element_bytes, is_poison)) {
+        return false;
+      }
+      gap = storage + (position + run) * element_bytes;
+    }
+  }
+  return std::all_of(gap, storage + bytes_, is_poison);
+}
+
+}  // namespace tw::tune
