@@ -21,8 +21,8 @@ constexpr int64_t min_samples = 256;
 // the products are added, partial sums stay within the total plus three deviations of a random
 // walk. For normal data at K = 4096 this comes to a twentieth of a typical product.
 double sum_tolerance(const MatmulCase& problem, const reference::Products& products) {
-  const bool is_exact = problem.values == Values::small_integers &&
-                        products.sum_of_magnitudes * f32_rounding < 1;
+  const bool is_exact =
+      problem.values == Values::small_integers && products.sum_of_magnitudes * f32_rounding < 1;
   if (is_exact || !info(problem.dtype).is_float()) {
     return 0;
   }

@@ -51,8 +51,8 @@ void Operand::lay_out(const Layout& layout) {
     int64_t stride = lines_.step;
     if (from_end == order.front()) {
       lines_.length = size;
-      lines_.pitch = round_up(size * lines_.step + layout.padding,
-                              divide_up(layout.alignment, element_bytes));
+      lines_.pitch =
+          round_up(size * lines_.step + layout.padding, divide_up(layout.alignment, element_bytes));
     } else {
       stride = lines_.count * lines_.pitch;
       lines_.count *= size;
@@ -136,10 +136,10 @@ void Operand::upload(const Operand& source) const {
   }
 }
 
-bool Operand::matches_device() const {
+bool Operand::device_holds(const Operand& source) const {
   const Buffer found = allocate(cpu_device, bytes_);
   copy_now(view_.device, found.get(), device_.get(), bytes_);
-  return std::memcmp(found.get(), host_.get(), bytes_) == 0;
+  return std::memcmp(found.get(), source.host_.get(), bytes_) == 0;
 }
 
 bool Operand::gaps_hold_poison() const {

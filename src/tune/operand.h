@@ -53,8 +53,9 @@ class Operand {
   void upload() const { upload(*this); }
   void upload(const Operand& source) const;
 
-  // Whether the first copy on the device has the host's very bytes, gaps included.
-  [[nodiscard]] bool matches_device() const;
+  // Whether the first copy on the device has the very bytes of such a twin, gaps included.
+  [[nodiscard]] bool matches_device() const { return device_holds(*this); }
+  [[nodiscard]] bool device_holds(const Operand& source) const;
 
   // Whether all bytes of the host's twin that are no element still hold poison.
   [[nodiscard]] bool gaps_hold_poison() const;

@@ -1,0 +1,13 @@
+# One GoogleTest program. Each folder adds its files with target_sources(tilewright_tests ...).
+add_executable(tilewright_tests)
+target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tilewright_tests PRIVATE tw_tune GTest::gmock GTest::gtest_main)
+# The tests spend their time in the library, and compile much faster at this level.
+target_compile_options(tilewright_tests PRIVATE -Og)
+add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
+
+file(GLOB folder_lists CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(folder_list IN LISTS folder_lists)
+  cmake_path(GET folder_list PARENT_PATH folder)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,105 @@
+// Matmul where 32-bit offsets and grid sizes run out. These tests take gigabytes of a GPU's memory
+// (of the host's, mostly untouched address space); --gtest_filter=-*Huge* leaves them out.
+#include <fmt/format.h>
+
+#include "conformance/matmul_suite.h"
+#include "core/error.h"
+
+namespace tw::test {
+namespace {
+
+// A copy of a dense tensor whose first axis is stretched until its last slice starts more than
+// 2^31 elements and 2^32 bytes after the first.
+class Stretched {
+ public:
+  explicit Stretched(const tw_tensor& dense) : dense_(dense), view_(dense) {
+    const int64_t element_bytes = info(DType{dense.dtype}).size;
+    const int64_t span = std::max(int64_t{1} << 31, (int64_t{1} << 32) / element_bytes);
+    view_.strides[0] = (span / (dense.shape[0] - 1) / 256 + 1) * 256;
+    slice_bytes_ = dense.strides[0] * element_bytes;
+    pitch_bytes_ = view_.strides[0] * element_bytes;
+    buffer_ = tune::allocate(dense.device, (dense.shape[0] - 1) * pitch_bytes_ + slice_bytes_);
+    view_.data = buffer_.get();
+    for (int64_t slice = 0; slice < dense.shape[0]; ++slice) {
+      tune::copy_now(dense.device, stretched_slice(slice), dense_slice(slice), slice_bytes_);
+    }
+  }
+
+  [[nodiscard]] const tw_tensor& view() const { return view_; }
+
+  void copy_back() const {
+    for (int64_t slice = 0; slice < dense_.shape[0]; ++slice) {
+      tune::copy_now(dense_.device, dense_slice(slice), stretched_slice(slice), slice_bytes_);
+    }
+  }
+
+ private:
+  [[nodiscard]] std::byte* dense_slice(int64_t slice) const {
+    return static_cast<std::byte*>(dense_.data) + slice * slice_bytes_;
+  }
+  [[nodiscard]] std::byte* stretched_slice(int64_t slice) const {
+    return buffer_.get() + slice * pitch_bytes_;
+  }
+
+  tw_tensor dense_;
+  tw_tensor view_;
+  int64_t slice_bytes_ = 0;
+  int64_t pitch_bytes_ = 0;
+  tune::Buffer buffer_;
+};
+
+class MatmulHugeOffsets : public MatmulConformance {
+ protected:
+  // Stretches each of a, b and out in turn.
+  static void expect_right_when_stretched(const MatmulCase& problem) {
+    for (tw_tensor MatmulCall::*operand : {&MatmulCall::a, &MatmulCall::b, &MatmulCall::out}) {
+      MatmulTrial trial = make_trial(problem);
+      MatmulCall call = trial.call();
+      std::optional<Stretched> stretched;
+      try {
+        stretched.emplace(call.*operand);
+      } catch (const Error& error) {
+        ASSERT_EQ(error.status(), TW_ERROR_MEMORY) << error.what();
+        GTEST_SKIP() << error.what();
+      }
+      call.*operand = stretched->view();
+      SCOPED_TRACE(fmt::format("first strides: a {}, b {}, out {}", call.a.strides[0],
+                               call.b.strides[0], call.out.strides[0]));
+      run(call);
+      stretched->copy_back();
+      expect_right_result(trial);
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, MatmulHugeOffsets, testing::ValuesIn(all_targets(matmul_types)),
+                         testing::PrintToStringParamName());
+
+TEST_P(MatmulHugeOffsets, WideStrides) {
+  expect_right_when_stretched({.m = 70, .n = 80, .k = 48});
+  expect_right_when_stretched({.m = 3, .n = 35, .k = 9});
+  expect_right_when_stretched({.m = 40, .n = 48, .k = 32, .a_batch = {3}, .b_batch = {3}});
+}
+
+class MatmulHugeSizes : public MatmulConformance {};
+
+INSTANTIATE_TEST_SUITE_P(, MatmulHugeSizes, testing::ValuesIn(all_targets({DType::bf16})),
+                         testing::PrintToStringParamName());
+
+constexpr int64_t millions = 9'530'399;
+
+TEST_P(MatmulHugeSizes, MillionsOfRows) {
+  expect_right({.m = millions, .n = 4, .k = 4});
+}
+
+TEST_P(MatmulHugeSizes, MillionsOfColumns) {
+  expect_right({.m = 4, .n = millions, .k = 4});
+}
+
+TEST_P(MatmulHugeSizes, MillionsOfProducts) {
+  expect_right(
+      {.m = 2, .n = 2, .k = millions, .out_dtype = DType::f32, .values = Values::small_integers});
+}
+
+}  // namespace
+}  // namespace tw::test
