@@ -1,4 +1,4 @@
-# One GoogleTest program. Each folder adds its files with target_sources(tilewright_tests ...).
+# One GoogleTest program. Each folder below adds its files with target_sources(tilewright_tests ...).
 add_executable(tilewright_tests)
 target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewright_tests PRIVATE tw_tune GTest::gmock GTest::gtest_main)
@@ -6,8 +6,4 @@ target_link_libraries(tilewright_tests PRIVATE tw_tune GTest::gmock GTest::gtest
 target_compile_options(tilewright_tests PRIVATE -Og)
 add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
 
-file(GLOB folder_lists CONFIGURE_DEPENDS */CMakeLists.txt)
-foreach(folder_list IN LISTS folder_lists)
-  cmake_path(GET folder_list PARENT_PATH folder)
-  add_subdirectory(${folder})
-endforeach()
+add_subdirectory(conformance)
