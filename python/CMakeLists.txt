@@ -1,0 +1,44 @@
+# The Python package. The build folder's python/ holds an importable copy, which can be moved.
+find_package(Python 3.10 REQUIRED
+  COMPONENTS Interpreter Development.Module OPTIONAL_COMPONENTS Development.SABIModule)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
+
+# From Python 3.12 on, one build serves every version.
+nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
+  NB_DOMAIN tilewright
+  module/arrays.cpp
+  module/call.cpp
+  module/devices.cpp
+  module/dlpack_library.cpp
+  module/dtypes.cpp
+  module/matmul.cpp
+  module/module.cpp
+  module/numpy_library.cpp
+  module/torch_library.cpp)
+get_property(parts GLOBAL PROPERTY TW_PARTS)
+target_link_libraries(tilewright_python PRIVATE ${parts})
+set_target_properties(tilewright_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewright
+  tilewright/*.py tilewright/*.pyi tilewright/py.typed)
+foreach(source IN LISTS sources)
+  add_custom_command(OUTPUT ${package}/${source} DEPENDS tilewright/${source}
+    COMMAND ${CMAKE_COMMAND} -E copy
+      ${CMAKE_CURRENT_SOURCE_DIR}/tilewright/${source} ${package}/${source}
+    VERBATIM)
+  list(APPEND copies ${package}/${source})
+endforeach()
+add_custom_target(tilewright_python_sources DEPENDS ${copies})
+add_dependencies(tilewright_python tilewright_python_sources)
+
+if(SKBUILD)
+  install(TARGETS tilewright_python DESTINATION tilewright COMPONENT wheel)
+  if(TARGET tilewright_cli)
+    install(TARGETS tilewright_cli DESTINATION tilewright/bin COMPONENT wheel)
+  endif()
+endif()

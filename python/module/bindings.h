@@ -1,0 +1,11 @@
+// Each file of bindings adds its functions to the module.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace tw::python {
+
+void bind_devices(nanobind::module_& module);
+void bind_matmul(nanobind::module_& module);
+
+}  // namespace tw::python

@@ -1,0 +1,69 @@
+#include "call.h"
+
+#include <algorithm>
+#include <functional>
+#include <numeric>
+
+namespace tw::python {
+
+Call::Call(nb::handle first, const char* name, const std::optional<std::string>& kernel)
+    : like_(first),
+      first_name_(name),
+      library_(library_of(first, name)),
+      first_(library_.view(first, name, Access::read)),
+      context_(tw_default_context(first_.view.device)) {
+  context_.kernel = kernel ? kernel->c_str() : nullptr;
+  if (context_.device.kind != TW_CPU) {
+    context_.stream = library_.stream(context_.device);
+    context_.allocator = library_.serves_scratch() ? &allocator_ : nullptr;
+  }
+}
+
+Array Call::view(nb::handle array, const char* name, Access access) {
+  // Two libraries would disagree on the stream, and on what to return.
+  if (&library_of(array, name) != &library_) {
+    fail(PyExc_TypeError, "%s is a %U and %s is a %U; expected arrays of one library", first_name_,
+         nb::inst_name(like_).ptr(), name, nb::inst_name(array).ptr());
+  }
+  return library_.view(array, name, access);
+}
+
+Array Call::output(nb::handle out, nb::handle dtype, tw_tensor description) {
+  if (!dtype.is_none()) {
+    description.dtype = parse_dtype(dtype, "out_dtype");
+  }
+  if (out.is_none()) {
+    return library_.allocate(like_, description);
+  }
+  Array given = view(out, "out", Access::write);
+  if (!dtype.is_none() && given.view.dtype != description.dtype) {
+    fail(PyExc_TypeError, "out has type %s and out_dtype is %s; expected the same",
+         dtype_info(given.view.dtype).name, dtype_info(description.dtype).name);
+  }
+  return given;
+}
+
+void* Call::allocate_scratch(void* user, size_t bytes, tw_stream /*stream*/) noexcept {
+  Call& call = *static_cast<Call*>(user);
+  const auto size = static_cast<int64_t>(std::max<size_t>(bytes, 1));
+  const tw_tensor block = tw_dense_tensor(nullptr, TW_I8, call.context_.device, 1, &size);
+  const nb::gil_scoped_acquire locked;
+  try {
+    return call.scratch_.emplace_back(call.library_.allocate(call.like_, block)).view.data;
+  } catch (...) {
+    call.scratch_error_ = std::current_exception();
+    return nullptr;
+  }
+}
+
+void Call::release_scratch(void* user, void* block, tw_stream /*stream*/) noexcept {
+  const nb::gil_scoped_acquire locked;
+  std::erase_if(static_cast<Call*>(user)->scratch_,
+                [&](const Array& array) { return array.view.data == block; });
+}
+
+double element_count(const tw_tensor& tensor) {
+  return std::accumulate(tensor.shape, tensor.shape + tensor.rank, 1.0, std::multiplies<double>());
+}
+
+}  // namespace tw::python

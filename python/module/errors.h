@@ -1,0 +1,35 @@
+// Failures, as Python's built-in exceptions.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "tilewright/base.h"
+
+namespace nb = nanobind;
+
+namespace tw::python {
+
+// Raises an exception of `type`. The format is PyErr_Format's: %S prints an object.
+template <class... Values>
+[[noreturn]] void fail(PyObject* type, const char* format, Values... values) {
+  PyErr_Format(type, format, values...);
+  throw nb::python_error();
+}
+
+// Raises the exception that matches a failed call's status, with the library's message.
+inline void check(tw_status status) {
+  switch (status) {
+    case TW_OK:
+      return;
+    case TW_ERROR_ARGUMENT:
+      fail(PyExc_ValueError, "%s", tw_last_error());
+    case TW_ERROR_TYPE:
+      fail(PyExc_TypeError, "%s", tw_last_error());
+    case TW_ERROR_MEMORY:
+      fail(PyExc_MemoryError, "%s", tw_last_error());
+    default:
+      fail(PyExc_RuntimeError, "%s", tw_last_error());
+  }
+}
+
+}  // namespace tw::python

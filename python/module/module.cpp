@@ -1,0 +1,9 @@
+// tilewright._core: the C API for Python. The package above it holds the defaults and the docs.
+#include "bindings.h"
+
+NB_MODULE(_core, module) {
+  // A daemon thread or a library's cache may rightly hold our objects until the process ends.
+  nanobind::set_leak_warnings(false);
+  tw::python::bind_devices(module);
+  tw::python::bind_matmul(module);
+}

@@ -1,0 +1,37 @@
+"""Tensor kernels for CPUs and GPUs, on NumPy arrays, torch tensors and any DLPack array."""
+
+import importlib
+import os
+from typing import Any
+
+from tilewright import _neighbours
+
+# This must come before the compiled module is loaded.
+_neighbours.load_pytorch_openmp()
+
+from tilewright import _core
+from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
+from tilewright._devices import Device, devices
+from tilewright._matmul import matmul, pack
+
+__all__ = [
+    "Device",
+    "Packed",
+    "devices",
+    "last_kernel",
+    "matmul",
+    "pack",
+    "set_thread_count",
+    "thread_count",
+]
+__version__ = _core.version()
+
+for _folder in _neighbours.compiler_folders():
+    _core.add_compiler_folder(os.fsencode(_folder))
+
+
+def __getattr__(name: str) -> Any:
+    """Imports tilewright.torch, and with it PyTorch, on first use."""
+    if name == "torch":
+        return importlib.import_module("tilewright.torch")
+    raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
