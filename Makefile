@@ -10,6 +10,8 @@ export VENV ?= $(CURDIR)/.venv
 export ONEDNN ?= $(CURDIR)/build/onednn
 export CLANG_FORMAT ?= clang-format-14
 export PATH := $(VENV)/bin:$(PATH)
+# With a base folder, ccache would hash paths that differ between our build folders.
+export CCACHE_BASEDIR :=
 ifneq ($(wildcard ../shared/data),)
 export TILEWRIGHT_TEST_DATA ?= $(abspath ../shared/data)
 endif
@@ -18,7 +20,7 @@ endif
 with_ccache = CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
 with_python = -DPython_EXECUTABLE="$(VENV)/bin/python"
 with_peers = -DCMAKE_PREFIX_PATH="$(ONEDNN)"
-configure = $(with_ccache) cmake --log-level=WARNING $(CMAKE_ARGS) --preset
+configure = $(with_ccache) cmake $(CMAKE_ARGS) --preset
 cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h'
 
 help: ## List the targets
@@ -36,19 +38,21 @@ test: ## Build, and run every test that this machine can run
 	$(configure) develop $(with_python)
 	cmake --build --preset develop
 	ctest --preset develop
-	PYTHONPATH=build/develop/python python -m pytest -ra tests/python
+	PYTHONPATH=build/develop/python python -m pytest
 
 bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	scripts/setup.sh test onednn
 	$(configure) everything $(with_python) $(with_peers)
 	cmake --build --preset everything
+	PYTHONPATH=build/everything/python python bench/gemm.py
+	PYTHONPATH=build/everything/python python bench/call_cost.py
 
 lint: ## Check the code with clang-format, ruff, mypy and clang-tidy
 	scripts/setup.sh test onednn lint
 	$(cpp_files) | xargs -0 $(CLANG_FORMAT) --dry-run --Werror
 	ruff format --check
 	ruff check
-	mypy python/tilewright scripts
+	mypy
 	$(configure) everything $(with_python) $(with_peers)
 	python scripts/tidy.py build/everything
 
@@ -64,7 +68,7 @@ coverage: ## Run the tests, and report the lines that they miss
 	cmake --build --preset coverage
 	find build/coverage -name '*.gcda' -delete
 	ctest --preset coverage
-	PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright tests/python
+	PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright
 	gcovr build/coverage --filter '(cli|kernels|python|src)/' --txt
 
 install: ## Install the libraries, headers and command under PREFIX

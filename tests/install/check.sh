@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Usage: check.sh CHECK, in the environment that CMakeLists.txt gives it.
 set -euo pipefail
+source "$(dirname "$0")/common.sh"
 
 scratch=$BUILD/tests/install/$1
 prefix="$scratch/moved prefix"
@@ -9,20 +10,11 @@ rm -rf "$scratch"
 mkdir -p "$scratch"
 cd "$scratch"
 
-fail() {
-  echo "$1" >&2
-  exit 1
-}
-
 # Installs and then moves the tree, so that a path written into it would show. Sets `libraries`.
 install_tree() {
   "$CMAKE" --install "$BUILD" --prefix "$scratch/prefix" >/dev/null
   mv prefix "$prefix"
   libraries=$(dirname "$(find "$prefix" -name libtilewright.a)")
-}
-
-needed_by() {
-  objdump -p "$1" | awk '$1 == "NEEDED" { print $2 }'
 }
 
 # run_program PROGRAM shared|static
@@ -57,15 +49,9 @@ check_exports() {
   fi
 }
 
-# Nothing installed needs more than the compiler's own run-time libraries.
 check_needs() {
   install_tree
-  local file runtime='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|g?omp))\.so'
-  while IFS= read -r file; do
-    if needed_by "$file" | grep -Ev "$runtime"; then
-      fail "$file needs the libraries above"
-    fi
-  done < <(find "$prefix" -type f \( -name 'libtilewright.so*' -o -name tilewright \))
+  require_self_contained "$prefix"
 }
 
 check_find_package() {

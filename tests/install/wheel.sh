@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Usage: wheel.sh WHEEL
+#
+# Installs a wheel in a new environment, and uses it from outside the checkout.
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+"${VENV:-$(dirname "$0")/../../.venv}/bin/python" -m venv "$scratch"
+"$scratch/bin/pip" install --quiet --disable-pip-version-check "$1"
+cd "$scratch"
+
+require_self_contained lib/python*/site-packages/tilewright
+bin/tilewright info
+bin/python -I - <<'PYTHON'
+import numpy as np
+import tilewright as tw
+
+a = np.arange(60, dtype=np.float32).reshape(6, 10)
+np.testing.assert_array_equal(tw.matmul(a, a.T), a @ a.T)
+PYTHON
+echo "The wheel works."
