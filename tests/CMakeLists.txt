@@ -7,3 +7,7 @@ target_compile_options(tilewright_tests PRIVATE -Og)
 add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
 
 add_subdirectory(conformance)
+add_subdirectory(select)
+if(TILEWRIGHT_GPU)
+  add_subdirectory(gpu)
+endif()

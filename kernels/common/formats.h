@@ -21,6 +21,30 @@ constexpr bool same_type = false;
 template <class A>
 inline constexpr bool same_type<A, A> = true;
 
+template <bool condition, class IfTrue, class IfFalse>
+struct Choice {
+  using Type = IfTrue;
+};
+template <class IfTrue, class IfFalse>
+struct Choice<false, IfTrue, IfFalse> {
+  using Type = IfFalse;
+};
+template <bool condition, class IfTrue, class IfFalse>
+using Choose = typename Choice<condition, IfTrue, IfFalse>::Type;
+
+// The type in which products of T are added up.
+template <class T>
+using SumOf = Choose<same_type<T, int8_t>, int32_t, float>;
+
+TW_INLINE float add_sums(float a, float b) {
+  return a + b;
+}
+
+// Wraps, as the matrix instructions do.
+TW_INLINE int32_t add_sums(int32_t a, int32_t b) {
+  return static_cast<int32_t>(static_cast<uint32_t>(a) + static_cast<uint32_t>(b));
+}
+
 // Calls `function` with a value of the C++ type that `dtype` stands for.
 template <class Function>
 TW_INLINE decltype(auto) with_type(DType dtype, Function&& function) {

@@ -1,1 +1,18 @@
-tw_add_part(tw_gpu SOURCES absent.cpp)
+if(NOT TILEWRIGHT_GPU)
+  tw_add_part(tw_gpu SOURCES absent.cpp)
+  return()
+endif()
+
+set(kernel_folder ${PROJECT_SOURCE_DIR}/kernels)
+set(embed_script ${PROJECT_SOURCE_DIR}/cmake/embed_kernels.cmake)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_headers.cpp)
+file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS ${kernel_folder}/*.h)
+add_custom_command(OUTPUT ${embedded}
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${kernel_folder} -DOUTPUT=${embedded} -P ${embed_script}
+  DEPENDS ${kernel_headers} ${embed_script}
+  VERBATIM)
+
+tw_add_part(tw_gpu
+  SOURCES backend.cpp cuda_api.cpp cuda_gpu.cpp disk_cache.cpp gpu.cpp kernel_source.cpp
+          matmul.cpp matmul_kernels.cpp nvrtc.cpp relayout.cpp shared_library.cpp ${embedded}
+  LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

@@ -1,0 +1,66 @@
+// The arguments of the GPU kernels that make up a matmul.
+#pragma once
+
+#include "common/matrix.h"
+#include "common/tile_grid.h"
+
+namespace tw {
+
+// An m x n output and how to finish it.
+struct Output {
+  Epilogue epilogue;
+  int m;
+  int n;
+};
+
+struct GemmArguments {
+  Matrix a;  // [m, k]
+  Matrix b;  // [n, k]: transposed, so that both operands are read by the same code
+  Output output;
+  int k;
+  int steps;    // tiles of K that a block takes; those past the end count as zeros
+  bool sliced;  // the outer batch axis numbers slices of K
+  TileGrid grid;
+
+  [[nodiscard]] TW_INLINE int slice(const Position& tile) const { return sliced ? tile.outer : 0; }
+};
+
+// The driver's description of a tensor to Hopper's TMA unit.
+struct alignas(64) TensorMap {
+  uint64_t opaque[16];
+};
+
+// Each map has the axes: contiguous, strided, inner batch, outer batch.
+struct HopperGemmArguments {
+  TensorMap a;
+  TensorMap b;
+  TensorMap out;  // unused unless the kernel stores by TMA
+  GemmArguments gemm;
+  int stages;
+  int prefetch;
+};
+
+// `sums` is dense: [slices, batch.outer, batch.inner, m, n].
+struct AddSlicesArguments {
+  static constexpr int threads = 128;
+
+  const void* sums;
+  int slices;
+  Batch batch;
+  Output output;
+};
+
+// The rows of `to` are contiguous, aligned, and padded to whole chunks.
+struct RelayoutArguments {
+  static constexpr int threads = 256;
+  static constexpr int chunk_bytes = 16;
+
+  Matrix from;
+  Matrix to;
+  int rows;
+  int columns;
+  int block_chunks;  // a block copies threads / block_chunks rows of this many chunks
+  TileGrid grid;
+};
+
+}  // namespace tw

@@ -1,0 +1,115 @@
+// How a GPU GEMM is cut up, and the resources that follow from it. The host and the kernels both
+// take their sizes from here.
+#pragma once
+
+#include "common/arithmetic.h"
+
+namespace tw {
+
+enum class GemmLoop : int32_t { portable, hopper };
+
+struct GemmConfig {
+  GemmLoop loop = GemmLoop::hopper;
+
+  // Compiled into the kernel.
+  int tile_m = 128;
+  int tile_n = 128;
+  int tile_k = 64;
+  int warps_m = 4;  // the warps that share a tile, along each axis
+  int warps_n = 1;
+  int teams = 1;        // Hopper: sets of such warps, which take alternate tiles
+  int store_slots = 2;  // Hopper: TMA stores that each warp keeps in flight
+
+  // Tiles of K in shared memory. Compiled into the portable loop only.
+  int stages = 4;
+
+  // Read at run time, so changing one compiles nothing.
+  int cluster_m = 1;  // Hopper: blocks that share each tile of B
+  int cluster_n = 1;  // Hopper: blocks that share each tile of A
+  int cluster_k = 1;  // Hopper: blocks that split K and add up through shared memory
+  int slices = 1;     // splits of K that go to scratch memory, for a second kernel to add up
+  int band = 8;       // rows of tiles that are visited together, to share operands in L2
+  int prefetch = 0;   // Hopper: tiles of K asked into L2 while the previous kernel still runs
+  int swap = 0;       // 1: work out the transposed product, so that a small M meets a narrow tile_n
+
+  [[nodiscard]] TW_INLINE constexpr int cluster_size() const {
+    return cluster_m * cluster_n * cluster_k;
+  }
+  [[nodiscard]] TW_INLINE constexpr int multiplying_warps() const {
+    return warps_m * warps_n * teams;
+  }
+  [[nodiscard]] TW_INLINE constexpr int stage_bytes(int element_size) const {
+    return (tile_m + tile_n) * tile_k * element_size;
+  }
+};
+
+// How results leave a kernel: by TMA, or by plain stores with lanes side by side in a row or in a
+// column. Plain stores serve any strides and the whole epilogue.
+enum class GemmStore : int32_t { tma, rows, columns };
+
+// What a kernel is compiled for besides its types and config.
+struct GemmLayout {
+  bool a_k_major = true;  // K is the contiguous axis
+  bool b_k_major = true;
+  GemmStore store = GemmStore::rows;
+};
+
+// Sums wait in shared memory with this much room after each row, which keeps the matrix
+// instructions' lanes in separate banks.
+constexpr int sum_row_padding = 8;
+
+TW_INLINE constexpr int staged_sum_bytes(int rows, int columns) {
+  return rows * (columns + sum_row_padding) * 4;
+}
+
+namespace portable {
+
+constexpr int max_step_rows = 32;
+
+TW_INLINE constexpr int shared_bytes(const GemmConfig& config, int element_size) {
+  const int patch_bytes = staged_sum_bytes(max_step_rows, config.tile_n / config.warps_n);
+  return larger(config.stages * config.stage_bytes(element_size),
+                config.multiplying_warps() * patch_bytes);
+}
+
+}  // namespace portable
+
+namespace hopper {
+
+constexpr int row_bytes = 128;  // of every tile in shared memory: the width of TMA's swizzle
+constexpr int warp_rows = 16;   // of one wgmma
+constexpr int patch_columns = 32;
+constexpr int max_stages = 30;
+constexpr int barrier_bytes = 2 * 8 * (max_stages + 2);
+
+// Sums that outgrow an even share of the registers take them from the loading warp. Only whole
+// warpgroups can trade registers, so it then has three idle companions.
+TW_INLINE constexpr bool trades_registers(const GemmConfig& config) {
+  return config.multiplying_warps() > 4 && config.tile_m * config.tile_n / config.warps_m > 64 * 32;
+}
+
+TW_INLINE constexpr int thread_count(const GemmConfig& config) {
+  return 32 * (config.multiplying_warps() + (trades_registers(config) ? 4 : 1));
+}
+
+TW_INLINE constexpr int staging_bytes_per_warp(const GemmConfig& config, GemmStore store) {
+  return store == GemmStore::tma ? config.store_slots * warp_rows * row_bytes
+                                 : staged_sum_bytes(warp_rows, patch_columns);
+}
+
+// Shared memory holds the barriers, each warp's staging area, and then the ring of stages.
+constexpr int staging_offset = 1024;
+static_assert(barrier_bytes <= staging_offset);
+
+TW_INLINE constexpr int ring_offset(const GemmConfig& config, GemmStore store) {
+  return staging_offset + config.multiplying_warps() * staging_bytes_per_warp(config, store);
+}
+
+TW_INLINE constexpr int shared_bytes(const GemmConfig& config, int element_size, GemmStore store) {
+  const int looping = ring_offset(config, store) + config.stages * config.stage_bytes(element_size);
+  const int adding_up = staging_offset + staged_sum_bytes(config.tile_m, config.tile_n);
+  return config.cluster_k > 1 ? larger(looping, adding_up) : looping;
+}
+
+}  // namespace hopper
+}  // namespace tw

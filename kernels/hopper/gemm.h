@@ -1,0 +1,234 @@
+// out = epilogue(A * B) on Hopper, with persistent blocks in clusters.
+//
+// One thread only issues TMA loads into a ring of stages, running ahead into the next tile while
+// the others finish this one. The multiplying warps form one team that shares each tile, or two
+// that take alternate tiles, so that one's epilogue hides behind the other's wgmma.
+//
+// A cluster's x and y axes lie along M and N, and those blocks share their loads. Its z axis splits
+// K; such a cluster takes a single tile.
+#pragma once
+
+#include "hopper/gemm_loader.h"
+#include "hopper/gemm_store.h"
+
+namespace tw::hopper {
+
+template <class T, class Out, GemmLayout layout, GemmConfig config>
+class Gemm {
+ public:
+  using Arguments = HopperGemmArguments;
+  static constexpr int threads = thread_count(config);
+
+  static TW_INLINE void run(const Arguments& arguments) {
+    Gemm gemm(arguments);
+    gemm.initialize_barriers();
+    if (warp_index() >= config.multiplying_warps()) {
+      if constexpr (trades_registers(config)) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(loader_registers));
+      }
+      if (warp_index() == config.multiplying_warps() && elect_lane()) {
+        gemm.load_tiles();
+      }
+      sync_warp();
+      if (cluster_size_z() > 1) {
+        sync_cluster();  // the one in add_up_cluster
+      }
+      leave();
+    } else {
+      if constexpr (trades_registers(config)) {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplier_registers));
+      }
+      wait_for_earlier_kernels();
+      gemm.multiply_and_store();
+      leave();
+    }
+  }
+
+ private:
+  static constexpr int warpgroups = config.multiplying_warps() / 4;
+  static constexpr int loader_registers = warpgroups == 2 ? 40 : 32;
+  static constexpr int multiplier_registers = (512 - loader_registers) / warpgroups / 8 * 8;
+  static constexpr int slabs = config.tile_m / (config.warps_m * warp_rows);
+  static constexpr int a_bytes = config.tile_m * row_bytes;
+  static constexpr int stage_bytes = config.stage_bytes(sizeof(T));
+  static_assert(config.tile_k * sizeof(T) == row_bytes && config.warps_n == 1);
+  using Sums = WgmmaSums<T, config.tile_n>;
+
+  TW_INLINE explicit Gemm(const Arguments& arguments)
+      : arguments_(arguments), gemm_(arguments.gemm), ring_(base(), arguments.stages) {}
+
+  static TW_INLINE uint32_t base() { return shared_address(shared_memory()); }
+  static TW_INLINE uint32_t stage_address(int stage) {
+    return base() + ring_offset(config, layout.store) + stage * stage_bytes;
+  }
+
+  // Passed when it is a team's turn to multiply.
+  static TW_INLINE Barrier turn(int team) {
+    return {base() + max_stages * Ring::barrier_bytes_per_stage + 8 * team};
+  }
+
+  static TW_INLINE int sharing_blocks() { return cluster_size_x() * cluster_size_y(); }
+
+  // A block's shared memory must outlive its neighbours' use of it.
+  static TW_INLINE void leave() {
+    if (cluster_size() > 1) {
+      meet_cluster();
+    }
+  }
+
+  TW_INLINE void initialize_barriers() const {
+    if (warp_index() == 0) {
+      ring_.initialize(config.warps_m * sharing_blocks());
+      if (lane_index() < config.teams) {
+        turn(lane_index()).initialize(config.warps_m);
+      }
+    }
+    publish_barriers();
+  }
+
+  TW_INLINE Position corner(uint32_t tile) const {
+    return gemm_.grid
+        .corner(tile, cluster_size_x() * config.tile_m, cluster_size_y() * config.tile_n)
+        .moved(place_x() * config.tile_m, place_y() * config.tile_n);
+  }
+
+  // Calls visit(corner in A, corner in B) for the first `steps` tiles of K of an output tile.
+  template <class Visit>
+  TW_INLINE void walk_k(const Position& at, int steps, Visit visit) const {
+    int k = (gemm_.slice(at) * cluster_size_z() + place_z()) * gemm_.steps * config.tile_k;
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, k += config.tile_k) {
+      visit(Position{at.outer, at.inner, at.row, k}, Position{at.outer, at.inner, at.column, k});
+    }
+  }
+
+  TW_INLINE void load_tiles() {
+    const OperandLoader<T, config.tile_m, layout.a_k_major> a(
+        arguments_.a, gemm_.a,
+        {cluster_size_y(), place_y(), cluster_rank(place_x(), 0, place_z()), cluster_size_x()});
+    const OperandLoader<T, config.tile_n, layout.b_k_major> b(
+        arguments_.b, gemm_.b,
+        {cluster_size_x(), place_x(), cluster_rank(0, place_y(), place_z()), 1});
+    uint32_t tile = cluster_index();
+    Position at = corner(tile);
+    walk_k(at, arguments_.prefetch, [&](const Position& in_a, const Position& in_b) {
+      a.prefetch(in_a);
+      b.prefetch(in_b);
+    });
+    wait_for_earlier_kernels();
+    for (; tile < gemm_.grid.count; tile += cluster_count(), at = corner(tile)) {
+      walk_k(at, gemm_.steps, [&](const Position& in_a, const Position& in_b) {
+        const Barrier full = ring_.full(ring_.stage());
+        ring_.wait_until_empty();
+        full.arrive_expecting(stage_bytes);
+        a.load(stage_address(ring_.stage()), in_a, full);
+        b.load(stage_address(ring_.stage()) + a_bytes, in_b, full);
+        ring_.advance();
+      });
+    }
+  }
+
+  // Tells each block that loads into this stage that this warp is done with it.
+  TW_INLINE void release(int stage) const {
+    if (lane_index() < sharing_blocks()) {
+      ring_.empty(stage).arrive_in_block(cluster_rank(0, 0, place_z()) + lane_index());
+    }
+  }
+
+  // Starts all of a tile's wgmmas. Returns the last stage, which those still running are reading.
+  TW_INLINE int start_tile(Sums (&sums)[slabs], int warpgroup_row) {
+    int previous = 0;
+#pragma unroll 1
+    for (int step = 0; step < gemm_.steps; ++step) {
+      const uint32_t stage = stage_address(ring_.stage());
+      const Descriptor<layout.a_k_major, config.tile_k> a = {stage + warpgroup_row * row_bytes};
+      const Descriptor<layout.b_k_major, config.tile_k> b = {stage + a_bytes};
+      ring_.wait_until_full();
+      open_wgmma_group();
+#pragma unroll
+      for (int part = 0; part < row_bytes / wgmma_k_bytes; ++part) {
+#pragma unroll
+        for (int slab = 0; slab < slabs; ++slab) {
+          sums[slab].template multiply<layout.a_k_major, layout.b_k_major>(
+              a.at(slab * warpgroup_rows, part), b.at(0, part), part > 0 ? 1 : step);
+        }
+      }
+      close_wgmma_group();
+      wait_for_wgmma<1>();
+      if (step > 0) {
+        release(previous);
+      }
+      previous = ring_.stage();
+      ring_.advance();
+    }
+    return previous;
+  }
+
+  // Multiplies this team's tiles. For each it calls prepare(corner) while the last wgmmas run, then
+  // store(sums, corner, first_row), with the tile's corner and this warp's first row in the tile.
+  template <class Prepare, class Store>
+  TW_INLINE void multiply_tiles(Prepare prepare, Store store) {
+    const int team = warp_index() / config.warps_m;
+    const int warpgroup_row = warp_index() % config.warps_m / 4 * slabs * warpgroup_rows;
+    int turn_parity = team == 0 ? 1 : 0;
+    if (config.teams > 1 && team > 0) {
+      ring_.skip(gemm_.steps);
+    }
+    for (uint32_t tile = cluster_index() + team * cluster_count(); tile < gemm_.grid.count;
+         tile += config.teams * cluster_count()) {
+      if constexpr (config.teams > 1) {
+        turn(team).wait(turn_parity);
+        turn_parity ^= 1;
+      }
+      Sums sums[slabs];
+      const int last_stage = start_tile(sums, warpgroup_row);
+      if constexpr (config.teams > 1) {
+        if (lane_index() == 0) {
+          turn(team ^ 1).arrive();
+        }
+        ring_.skip(gemm_.steps);
+      }
+      const Position at = corner(tile);
+      prepare(at);
+      wait_for_wgmma<0>();
+      release(last_stage);
+#pragma unroll
+      for (Sums& slab : sums) {
+        slab.settle();
+      }
+      store(sums, at, warpgroup_row + warp_index() % 4 * warp_rows);
+    }
+  }
+
+  TW_INLINE void multiply_and_store() {
+    const Output& output = gemm_.output;
+    char* staging = shared_memory() + staging_offset;
+    char* own_staging = staging + warp_index() * staging_bytes_per_warp(config, layout.store);
+    if constexpr (layout.store == GemmStore::tma) {
+      prefetch_map(arguments_.out);
+      TmaStore<Out, config.tile_n, config.store_slots> tma(arguments_.out, output, own_staging);
+      multiply_tiles([&](const Position& at) { tma.prepare(at); },
+                     [&](const auto& sums, const Position& at, int first_row) {
+                       tma.store(sums, at.moved(first_row, 0));
+                     });
+      wait_for_stores<0>();
+    } else {
+      multiply_tiles([](const Position&) {},
+                     [&](const auto& sums, const Position& at, int first_row) {
+                       if (config.teams == 1 && cluster_size_z() > 1) {
+                         add_up_cluster<Out, layout.store, config.warps_m>(sums, output, at,
+                                                                           first_row, staging);
+                       } else {
+                         store_by_patches<Out, layout.store>(sums, output, at.moved(first_row, 0),
+                                                             own_staging);
+                       }
+                     });
+    }
+  }
+
+  const Arguments& arguments_;
+  const GemmArguments& gemm_;
+  Ring ring_;
+};
+
+}  // namespace tw::hopper

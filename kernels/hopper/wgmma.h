@@ -1,0 +1,128 @@
+// wgmma: four warps add a 64-row tile of A times a tile of B, over 32 bytes of K, to sums in their
+// registers. It runs in the background and reads both operands from shared memory.
+#pragma once
+
+#include "common/formats.h"
+#include "common/gemm_config.h"
+
+namespace tw::hopper {
+
+constexpr int warpgroup_rows = 64;
+constexpr int wgmma_k_bytes = 32;
+
+// Says where an operand lies in shared memory, as TMA left it: in swizzled lines of 128 bytes. If K
+// is contiguous, a line is a row. If not, a line is 64 rows at one K, and `depth` lines make a
+// block.
+template <bool k_major, int depth>
+struct Descriptor {
+  uint32_t address;
+
+  // `row` is a multiple of 64, and `step` counts wgmmas along K.
+  TW_INLINE uint64_t at(int row, int step) const {
+    constexpr uint32_t block_bytes = depth * row_bytes;
+    const uint32_t offset = k_major ? row * row_bytes + step * wgmma_k_bytes
+                                    : row / 64 * block_bytes + step * 16 * row_bytes;
+    // The address and two strides count 16-byte units: between blocks, and between eights of lines.
+    constexpr uint64_t swizzle_128 = uint64_t{1} << 62;
+    constexpr uint64_t strides = uint64_t{block_bytes / 16} << 16 | uint64_t{8 * row_bytes / 16}
+                                                                        << 32;
+    return swizzle_128 | strides | ((address & 0x3ffffU) / 16 + offset / 16);
+  }
+};
+
+// Comes before the first wgmma of a group.
+TW_INLINE void open_wgmma_group() {
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+TW_INLINE void close_wgmma_group() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
+
+template <int pending>
+TW_INLINE void wait_for_wgmma() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(pending) : "memory");
+}
+
+// Inline assembly must list every register. Each width's list extends the one before.
+// clang-format off
+#define TW_SUMS_8 "%3, %4, %5, %6"
+#define TW_SUMS_16 TW_SUMS_8 ", %7, %8, %9, %10"
+#define TW_SUMS_32 TW_SUMS_16 ", %11, %12, %13, %14, %15, %16, %17, %18"
+#define TW_SUMS_64 TW_SUMS_32 ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
+#define TW_SUMS_128 TW_SUMS_64 ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, " \
+  "%52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
+#define TW_SUMS_192 TW_SUMS_128 ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82, %83, " \
+  "%84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
+#define TW_SUMS_256 TW_SUMS_192 ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
+  "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, " \
+  "%127, %128, %129, %130"
+#define TW_BIND_8(i) "+r"(bits[i]), "+r"(bits[(i) + 1]), "+r"(bits[(i) + 2]), "+r"(bits[(i) + 3])
+#define TW_BIND_16(i) TW_BIND_8(i), TW_BIND_8((i) + 4)
+#define TW_BIND_32(i) TW_BIND_16(i), TW_BIND_16((i) + 8)
+#define TW_BIND_64(i) TW_BIND_32(i), TW_BIND_32((i) + 16)
+#define TW_BIND_128(i) TW_BIND_64(i), TW_BIND_64((i) + 32)
+#define TW_BIND_192(i) TW_BIND_128(i), TW_BIND_64((i) + 64)
+#define TW_BIND_256(i) TW_BIND_128(i), TW_BIND_128((i) + 64)
+
+#define TW_WGMMA_OF(width, types, options)                                                      \
+  asm volatile("{ .reg .pred add; setp.ne.b32 add, %2, 0;"                                      \
+               "wgmma.mma_async.sync.aligned.m64n" #width types                                 \
+               " {" TW_SUMS_##width "}, %0, %1, add" options "; }"                              \
+               : "+l"(a), "+l"(b), "+r"(add), TW_BIND_##width(0)                                \
+               : "n"(a_k_major ? 0 : 1), "n"(b_k_major ? 0 : 1))
+
+// `transposes` names the two operands that follow the sums.
+#define TW_WGMMA(width, transposes)                                                             \
+  if constexpr (columns == (width) && same_type<T, BF16>) {                                     \
+    TW_WGMMA_OF(width, "k16.f32.bf16.bf16", ", 1, 1, " transposes);                             \
+  } else if constexpr (columns == (width) && same_type<T, F16>) {                               \
+    TW_WGMMA_OF(width, "k16.f32.f16.f16", ", 1, 1, " transposes);                               \
+  } else if constexpr (columns == (width)) {                                                    \
+    TW_WGMMA_OF(width, "k32.s32.s8.s8", "");                                                    \
+  }
+// clang-format on
+
+// A warpgroup's 64 x `columns` sums. A warp has 16 rows, and a lane has pairs of neighbours in two
+// of them: pair(group, half) is in row 8 * half + lane / 4, at column 8 * group + 2 * (lane % 4).
+template <class T, int columns>
+struct WgmmaSums {
+  using Sum = SumOf<T>;
+
+  uint32_t bits[columns / 2];
+
+  // Starts sums = a * b, or sums += a * b if `add` is not 0.
+  template <bool a_k_major, bool b_k_major>
+  TW_INLINE void multiply(uint64_t a, uint64_t b, int add) {
+    static_assert(sizeof(T) == 2 || (a_k_major && b_k_major),
+                  "only 16-bit types can be transposed");
+    TW_WGMMA(8, "%7, %8")
+    TW_WGMMA(16, "%11, %12")
+    TW_WGMMA(32, "%19, %20")
+    TW_WGMMA(64, "%35, %36")
+    TW_WGMMA(128, "%67, %68")
+    TW_WGMMA(192, "%99, %100")
+    TW_WGMMA(256, "%131, %132")
+  }
+
+  // Follows the wait for the last wgmma, so that the compiler reads no sum before it.
+  TW_INLINE void settle() {
+#pragma unroll
+    for (uint32_t& sum : bits) {
+      asm volatile("" : "+r"(sum));
+    }
+  }
+
+  TW_INLINE Vector<Sum, 2> pair(int group, int half) const {
+    const int index = 4 * group + 2 * half;
+    return {bit_cast<Sum>(bits[index]), bit_cast<Sum>(bits[index + 1])};
+  }
+  static TW_INLINE int row(int half) {
+    return 8 * half + lane_index() / 4;
+  }
+  static TW_INLINE int column(int group) {
+    return 8 * group + lane_index() % 4 * 2;
+  }
+};
+
+}  // namespace tw::hopper

@@ -1,0 +1,149 @@
+// out = epilogue(A * B) on any GPU, one block per tile of the output.
+//
+// All threads copy tiles of A and B into a ring of stages in shared memory, several steps ahead of
+// their use. Each warp multiplies its own part of the tile, and loads the fragments of the next
+// matrix step while the current one runs, across the barrier between stages too.
+#pragma once
+
+#include "portable/epilogue.h"
+#include "portable/plain_step.h"
+#include "portable/shared_tile.h"
+#include "portable/static_for.h"
+
+namespace tw::portable {
+
+template <class T, class Out, GemmLayout layout, GemmConfig config>
+class Gemm {
+ public:
+  using Arguments = GemmArguments;
+  static constexpr int threads = config.multiplying_warps() * lane_count;
+
+  static TW_INLINE void run(const Arguments& arguments) {
+    const Position corner = arguments.grid.corner(block_index(), config.tile_m, config.tile_n);
+    wait_for_earlier_kernels();
+    Gemm gemm;
+    gemm.multiply(arguments, corner);
+    gemm.store(arguments.output, corner);
+  }
+
+ private:
+  using Step = Choose<MatrixStep<T>::exists, MatrixStep<T>,
+                      PlainStep<T, layout.a_k_major, layout.b_k_major>>;
+  using Sum = typename Step::Sum;
+  using TileA = SharedTile<T, config.tile_m, config.tile_k, layout.a_k_major>;
+  using TileB = SharedTile<T, config.tile_n, config.tile_k, layout.b_k_major>;
+
+  static constexpr int stages = config.stages;
+  static constexpr int warp_m = config.tile_m / config.warps_m;
+  static constexpr int warp_n = config.tile_n / config.warps_n;
+  static constexpr int steps_m = warp_m / Step::m;
+  static constexpr int steps_n = warp_n / Step::n;
+  static constexpr int steps_k = config.tile_k / Step::k;
+  static_assert(warp_m % Step::m == 0 && warp_n % Step::n == 0 && steps_k % 2 == 0);
+  static_assert(Step::m <= max_step_rows);
+
+  struct Fragments {
+    typename Step::Fragment a[steps_m];
+    typename Step::Fragment b[steps_n];
+  };
+
+  static TW_INLINE TileA tile_a(int stage) {
+    return {shared_memory() + stage * (TileA::bytes + TileB::bytes)};
+  }
+  static TW_INLINE TileB tile_b(int stage) { return {tile_a(stage).data + TileA::bytes}; }
+
+  TW_INLINE void load(Fragments& fragments, int stage, int k) const {
+#pragma unroll
+    for (int i = 0; i < steps_m; ++i) {
+      fragments.a[i] = Step::load_a(tile_a(stage), warp_row_ + i * Step::m, k);
+    }
+#pragma unroll
+    for (int j = 0; j < steps_n; ++j) {
+      fragments.b[j] = Step::load_b(tile_b(stage), warp_column_ + j * Step::n, k);
+    }
+  }
+
+  TW_INLINE void accumulate(const Fragments& fragments) {
+#pragma unroll
+    for (int i = 0; i < steps_m; ++i) {
+#pragma unroll
+      for (int j = 0; j < steps_n; ++j) {
+        Step::multiply(sums_[i][j], fragments.a[i], fragments.b[j]);
+      }
+    }
+  }
+
+  TW_INLINE void multiply(const Arguments& arguments, const Position& corner) {
+    const int depth = arguments.steps * config.tile_k;
+    const int k_begin = arguments.slice(corner) * depth;
+    const int k_end = smaller(arguments.k, k_begin + depth);
+    TileLoader<T, TileA, threads> loader_a(
+        arguments.a, arguments.output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end);
+    TileLoader<T, TileB, threads> loader_b(arguments.b, arguments.output.n,
+                                           {corner.outer, corner.inner, corner.column, k_begin},
+                                           k_end);
+    const auto fill = [&](int stage) {
+      loader_a.start_next(tile_a(stage));
+      loader_b.start_next(tile_b(stage));
+      close_copy_group();
+    };
+    const auto wait_for_next_stage = [] {
+      wait_for_copies<stages - 2>();
+      sync_block();
+    };
+
+#pragma unroll 1
+    for (int stage = 0; stage < stages - 1; ++stage) {
+      fill(stage);
+    }
+    wait_for_next_stage();
+    int reading = 0;
+    int vacant = stages - 1;
+    Fragments fragments[2];
+    load(fragments[0], reading, 0);
+#pragma unroll 1
+    for (int step = 0; step < arguments.steps; ++step) {
+#pragma unroll
+      for (int part = 0; part < steps_k; ++part) {
+        if (part == steps_k - 1) {
+          wait_for_next_stage();
+          vacant = reading;
+          reading = reading == stages - 1 ? 0 : reading + 1;
+        }
+        load(fragments[(part + 1) % 2], reading, (part + 1) % steps_k * Step::k);
+        if (part == 0) {
+          fill(vacant);
+        }
+        accumulate(fragments[part % 2]);
+      }
+    }
+  }
+
+  TW_INLINE void store(const Output& output, const Position& corner) const {
+    // The patches take the ring's place.
+    wait_for_copies<0>();
+    sync_block();
+    char* memory = shared_memory() + warp_index() * staged_sum_bytes(Step::m, warp_n);
+    const Patch<Sum, Step::m, warp_n> patch = {reinterpret_cast<Sum*>(memory)};
+#pragma unroll 1
+    for (int band = 0; band < steps_m; ++band) {
+      static_switch<steps_m>(band, [&](auto i) {
+#pragma unroll
+        for (int j = 0; j < steps_n; ++j) {
+#pragma unroll
+          for (int index = 0; index < Step::sum_count; ++index) {
+            patch.at(Step::row(index), j * Step::n + Step::column(index)) = sums_[i][j][index];
+          }
+        }
+      });
+      patch.template finish<Out, layout.store>(
+          output, corner.moved(warp_row_ + band * Step::m, warp_column_));
+    }
+  }
+
+  const int warp_row_ = warp_index() % config.warps_m * warp_m;
+  const int warp_column_ = warp_index() / config.warps_m * warp_n;
+  Sum sums_[steps_m][steps_n][Step::sum_count] = {};
+};
+
+}  // namespace tw::portable

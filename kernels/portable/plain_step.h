@@ -1,0 +1,76 @@
+// MatrixStep's interface in plain multiply-adds, for types and GPUs with no matrix instruction.
+// Each lane keeps 4 x 4 sums and takes 4 of K at a time.
+#pragma once
+
+#include "common/formats.h"
+
+namespace tw {
+
+template <class T, bool a_k_major, bool b_k_major>
+struct PlainStep {
+  static constexpr int lanes_n = 8;
+  static constexpr int lanes_m = lane_count / lanes_n;
+  static constexpr int m = 4 * lanes_m;
+  static constexpr int n = 4 * lanes_n;
+  static constexpr int k = 4;
+  static constexpr int sum_count = 16;
+  using Sum = SumOf<T>;
+
+  struct Fragment {
+    Sum values[4][k];
+  };
+
+  template <class Tile>
+  static TW_INLINE Fragment load_a(const Tile& tile, int first_row, int first_k) {
+    return load(tile, first_k, [&](int index) { return first_row + row(4 * index); });
+  }
+
+  template <class Tile>
+  static TW_INLINE Fragment load_b(const Tile& tile, int first_column, int first_k) {
+    return load(tile, first_k, [&](int index) { return first_column + column(index); });
+  }
+
+  static TW_INLINE void multiply(Sum (&sums)[sum_count], const Fragment& a, const Fragment& b) {
+#pragma unroll
+    for (int depth = 0; depth < k; ++depth) {
+#pragma unroll
+      for (int index = 0; index < sum_count; ++index) {
+        sums[index] =
+            add_sums(sums[index], a.values[index / 4][depth] * b.values[index % 4][depth]);
+      }
+    }
+  }
+
+  static TW_INLINE int row(int index) {
+    return spread(a_k_major, lane_index() / lanes_n, lanes_m, index / 4);
+  }
+  static TW_INLINE int column(int index) {
+    return spread(b_k_major, lane_index() % lanes_n, lanes_n, index % 4);
+  }
+
+ private:
+  // A lane's four rows are adjacent if one access can read them. If instead it reads along K,
+  // adjacent lanes take adjacent rows, which lie in different banks.
+  static TW_INLINE int spread(bool k_major, int lane, int lanes, int index) {
+    return k_major ? lane + index * lanes : 4 * lane + index;
+  }
+
+  template <class Tile, class RowOf>
+  static TW_INLINE Fragment load(const Tile& tile, int first_k, RowOf row_of) {
+    Fragment fragment;
+#pragma unroll
+    for (int line = 0; line < 4; ++line) {
+      const T* start =
+          Tile::k_major ? tile.at(row_of(line), first_k) : tile.at(row_of(0), first_k + line);
+      const auto elements = *reinterpret_cast<const Vector<T, 4>*>(start);
+#pragma unroll
+      for (int index = 0; index < 4; ++index) {
+        Sum& value = Tile::k_major ? fragment.values[line][index] : fragment.values[index][line];
+        value = widen<Sum>(elements[index]);
+      }
+    }
+    return fragment;
+  }
+};
+
+}  // namespace tw

@@ -1,0 +1,126 @@
+// The prelude for AMD GPUs. prelude/nvidia.h states the contracts of the functions they share.
+#pragma once
+
+// From here on every function is a device function, as under NVRTC's -default-device.
+#pragma clang force_cuda_host_device begin
+
+#define TW_INLINE inline __attribute__((always_inline))
+#define TW_COPY_BYTES __builtin_memcpy
+
+#define TW_KERNEL(name, Kernel)                                                                   \
+  _Pragma("clang force_cuda_host_device end") extern "C"                                          \
+      __attribute__((global, amdgpu_flat_work_group_size(Kernel::threads, Kernel::threads))) void \
+      name(const Kernel::Arguments arguments) {                                                   \
+    Kernel::run(arguments);                                                                       \
+  }
+
+#include "prelude/gpu.h"
+
+namespace tw {
+
+#if defined(__GFX9__)
+constexpr int lane_count = 64;
+#else
+constexpr int lane_count = 32;
+#endif
+
+TW_INLINE int thread_index() {
+  return static_cast<int>(__builtin_amdgcn_workitem_id_x());
+}
+
+TW_INLINE int lane_index() {
+  return thread_index() % lane_count;
+}
+
+template <class T>
+TW_INLINE T read_lane(T value, int lane) {
+  return bit_cast<T>(__builtin_amdgcn_ds_bpermute(4 * lane, bit_cast<int>(value)));
+}
+
+TW_INLINE int warp_index() {
+  return __builtin_amdgcn_readfirstlane(thread_index() / lane_count);
+}
+
+TW_INLINE uint32_t block_index() {
+  return __builtin_amdgcn_workgroup_id_x();
+}
+
+TW_INLINE uint32_t block_count() {
+  return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x();
+}
+
+TW_INLINE void sync_block() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");
+  __builtin_amdgcn_s_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
+}
+
+TW_INLINE void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+// Kernels of one stream never overlap here.
+TW_INLINE void wait_for_earlier_kernels() {}
+
+extern __attribute__((shared, aligned(16))) char shared_bytes[];
+
+TW_INLINE char* shared_memory() {
+  return shared_bytes;
+}
+
+// The copy goes through registers and is done on return, so there is nothing to wait for.
+TW_INLINE void start_copy(void* to, const void* from, int bytes) {
+  using Chunk = Vector<uint32_t, 4>;
+  if (bytes == sizeof(Chunk)) {
+    *static_cast<Chunk*>(to) = *static_cast<const Chunk*>(from);
+    return;
+  }
+  *static_cast<Chunk*>(to) = Chunk{};
+#pragma nounroll
+  for (int index = 0; index < bytes; ++index) {
+    static_cast<char*>(to)[index] = static_cast<const char*>(from)[index];
+  }
+}
+
+TW_INLINE void close_copy_group() {}
+
+template <int pending>
+TW_INLINE void wait_for_copies() {}
+
+TW_INLINE float f16_to_f32(uint16_t bits) {
+  return bit_cast<_Float16>(bits);
+}
+
+TW_INLINE uint16_t f32_to_f16(float value) {
+  return bit_cast<uint16_t>(static_cast<_Float16>(value));
+}
+
+TW_INLINE uint16_t f32_to_bf16(float value) {
+  return bit_cast<uint16_t>(static_cast<__bf16>(value));
+}
+
+TW_INLINE uint32_t f32_to_f16_pair(float low, float high) {
+  return f32_to_f16(low) | static_cast<uint32_t>(f32_to_f16(high)) << 16;
+}
+
+TW_INLINE uint32_t f32_to_bf16_pair(float low, float high) {
+  return f32_to_bf16(low) | static_cast<uint32_t>(f32_to_bf16(high)) << 16;
+}
+
+TW_INLINE float exp2_fast(float x) {
+  return __builtin_amdgcn_exp2f(x);
+}
+
+TW_INLINE float reciprocal_fast(float x) {
+  return __builtin_amdgcn_rcpf(x);
+}
+
+TW_INLINE double round_to_even(double x) {
+  return __builtin_rint(x);
+}
+
+}  // namespace tw
+
+#include "prelude/amd_matrix.h"

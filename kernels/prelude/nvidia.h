@@ -1,0 +1,131 @@
+// The prelude for NVIDIA GPUs, from sm_80 on. Compiled with every function on the device.
+#pragma once
+
+#define TW_INLINE __forceinline__
+#define TW_COPY_BYTES memcpy
+
+// Defines the entry point `name` of a class with Arguments, threads and run().
+#define TW_KERNEL(name, Kernel)                                    \
+  extern "C" __global__ void __launch_bounds__(Kernel::threads, 1) \
+      name(const __grid_constant__ Kernel::Arguments arguments) {  \
+    Kernel::run(arguments);                                        \
+  }
+
+#include "prelude/gpu.h"
+
+namespace tw {
+
+constexpr int lane_count = 32;
+
+TW_INLINE int thread_index() {
+  return static_cast<int>(threadIdx.x);
+}
+
+TW_INLINE int lane_index() {
+  return thread_index() % lane_count;
+}
+
+template <class T>
+TW_INLINE T read_lane(T value, int lane) {
+  return __shfl_sync(~0U, value, lane);
+}
+
+// The shuffle shows the compiler that all lanes agree, so what follows uses uniform registers.
+TW_INLINE int warp_index() {
+  return read_lane(thread_index() / lane_count, 0);
+}
+
+TW_INLINE uint32_t block_index() {
+  return blockIdx.x;
+}
+
+TW_INLINE uint32_t block_count() {
+  return gridDim.x;
+}
+
+TW_INLINE void sync_block() {
+  __syncthreads();
+}
+
+TW_INLINE void sync_warp() {
+  __syncwarp();
+}
+
+// A kernel may start while the one before it in the stream still runs, and must call this before it
+// touches global memory. From then on the kernel after it may start in turn.
+TW_INLINE void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+TW_INLINE char* shared_memory() {
+  extern __shared__ __align__(1024) char bytes[];
+  return bytes;
+}
+
+TW_INLINE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Starts to fill 16 aligned bytes of shared memory with `bytes` from global memory, then zeros.
+TW_INLINE void start_copy(void* to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+               "l"(from), "r"(bytes));
+}
+
+TW_INLINE void close_copy_group() {
+  asm volatile("cp.async.commit_group;");
+}
+
+// Waits for this thread's copies, but for those of the latest `pending` groups.
+template <int pending>
+TW_INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+}
+
+TW_INLINE float f16_to_f32(uint16_t bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+// Two conversions in one instruction, `low` to the lower half.
+TW_INLINE uint32_t f32_to_f16_pair(float low, float high) {
+  uint32_t bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+TW_INLINE uint32_t f32_to_bf16_pair(float low, float high) {
+  uint32_t bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+TW_INLINE uint16_t f32_to_f16(float value) {
+  return static_cast<uint16_t>(f32_to_f16_pair(value, 0));
+}
+
+TW_INLINE uint16_t f32_to_bf16(float value) {
+  return static_cast<uint16_t>(f32_to_bf16_pair(value, 0));
+}
+
+TW_INLINE float exp2_fast(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+TW_INLINE float reciprocal_fast(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+TW_INLINE double round_to_even(double x) {
+  return rint(x);
+}
+
+}  // namespace tw
+
+#include "prelude/nvidia_matrix.h"

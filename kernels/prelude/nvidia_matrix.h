@@ -1,0 +1,71 @@
+// MatrixStep on NVIDIA: 16 x 16 sums over 32 bytes of K, as two mma.sync instructions.
+#pragma once
+
+namespace tw {
+
+template <class SumType, int depth>
+struct MmaStep {
+  static constexpr bool exists = true;
+  static constexpr int m = 16;
+  static constexpr int n = 16;
+  static constexpr int k = depth;
+  static constexpr int sum_count = 8;
+  using Sum = SumType;
+  using Fragment = Vector<uint32_t, 4>;
+
+  // A fragment is four blocks of 8 rows by 16 bytes, and eight lanes give the rows of each.
+  // The instruction takes A's blocks down the rows first, and B's along K first.
+  template <class Tile>
+  static TW_INLINE Fragment load_a(const Tile& tile, int row, int first_k) {
+    return load(tile, row + lane_index() / 8 % 2 * 8, first_k + lane_index() / 16 * (k / 2));
+  }
+
+  template <class Tile>
+  static TW_INLINE Fragment load_b(const Tile& tile, int column, int first_k) {
+    return load(tile, column + lane_index() / 16 * 8, first_k + lane_index() / 8 % 2 * (k / 2));
+  }
+
+  static TW_INLINE int row(int index) { return lane_index() / 4 + index / 2 % 2 * 8; }
+  static TW_INLINE int column(int index) {
+    return index / 4 * 8 + lane_index() % 4 * 2 + index % 2;
+  }
+
+ private:
+  template <class Tile>
+  static TW_INLINE Fragment load(const Tile& tile, int row, int first_k) {
+    Fragment f;
+    if constexpr (Tile::k_major) {
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                   : "r"(shared_address(tile.at(row + lane_index() % 8, first_k))));
+    } else {
+      static_assert(k == 16, "only 16-bit elements can be transposed as they load");
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.b16 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
+                   : "r"(shared_address(tile.at(row, first_k + lane_index() % 8))));
+    }
+    return f;
+  }
+};
+
+#define TW_MMA_STEP(T, SumType, depth, constraint, shape_and_types)                                \
+  template <>                                                                                      \
+  struct MatrixStep<T> : MmaStep<SumType, depth> {                                                 \
+    static TW_INLINE void multiply(Sum (&sums)[8], const Fragment& a, const Fragment& b) {         \
+      for (int half = 0; half < 2; ++half) {                                                       \
+        Sum* d = sums + 4 * half;                                                                  \
+        asm("mma.sync.aligned." shape_and_types                                                    \
+            " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                     \
+            : constraint(d[0]), constraint(d[1]), constraint(d[2]), constraint(d[3])               \
+            : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[2 * half]), "r"(b[2 * half + 1])); \
+      }                                                                                            \
+    }                                                                                              \
+  }
+
+TW_MMA_STEP(F16, float, 16, "+f", "m16n8k16.row.col.f32.f16.f16.f32");
+TW_MMA_STEP(BF16, float, 16, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32");
+TW_MMA_STEP(int8_t, int32_t, 32, "+r", "m16n8k32.row.col.s32.s8.s8.s32");
+
+#undef TW_MMA_STEP
+
+}  // namespace tw

@@ -1,0 +1,36 @@
+#include "gpu/backend.h"
+
+#include <map>
+#include <mutex>
+
+#include "core/device.h"
+#include "core/error.h"
+#include "gpu/cuda_gpu.h"
+
+namespace tw::gpu {
+
+int device_count(tw_device_kind kind) {
+  if (kind == TW_HIP) {
+    fail(TW_ERROR_NO_DEVICE, "no AMD GPU can be used: this version has no HIP driver");
+  }
+  return cuda::device_count();
+}
+
+Backend& backend(tw_device device) {
+  static std::mutex mutex;
+  // Never destroyed: other threads, and other libraries' destructors, may still call at exit.
+  static auto& gpus = *new std::map<std::pair<int, int>, std::unique_ptr<Gpu>>;
+  const std::lock_guard lock(mutex);
+  const std::pair key = {device.kind, device.index};
+  if (!gpus.contains(key)) {
+    const int count = device_count(static_cast<tw_device_kind>(device.kind));
+    if (device.index < 0 || device.index >= count) {
+      fail(TW_ERROR_NO_DEVICE, "{} does not exist; this machine has {} of its kind",
+           device_name(device), count);
+    }
+    gpus.emplace(key, cuda::open_gpu(device.index));
+  }
+  return *gpus.at(key);
+}
+
+}  // namespace tw::gpu

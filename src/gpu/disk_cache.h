@@ -1,0 +1,20 @@
+// Compiled kernels on disk, under a hash of all the source, the instance and the target.
+//
+// An entry is written under a private name and then renamed, and carries a checksum, so any number
+// of processes can share a folder and be killed at any moment. A damaged entry is compiled again.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "gpu/kernel_source.h"
+
+namespace tw::gpu {
+
+// The kernel's binary from `folder`, or else from `compile`, which then goes into the folder. If it
+// cannot, the first such failure is reported on stderr and the binary is still returned.
+std::string cached_binary(const std::filesystem::path& folder, const KernelSource& kernel,
+                          const std::string& target, const std::function<std::string()>& compile);
+
+}  // namespace tw::gpu

@@ -1,0 +1,46 @@
+#include "gpu/gpu.h"
+
+#include "core/error.h"
+#include "gpu/backend.h"
+#include "gpu/disk_cache.h"
+
+namespace tw::gpu {
+
+Function Gpu::function(const KernelSource& kernel) {
+  std::unique_lock table_lock(mutex_);
+  Slot& slot = functions_[kernel.type];
+  table_lock.unlock();
+
+  const std::lock_guard slot_lock(slot.mutex);
+  if (slot.function == nullptr) {
+    const std::string binary =
+        cached_binary(cache_folder(), kernel, binary_kind(), [&] { return compile(kernel); });
+    slot.function = load(binary, kernel.name);
+  }
+  return slot.function;
+}
+
+Scratch::Scratch(Gpu& gpu, const Context& context, size_t bytes) : gpu_(gpu), context_(context) {
+  if (bytes == 0) {
+    return;
+  }
+  const tw_allocator* allocator = context.allocator;
+  block_ = allocator == nullptr ? gpu.allocate_on(context.stream, bytes)
+                                : allocator->allocate(allocator->user, bytes, context.stream);
+  if (block_ == nullptr) {
+    fail(TW_ERROR_MEMORY, "out of GPU memory: the allocator has no {} bytes of scratch", bytes);
+  }
+}
+
+Scratch::~Scratch() {
+  if (block_ == nullptr) {
+    return;
+  }
+  if (context_.allocator == nullptr) {
+    gpu_.release_on(context_.stream, block_);
+  } else {
+    context_.allocator->release(context_.allocator->user, block_, context_.stream);
+  }
+}
+
+}  // namespace tw::gpu

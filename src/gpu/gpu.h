@@ -1,0 +1,89 @@
+// The back end of one GPU. Ops are written once against this class; a vendor's driver fills in the
+// pure virtual functions.
+#pragma once
+
+#include <array>
+#include <map>
+#include <mutex>
+
+#include "common/gemm_arguments.h"
+#include "core/backend.h"
+#include "gpu/kernel_source.h"
+#include "select/gpu_target.h"
+
+namespace tw::gpu {
+
+using Function = void*;  // a loaded kernel
+
+struct Launch {
+  Function function = nullptr;
+  int threads = 0;
+  int shared_bytes = 0;
+  int64_t clusters = 0;                    // laid out along x
+  std::array<int, 3> cluster = {1, 1, 1};  // blocks in each
+};
+
+// A four-axis tensor for TMA, from the contiguous axis outwards, and the box that one copy moves.
+struct BoxedTensor {
+  void* data = nullptr;
+  int element_size = 0;
+  std::array<uint64_t, 4> sizes = {};
+  std::array<uint64_t, 3> byte_strides = {};
+  int box_lines = 0;  // each of 128 bytes, swizzled
+};
+
+class Gpu : public Backend {
+ public:
+  const char* matmul(const Context& context, const Matmul& problem) final;
+  std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
+                                     int64_t n) final;
+
+  [[nodiscard]] virtual const select::GpuTarget& target() const = 0;
+
+  // From memory, else the disk cache, else the compiler. Threads compile different kernels at once.
+  Function function(const KernelSource& kernel);
+
+  // `arguments` points at the kernel's one parameter.
+  virtual void launch(tw_stream stream, const Launch& launch, const void* arguments) = 0;
+
+  // How many clusters of this launch the GPU runs at once.
+  virtual int resident_clusters(const Launch& launch) = 0;
+
+  virtual TensorMap tensor_map(const BoxedTensor& tensor) = 0;
+
+  virtual void* allocate_on(tw_stream stream, size_t bytes) = 0;
+  virtual void release_on(tw_stream stream, void* block) noexcept = 0;
+
+ protected:
+  // What tells this GPU's binaries from others in the cache.
+  [[nodiscard]] virtual std::string binary_kind() const = 0;
+  virtual std::string compile(const KernelSource& kernel) = 0;
+  virtual Function load(const std::string& binary, const std::string& name) = 0;
+
+ private:
+  struct Slot {
+    std::mutex mutex;
+    Function function = nullptr;
+  };
+
+  std::mutex mutex_;
+  std::map<std::string, Slot> functions_;
+};
+
+// An op's scratch memory, from the context's allocator. Release is ordered on the stream.
+class Scratch {
+ public:
+  Scratch(Gpu& gpu, const Context& context, size_t bytes);
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  [[nodiscard]] char* data() const { return static_cast<char*>(block_); }
+
+ private:
+  Gpu& gpu_;
+  const Context& context_;
+  void* block_ = nullptr;
+};
+
+}  // namespace tw::gpu

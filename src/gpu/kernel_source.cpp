@@ -1,0 +1,15 @@
+#include "gpu/kernel_source.h"
+
+#include <fmt/format.h>
+
+namespace tw::gpu {
+
+std::string KernelSource::text() const {
+  return fmt::format(
+      "#include \"{}\"\n\n"
+      "namespace tw {{\nusing Kernel = {};\n}}\n\n"
+      "TW_KERNEL({}, tw::Kernel)\n",
+      header, type, name);
+}
+
+}  // namespace tw::gpu

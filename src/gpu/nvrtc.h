@@ -1,0 +1,22 @@
+// Compiles kernels for NVIDIA GPUs. It needs neither a GPU nor a driver.
+#pragma once
+
+#include <string>
+
+#include "gpu/kernel_source.h"
+
+namespace tw::gpu {
+
+struct Compiled {
+  std::string binary;
+  std::string log;  // registers, spills and warnings
+};
+
+// The newest major version of CUDA that this library has been checked with.
+inline constexpr int newest_cuda = 13;
+
+// Makes a cubin for `target`, such as "sm_90a", that a driver of that major version can load.
+Compiled compile_with_nvrtc(const KernelSource& kernel, const std::string& target,
+                            int cuda_version = newest_cuda);
+
+}  // namespace tw::gpu

@@ -1,0 +1,104 @@
+#include "select/config_text.h"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+#include <vector>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace tw::select {
+namespace {
+
+enum class Compiled { always, in_portable, in_hopper, never };
+
+struct Field {
+  std::string_view name;
+  int GemmConfig::*member;
+  int least;
+  int most;
+  Compiled compiled;
+};
+
+// In the struct's order, which a designated initializer must keep.
+constexpr std::array fields = {
+    Field{"tile_m", &GemmConfig::tile_m, 16, 512, Compiled::always},
+    Field{"tile_n", &GemmConfig::tile_n, 8, 256, Compiled::always},
+    Field{"tile_k", &GemmConfig::tile_k, 8, 256, Compiled::always},
+    Field{"warps_m", &GemmConfig::warps_m, 1, 12, Compiled::always},
+    Field{"warps_n", &GemmConfig::warps_n, 1, 8, Compiled::always},
+    Field{"teams", &GemmConfig::teams, 1, 2, Compiled::in_hopper},
+    Field{"store_slots", &GemmConfig::store_slots, 1, 8, Compiled::in_hopper},
+    Field{"stages", &GemmConfig::stages, 2, hopper::max_stages, Compiled::in_portable},
+    Field{"cluster_m", &GemmConfig::cluster_m, 1, 4, Compiled::never},
+    Field{"cluster_n", &GemmConfig::cluster_n, 1, 4, Compiled::never},
+    Field{"cluster_k", &GemmConfig::cluster_k, 1, 8, Compiled::never},
+    Field{"slices", &GemmConfig::slices, 1, 1024, Compiled::never},
+    Field{"band", &GemmConfig::band, 1, 1024, Compiled::never},
+    Field{"prefetch", &GemmConfig::prefetch, 0, 1024, Compiled::never},
+    Field{"swap", &GemmConfig::swap, 0, 1, Compiled::never},
+};
+
+void parse_field(std::string_view word, GemmConfig& config) {
+  const size_t equals = word.find('=');
+  const auto* field = std::ranges::find(fields, word.substr(0, equals), &Field::name);
+  if (field == fields.end() || equals == std::string_view::npos) {
+    std::vector<std::string_view> names(fields.size());
+    std::ranges::transform(fields, names.begin(), &Field::name);
+    fail(TW_ERROR_ARGUMENT, "the kernel has '{}'; expected NAME=VALUE with a name among {}", word,
+         fmt::join(names, ", "));
+  }
+  const int value = parse_integer(word.substr(equals + 1)).value_or(-1);
+  if (value < field->least || value > field->most) {
+    fail(TW_ERROR_ARGUMENT, "the kernel has '{}'; expected a value from {} to {}", word,
+         field->least, field->most);
+  }
+  config.*field->member = value;
+}
+
+}  // namespace
+
+const char* loop_name(GemmLoop loop) {
+  return loop == GemmLoop::hopper ? "hopper" : "portable";
+}
+
+std::string config_name(const GemmConfig& config) {
+  std::string name = loop_name(config.loop);
+  for (const Field& field : fields) {
+    if (field.name.starts_with("tile") || config.*field.member != GemmConfig{}.*field.member) {
+      name += fmt::format(" {}={}", field.name, config.*field.member);
+    }
+  }
+  return name;
+}
+
+GemmConfig parse_config(std::string_view name) {
+  std::istringstream words(lower_case(name));
+  std::string word;
+  words >> word;
+  GemmConfig config;
+  if (word == loop_name(GemmLoop::portable)) {
+    config.loop = GemmLoop::portable;
+  } else if (word != loop_name(GemmLoop::hopper)) {
+    fail(TW_ERROR_ARGUMENT, "the kernel is '{}'; expected the family hopper or portable", name);
+  }
+  while (words >> word) {
+    parse_field(word, config);
+  }
+  return config;
+}
+
+std::string config_source(const GemmConfig& config) {
+  const Compiled here =
+      config.loop == GemmLoop::hopper ? Compiled::in_hopper : Compiled::in_portable;
+  std::string source = fmt::format("GemmConfig{{.loop = GemmLoop::{}", loop_name(config.loop));
+  for (const Field& field : fields) {
+    if (field.compiled == Compiled::always || field.compiled == here) {
+      source += fmt::format(", .{} = {}", field.name, config.*field.member);
+    }
+  }
+  return source + "}";
+}
+
+}  // namespace tw::select

@@ -1,0 +1,163 @@
+#include "select/gemm_pick.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "select/config_text.h"
+#include "select/gemm_cost.h"
+#include "select/gemm_rules.h"
+
+namespace tw::select {
+namespace {
+
+// tile_k is given in bytes here, and stages is an upper limit.
+constexpr std::array hopper_tiles = {
+    GemmConfig{.tile_m = 128, .tile_n = 256, .tile_k = 128, .warps_m = 8},
+    GemmConfig{.tile_m = 128, .tile_n = 192, .tile_k = 128, .warps_m = 8, .stages = 5},
+    GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .teams = 2, .stages = 6},
+    GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .warps_m = 8, .stages = 6},
+    GemmConfig{.tile_m = 64, .tile_n = 128, .tile_k = 128, .stages = 8},
+    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 6},
+    GemmConfig{.tile_m = 64, .tile_n = 32, .tile_k = 128, .stages = 8},
+    GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 10},
+};
+
+constexpr GemmConfig portable_tile(int m, int n, int k_bytes, int warps_m, int warps_n) {
+  return {.loop = GemmLoop::portable,
+          .tile_m = m,
+          .tile_n = n,
+          .tile_k = k_bytes,
+          .warps_m = warps_m,
+          .warps_n = warps_n};
+}
+
+constexpr std::array matrix_step_tiles = {
+    portable_tile(128, 256, 64, 2, 4),
+    portable_tile(128, 128, 64, 2, 4),
+    portable_tile(64, 64, 128, 2, 2),
+    portable_tile(64, 16, 128, 4, 1),
+};
+
+constexpr std::array plain_step_tiles = {
+    portable_tile(128, 128, 64, 4, 2),
+    portable_tile(64, 64, 64, 2, 2),
+    portable_tile(32, 64, 128, 1, 2),
+    portable_tile(16, 128, 128, 1, 4),
+};
+
+std::span<const GemmConfig> tiles_for(GemmLoop loop, DType dtype) {
+  if (loop == GemmLoop::hopper) {
+    return hopper_tiles;
+  }
+  if (dtype == DType::f32) {
+    return plain_step_tiles;
+  }
+  return matrix_step_tiles;
+}
+
+class Candidates {
+ public:
+  Candidates(const GemmShape& shape, const GpuTarget& target) : shape_(shape), target_(target) {}
+
+  void add_tile(GemmConfig config) {
+    config.tile_k /= info(shape_.dtype).size;
+    // Rows are in steps of 64 on Hopper, so a few of them go better along N.
+    config.swap = config.tile_n < config.tile_m && shape_.m < shape_.n ? 1 : 0;
+    add_splits(config);
+    if (config.loop == GemmLoop::hopper) {
+      const GemmPlan alone = plan_gemm(shape_, config);
+      GemmConfig along_m = config;
+      along_m.cluster_m = 2;
+      GemmConfig along_n = config;
+      along_n.cluster_n = 2;
+      if (alone.cluster_rows > 1) {
+        add_splits(along_m);
+      }
+      if (alone.cluster_columns > 1) {
+        add_splits(along_n);
+      }
+    }
+  }
+
+  std::vector<GemmPlan> plans;
+
+ private:
+  // K is split only to give idle processors work, and only into parts of a few steps or more.
+  void add_splits(const GemmConfig& whole) {
+    add(whole);
+    const GemmPlan plan = plan_gemm(shape_, whole);
+    const int64_t blocks = plan.clusters * whole.cluster_size();
+    const int64_t most = std::min(2 * int64_t{target_.processors} / blocks, plan.steps / 2);
+    for (const int parts : {2, 3, 4, 6, 8}) {
+      GemmConfig in_cluster = whole;
+      in_cluster.cluster_k = parts;
+      if (parts <= most) {
+        add(in_cluster);
+      }
+    }
+    for (int64_t parts = most; parts > 1 && parts >= most / 4; parts /= 2) {
+      GemmConfig in_slices = whole;
+      in_slices.slices = static_cast<int>(parts);
+      add(in_slices);
+    }
+  }
+
+  void add(GemmConfig config) {
+    GemmPlan plan = plan_gemm(shape_, config);
+    while (plan.config.stages > 2 && shared_bytes(plan, shape_.dtype) > target_.shared_bytes) {
+      --plan.config.stages;
+    }
+    if (config.loop == GemmLoop::hopper) {
+      plan.config.prefetch = static_cast<int>(std::min<int64_t>(plan.config.stages, plan.steps));
+    }
+    if (broken_rule(plan, shape_, target_) == nullptr) {
+      plans.push_back(plan);
+    }
+  }
+
+  const GemmShape& shape_;
+  const GpuTarget& target_;
+};
+
+}  // namespace
+
+std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& target,
+                                      GemmLoop loop) {
+  Candidates candidates(shape, target);
+  for (const GemmConfig& tile : tiles_for(loop, shape.dtype)) {
+    candidates.add_tile(tile);
+  }
+  return std::move(candidates.plans);
+}
+
+GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_view kernel) {
+  GemmConfig asked = {.loop = target.is_hopper() ? GemmLoop::hopper : GemmLoop::portable};
+  if (!kernel.empty()) {
+    asked = parse_config(kernel);
+  }
+  if (kernel.find('=') != std::string_view::npos) {
+    const GemmPlan plan = plan_gemm(shape, asked);
+    if (const char* rule = broken_rule(plan, shape, target)) {
+      fail(TW_ERROR_ARGUMENT, "the kernel '{}' cannot run this call: {}", kernel, rule);
+    }
+    return plan;
+  }
+  if (asked.loop == GemmLoop::hopper && !target.is_hopper()) {
+    fail(TW_ERROR_ARGUMENT, "the kernel is hopper, but this GPU is {}; expected portable",
+         target.name);
+  }
+  // As on the CPU, a family means the best kernel up to that one: f32 has none on the Hopper loop.
+  const GemmLoop loop = shape.dtype == DType::f32 ? GemmLoop::portable : asked.loop;
+  const std::vector<GemmPlan> plans = gemm_candidates(shape, target, loop);
+  if (plans.empty()) {
+    fail(TW_ERROR_ARGUMENT, "a batch of {} outputs of {} x {} is over the limit of 2^31 - 1 tiles",
+         shape.batch(), shape.m, shape.n);
+  }
+  return std::ranges::min(
+      plans, {}, [&](const GemmPlan& plan) { return estimate_seconds(plan, shape, target); });
+}
+
+}  // namespace tw::select

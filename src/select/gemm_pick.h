@@ -1,0 +1,20 @@
+// Chooses the config that serves a GEMM on a GPU.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "select/gemm_shape.h"
+#include "select/gpu_target.h"
+
+namespace tw::select {
+
+// Every plan that an untuned pick is made from. Their kernels are a few tiles for each type.
+std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& target,
+                                      GemmLoop loop);
+
+// `kernel` is empty, the name of a loop to pick within, or a whole config's name. The pick depends
+// on nothing but these arguments.
+GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_view kernel);
+
+}  // namespace tw::select

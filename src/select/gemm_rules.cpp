@@ -1,0 +1,89 @@
+#include "select/gemm_rules.h"
+
+#include <algorithm>
+#include <bit>
+#include <initializer_list>
+#include <limits>
+
+#include "core/dtype.h"
+
+namespace tw::select {
+namespace {
+
+struct Rule {
+  bool holds;
+  const char* text;
+};
+
+const char* first_broken(std::initializer_list<Rule> rules) {
+  const auto* broken = std::ranges::find(rules, false, &Rule::holds);
+  return broken == rules.end() ? nullptr : broken->text;
+}
+
+bool is_power_of_two(int value) {
+  return std::has_single_bit(static_cast<unsigned>(value));
+}
+
+const char* broken_hopper_rule(const GemmConfig& config, DType dtype, const GpuTarget& target) {
+  const int sums_per_thread = config.tile_m * config.tile_n / (config.warps_m * 32);
+  return first_broken({
+      {target.is_hopper(), "the Hopper loop needs an sm_90 GPU"},
+      {dtype != DType::f32, "wgmma does not multiply in full f32"},
+      {config.tile_k * info(dtype).size == hopper::row_bytes, "tile_k must span 128 bytes"},
+      {config.warps_m % 4 == 0 && config.warps_n == 1, "wgmma takes warps in fours along M"},
+      {config.multiplying_warps() <= 12, "at most 12 warps can multiply"},
+      {config.tile_m % (config.warps_m * hopper::warp_rows) == 0 && config.tile_m <= 256,
+       "tile_m must be a multiple of 16 * warps_m, and at most 256"},
+      {is_power_of_two(config.tile_n) || config.tile_n == 192,
+       "tile_n must be 192 or a power of two"},
+      {sums_per_thread <= (config.multiplying_warps() > 8 ? 128 : 192),
+       "the sums do not fit in the registers"},
+      {is_power_of_two(config.cluster_m * config.cluster_n) && config.cluster_size() <= 8,
+       "a cluster has at most 8 blocks, and 1, 2 or 4 along M and along N"},
+      {config.tile_n % (8 * config.cluster_m) == 0, "each block must load a multiple of 8 columns"},
+      {config.cluster_k == 1 || config.teams == 1, "a cluster that splits K has one team"},
+  });
+}
+
+const char* broken_portable_rule(const GemmConfig& config, DType dtype, const GpuTarget& target) {
+  const int size = info(dtype).size;
+  const int threads = config.multiplying_warps() * target.lanes;
+  const bool has_small_steps = dtype != DType::f32;
+  return first_broken({
+      {config.cluster_size() == 1 && config.teams == 1 && config.prefetch == 0,
+       "clusters, teams and prefetch belong to the Hopper loop"},
+      {is_power_of_two(config.tile_m) && is_power_of_two(config.tile_n) &&
+           is_power_of_two(config.tile_k) && is_power_of_two(threads),
+       "the tile's sizes and the number of warps must be powers of two"},
+      {config.tile_k * size >= 64, "tile_k must span at least 64 bytes"},
+      {config.tile_m / config.warps_m >= (has_small_steps ? 16 : target.lanes / 2) &&
+           config.tile_n / config.warps_n >= (has_small_steps ? 16 : 32),
+       "each warp needs at least one matrix step of the tile"},
+      {std::max({config.tile_m, config.tile_n, config.tile_k}) * size <= 16 * threads,
+       "the threads must cover a line of a tile"},
+      {threads <= 1024 && config.tile_m * config.tile_n <= 128 * threads,
+       "the sums do not fit in the registers"},
+  });
+}
+
+}  // namespace
+
+const char* broken_rule(const GemmPlan& plan, const GemmShape& shape, const GpuTarget& target) {
+  const GemmConfig& config = plan.config;
+  const char* broken = config.loop == GemmLoop::hopper
+                           ? broken_hopper_rule(config, shape.dtype, target)
+                           : broken_portable_rule(config, shape.dtype, target);
+  if (broken != nullptr) {
+    return broken;
+  }
+  return first_broken({
+      {shared_bytes(plan, shape.dtype) <= target.shared_bytes,
+       "the stages do not fit in shared memory"},
+      {config.slices == 1 || shape.batch_outer == 1,
+       "slices need the outer batch axis for themselves"},
+      {plan.clusters * config.cluster_size() <= std::numeric_limits<int32_t>::max(),
+       "one call can have at most 2^31 - 1 tiles"},
+  });
+}
+
+}  // namespace tw::select

@@ -1,0 +1,17 @@
+// What choosing a kernel needs to know about a GPU.
+#pragma once
+
+#include <string>
+
+namespace tw::select {
+
+struct GpuTarget {
+  std::string name;  // as its compiler spells it: "sm_90a", "gfx942"
+  int lanes = 32;
+  int processors = 0;
+  int shared_bytes = 0;  // the most that one block may have
+
+  [[nodiscard]] bool is_hopper() const { return name == "sm_90a"; }
+};
+
+}  // namespace tw::select

@@ -1,0 +1,143 @@
+// Compiles the kernels that the library picks by default, which needs no GPU, and reads the
+// compilers' reports.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <map>
+#include <sstream>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "gpu/matmul_kernels.h"
+#include "gpu/nvrtc.h"
+#include "gpu/relayout.h"
+#include "select/config_text.h"
+#include "select/gemm_pick.h"
+#include "select/gpus.h"
+
+namespace tw::test {
+namespace {
+
+using gpu::KernelSource;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Case {
+  select::GpuTarget target;
+  DType dtype;
+  const char* matrix_instruction;  // in AMD assembly
+};
+
+// One kernel for each tile and kind of store among the picks for many shapes, and the helpers. The
+// layouts are those of the first shape with that pick, so they vary from kernel to kernel.
+std::vector<KernelSource> default_kernels(const Case& tested) {
+  std::map<std::string, KernelSource> by_config;
+  std::mt19937 random(1);
+  for (int round = 0; round < 1000; ++round) {
+    const auto plan = select::pick_gemm(random_shape(random, tested.dtype), tested.target, "");
+    by_config.emplace(
+        select::config_source(plan.config) + std::to_string(static_cast<int>(plan.layout.store)),
+        gpu::gemm_kernel(plan, tested.dtype));
+  }
+  std::vector<KernelSource> kernels = {
+      gpu::relayout_kernel(tested.dtype),
+      gpu::add_slices_kernel(tested.dtype, info(tested.dtype).sum)};
+  for (const auto& [config, kernel] : by_config) {
+    kernels.push_back(kernel);
+  }
+  return kernels;
+}
+
+bool may_skip() {
+  return std::getenv("CI") == nullptr;
+}
+
+class NvidiaKernels : public testing::TestWithParam<Case> {
+  void SetUp() override {
+    try {
+      gpu::compile_with_nvrtc(gpu::relayout_kernel(DType::f32), "sm_80");
+    } catch (const Error& error) {
+      const bool is_missing =
+          std::string_view(error.what()).find("was not found") != std::string::npos;
+      ASSERT_TRUE(is_missing && may_skip()) << error.what();
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+
+TEST_P(NvidiaKernels, CompileWithNoSpillAndNoWarning) {
+  for (const KernelSource& kernel : default_kernels(GetParam())) {
+    const std::string log = gpu::compile_with_nvrtc(kernel, GetParam().target.name).log;
+    EXPECT_THAT(log, HasSubstr(" 0 bytes stack frame, 0 bytes spill stores")) << kernel.type;
+    EXPECT_THAT(log, Not(HasSubstr("warning"))) << kernel.type;
+    // What ptxas says when it serialises wgmma or ignores setmaxnreg.
+    EXPECT_THAT(log, Not(HasSubstr("Performance Loss"))) << kernel.type;
+  }
+}
+
+class AmdKernels : public testing::TestWithParam<Case> {
+ protected:
+  // Returns the assembly.
+  static std::string compile(const KernelSource& kernel) {
+    const std::string command = fmt::format(
+        "'{}' -x hip -std=c++20 -O3 -Wall -Werror --offload-arch={} --cuda-device-only -nogpulib "
+        "-nogpuinc -I'{}' -S - -o '{}'",
+        TW_AMD_CLANG, GetParam().target.name, TW_KERNEL_FOLDER, output().string());
+    FILE* compiler = popen(command.c_str(), "w");
+    std::fputs(kernel.text().c_str(), compiler);
+    EXPECT_EQ(pclose(compiler), 0) << kernel.type;
+    std::ostringstream assembly;
+    assembly << std::ifstream(output()).rdbuf();
+    std::filesystem::remove(output());
+    return assembly.str();
+  }
+
+ private:
+  static std::filesystem::path output() {
+    return fmt::format("{}tilewright-{}.s", testing::TempDir(), getpid());
+  }
+
+  void SetUp() override {
+    if (!std::filesystem::exists(TW_AMD_CLANG)) {
+      ASSERT_TRUE(may_skip()) << "clang-22 is missing";
+      GTEST_SKIP() << "needs clang-22, which was not found when the build was configured";
+    }
+  }
+};
+
+TEST_P(AmdKernels, CompileWithNoSpill) {
+  for (const KernelSource& kernel : default_kernels(GetParam())) {
+    const std::string assembly = compile(kernel);
+    EXPECT_NE(assembly.find("; ScratchSize: 0\n"), std::string::npos) << kernel.type;
+    if (kernel.name.starts_with("tw_gemm")) {
+      EXPECT_NE(assembly.find(GetParam().matrix_instruction), std::string::npos) << kernel.type;
+    }
+  }
+}
+
+std::string case_name(const testing::TestParamInfo<Case>& tested) {
+  return tested.param.target.name + "_" + info(tested.param.dtype).name;
+}
+
+// f16 and bf16 differ by one instruction's name, so each target compiles one of them.
+INSTANTIATE_TEST_SUITE_P(Compile, NvidiaKernels,
+                         testing::Values(Case{h100(), DType::bf16, ""}, Case{h100(), DType::i8, ""},
+                                         Case{h100(), DType::f32, ""}, Case{a100(), DType::f16, ""},
+                                         Case{a100(), DType::i8, ""},
+                                         Case{rtx4090(), DType::bf16, ""}),
+                         case_name);
+
+INSTANTIATE_TEST_SUITE_P(Compile, AmdKernels,
+                         testing::Values(Case{mi300x(), DType::bf16, "v_mfma_f32_16x16x16_bf16"},
+                                         Case{mi300x(), DType::i8, "v_mfma_i32_16x16x32_i8"},
+                                         Case{mi300x(), DType::f32, "fma"},
+                                         Case{rx7900(), DType::f16, "v_wmma_f32_16x16x16_f16"},
+                                         Case{rx7900(), DType::i8, "v_wmma_i32_16x16x16_iu8"},
+                                         Case{rx7900(), DType::f32, "fma"}),
+                         case_name);
+
+}  // namespace
+}  // namespace tw::test

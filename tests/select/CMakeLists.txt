@@ -1,0 +1,1 @@
+target_sources(tilewright_tests PRIVATE gemm_pick_test.cpp)
