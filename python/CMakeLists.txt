@@ -19,8 +19,11 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/module.cpp
   module/numpy_library.cpp
   module/torch_library.cpp)
-get_property(parts GLOBAL PROPERTY TW_PARTS)
-target_link_libraries(tilewright_python PRIVATE ${parts})
+target_compile_features(tilewright_python PRIVATE cxx_std_20)
+target_compile_options(tilewright_python PRIVATE -Wall -Wextra -Wshadow)
+# The module carries its own copy of the library, hidden from any other in the process.
+target_link_libraries(tilewright_python PRIVATE tilewright_static)
+target_link_options(tilewright_python PRIVATE LINKER:--exclude-libs,ALL)
 set_target_properties(tilewright_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
 

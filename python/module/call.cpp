@@ -63,7 +63,7 @@ void Call::release_scratch(void* user, void* block, tw_stream /*stream*/) noexce
 }
 
 double element_count(const tw_tensor& tensor) {
-  return std::accumulate(tensor.shape, tensor.shape + tensor.rank, 1.0, std::multiplies<double>());
+  return std::accumulate(tensor.shape, tensor.shape + tensor.rank, 1.0, std::multiplies<>());
 }
 
 }  // namespace tw::python

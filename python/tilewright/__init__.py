@@ -2,7 +2,7 @@
 
 import importlib
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tilewright import _neighbours
 
@@ -13,6 +13,9 @@ from tilewright import _core
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._matmul import matmul, pack
+
+if TYPE_CHECKING:
+    from tilewright import torch as torch
 
 __all__ = [
     "Device",

@@ -35,14 +35,12 @@ def matmul(
         out_dtype: The result's type, or its name. By default a's, or int32 for int8.
         kernel: Forces one of the device's kernel families, or a name from last_kernel().
     """
-    result: Array
     if is_tensor(a):
-        result = tilewright.torch.matmul(
+        return tilewright.torch.matmul(  # type: ignore[return-value]
             a, b, bias, activation, out,
             c=c, alpha=alpha, beta=beta, out_dtype=out_dtype, kernel=kernel,
         )  # fmt: skip
-    else:
-        result = _core.matmul(a, b, bias, c, alpha, beta, activation, out_dtype, kernel, out)
+    result: Array = _core.matmul(a, b, bias, c, alpha, beta, activation, out_dtype, kernel, out)
     return result
 
 

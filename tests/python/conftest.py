@@ -26,5 +26,6 @@ def device(request):
 
 
 @pytest.fixture(autouse=True)
-def _seed():
+def _fresh_state():
     torch.manual_seed(0)
+    torch.compiler.reset()

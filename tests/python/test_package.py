@@ -73,3 +73,8 @@ def test_other_threads_run_during_a_large_call():
     finally:
         sys.setswitchinterval(interval)
         thread.join()
+
+
+def test_compile_is_the_first_to_need_the_torch_layer():
+    step = "torch.compile(lambda a: tilewright.matmul(a, a), backend='eager', fullgraph=True)"
+    assert run(f"import tilewright, torch; print({step}(torch.ones(3)).item())") == "3.0"

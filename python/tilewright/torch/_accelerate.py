@@ -31,8 +31,9 @@ def accelerate(model: Model) -> Model:
     Returns the model. Warns of the layers that are left to PyTorch; unserved() lists them all.
     """
     for layer in model.modules():
-        if _mixin_for(type(layer)) and not isinstance(layer, _Served) and not _bar(layer):
-            layer.__class__ = _served_class(type(layer))
+        original: type = type(layer)
+        if _mixin_for(original) and not isinstance(layer, _Served) and not _bar(layer):
+            layer.__class__ = _served_class(original)
     if left := unserved(model):
         examples = "; ".join(f"{name!r}: {reason}" for name, reason in list(left.items())[:3])
         warnings.warn(f"{len(left)} linear layers are left to PyTorch ({examples})", stacklevel=2)
@@ -100,14 +101,14 @@ def _mixin_for(layer_class: type) -> type[_Served] | None:
 
 
 @functools.cache
-def _served_class(original: type[nn.Module]) -> type[nn.Module]:
+def _served_class(original: type) -> type[nn.Module]:
     mixin = _mixin_for(original)
     assert mixin is not None
     # It keeps the name, by which some libraries recognise layers.
     return type(original.__name__, (mixin, original), {"original": original})
 
 
-def _new_served(original: type[nn.Module]) -> nn.Module:
+def _new_served(original: type) -> nn.Module:
     """Pickles refer to this function by its module and name: keep both."""
     return object.__new__(_served_class(original))
 

@@ -31,7 +31,7 @@ def matmul(
 ) -> Tensor:
     """Returns activation(alpha * a @ b + beta * c + bias); see tilewright.matmul."""
     route = _routing.choose(a, b, bias, c, out)
-    arguments = (a, b, bias, c, alpha, beta, activation, out_dtype, kernel)
+    arguments: tuple[Any, ...] = (a, b, bias, c, alpha, beta, activation, out_dtype, kernel)
     if out is not None or type(b) is Packed:
         return _without_gradient(route, arguments, out)
     if route == _routing.DISPATCHER:
