@@ -44,8 +44,9 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	scripts/setup.sh test onednn
 	$(configure) everything $(with_python) $(with_peers)
 	cmake --build --preset everything
-	PYTHONPATH=build/everything/python python bench/gemm.py
-	PYTHONPATH=build/everything/python python bench/call_cost.py
+	for program in gemm call_cost first_call; do \
+	  PYTHONPATH=build/everything/python python bench/$$program.py; \
+	done
 
 lint: ## Check the code with clang-format, ruff, mypy and clang-tidy
 	scripts/setup.sh test onednn lint

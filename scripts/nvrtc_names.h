@@ -1,0 +1,19 @@
+// What NVRTC gives device code with no #include, declared so that clang-tidy can read that code.
+#pragma once
+#pragma clang system_header
+
+#define __CUDACC__
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __forceinline__ inline __attribute__((always_inline))
+#define __shared__ __attribute__((shared))
+
+#include <__clang_cuda_builtin_vars.h>
+
+#pragma clang force_cuda_host_device begin
+
+void* memcpy(void* to, const void* from, __SIZE_TYPE__ bytes);
+double rint(double x);
+template <class T>
+T __shfl_sync(unsigned lanes, T value, int lane);
+void __syncwarp();
+__SIZE_TYPE__ __cvta_generic_to_shared(const void* pointer);
