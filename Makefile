@@ -20,6 +20,9 @@ endif
 with_ccache = CMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)"
 with_python = -DPython_EXECUTABLE="$(VENV)/bin/python"
 with_peers = -DCMAKE_PREFIX_PATH="$(ONEDNN)"
+# PyTorch's packages bring the GPU compiler, so the C++ tests need no toolkit.
+nvrtc_folder = $$(echo "$(VENV)"/lib/python*/site-packages/nvidia/cu13/lib)
+with_nvrtc = LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$(nvrtc_folder)"
 configure = $(with_ccache) cmake $(CMAKE_ARGS) --preset
 cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h'
 
@@ -37,7 +40,7 @@ test: ## Build, and run every test that this machine can run
 	scripts/setup.sh test
 	$(configure) develop $(with_python)
 	cmake --build --preset develop
-	ctest --preset develop
+	$(with_nvrtc) ctest --preset develop
 	PYTHONPATH=build/develop/python python -m pytest
 
 bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
@@ -68,7 +71,7 @@ coverage: ## Run the tests, and report the lines that they miss
 	$(configure) coverage $(with_python)
 	cmake --build --preset coverage
 	find build/coverage -name '*.gcda' -delete
-	ctest --preset coverage
+	$(with_nvrtc) ctest --preset coverage
 	PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright
 	gcovr build/coverage --filter '(cli|kernels|python|src)/' --txt
 
