@@ -1,4 +1,12 @@
 # Making up inputs, checking results and timing, for the command, the tests and the benchmarks.
 add_library(tw_tune STATIC
-  check.cpp matmul_case.cpp matmul_trial.cpp operand.cpp resources.cpp timing.cpp)
-target_link_libraries(tw_tune PUBLIC tw_reference tw_internal)
+  check.cpp
+  matmul_case.cpp
+  matmul_measurement.cpp
+  matmul_trial.cpp
+  operand.cpp
+  resources.cpp
+  text.cpp
+  timing.cpp)
+target_link_libraries(tw_tune PUBLIC tw_reference tw_internal nlohmann_json::nlohmann_json)
+set_target_properties(tw_tune PROPERTIES EXCLUDE_FROM_ALL ON)

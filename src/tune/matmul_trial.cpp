@@ -104,6 +104,10 @@ void MatmulTrial::upload() {
   if (bias) {
     bias->upload();
   }
+  reset_output();
+}
+
+void MatmulTrial::reset_output() {
   out.poison();
   out.upload(c && problem.in_place ? *c : out);
 }

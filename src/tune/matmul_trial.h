@@ -37,8 +37,11 @@ class MatmulTrial {
   // Fills the inputs and uploads them. Weights are packed under `context`.
   MatmulTrial(const tw_context& context, const MatmulCase& problem, int copies = 1);
 
-  // Sends the host's inputs to the device, and gives the output its contents before a call.
+  // Sends the host's inputs to the device, and resets the output.
   void upload();
+
+  // Gives the output what it holds before a call: poison, or c.
+  void reset_output();
 
   [[nodiscard]] MatmulCall call(int copy = 0) const;
 

@@ -6,7 +6,9 @@
 
 #include "common/arithmetic.h"
 #include "core/device.h"
+#include "core/error.h"
 #include "tune/random.h"
+#include "tune/text.h"
 
 namespace tw::tune {
 namespace {
@@ -27,10 +29,23 @@ std::vector<int> memory_order(int rank, const Layout& layout) {
   return order;
 }
 
+// Also keeps the arithmetic on sizes from wrapping.
+void require_room(tw_device device, DType dtype, Shape shape) {
+  const double bytes = std::accumulate(shape.begin(), shape.end(), 1.0 * info(dtype).size,
+                                       std::multiplies<double>{});
+  const auto memory = static_cast<double>(describe(device).memory_bytes);
+  if (bytes > memory) {
+    fail(TW_ERROR_MEMORY, "a tensor of {}{} takes {}; {} has {}", info(dtype).name,
+         shape_text(shape), quantity_text(bytes, "B"), device_name(device),
+         quantity_text(memory, "B"));
+  }
+}
+
 }  // namespace
 
 Operand::Operand(tw_device device, DType dtype, Shape shape, const Layout& layout, int copies)
     : view_(dense_tensor(nullptr, dtype, device, shape)), copies_(copies) {
+  require_room(device, dtype, shape);
   lay_out(layout);
   copy_pitch_ = round_up(bytes_, buffer_alignment);
   device_ = allocate(device, copy_pitch_ * (copies - 1) + bytes_);

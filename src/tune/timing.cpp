@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "api/boundary.h"
-#include "common/arithmetic.h"
 #include "tune/resources.h"
 
 namespace tw::tune {
@@ -15,10 +15,10 @@ constexpr int replay_count = 9;
 constexpr double replay_seconds = 1.5e-3;
 
 // Caches do not evict strictly the oldest line, so a little more than their size would not do.
-constexpr int64_t cache_multiple = 3;
+constexpr double cache_multiple = 3;
 
 // Bounds a graph's size. Operands of under about 20 KB in all therefore stay partly cached.
-constexpr int64_t max_copies = 4096;
+constexpr double max_copies = 4096;
 
 struct Recording {
   Replay replay;
@@ -53,10 +53,9 @@ Replay record(const tw_context& context, std::function<void()> work) {
   return api::backend_for(context.device).record(context.stream, std::move(work));
 }
 
-int copies_for_cold_cache(tw_device device, int64_t bytes) {
-  const auto wanted = cache_multiple * static_cast<int64_t>(describe(device).cache_bytes);
-  const int64_t copies = divide_up(wanted, std::max<int64_t>(bytes, 1));
-  return static_cast<int>(std::clamp<int64_t>(copies, 1, max_copies));
+int copies_for_cold_cache(tw_device device, double bytes) {
+  const double wanted = cache_multiple * static_cast<double>(describe(device).cache_bytes);
+  return static_cast<int>(std::clamp(std::ceil(wanted / std::max(bytes, 1.0)), 1.0, max_copies));
 }
 
 std::vector<double> time_calls(const tw_context& context, const std::vector<Call>& calls,

@@ -17,7 +17,7 @@ Replay record(const tw_context& context, std::function<void()> work);
 
 // How many copies of an op's operands, `bytes` in all, to go through so that each has left the
 // device's cache before it is used again.
-int copies_for_cold_cache(tw_device device, int64_t bytes);
+int copies_for_cold_cache(tw_device device, double bytes);
 
 // Queues one call of an op, on the given copy of its operands.
 using Call = std::function<void(int copy)>;

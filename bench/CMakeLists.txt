@@ -1,0 +1,26 @@
+# A program for each peer that is installed. They share all but the peer's own file.
+add_library(bench_matmul OBJECT EXCLUDE_FROM_ALL matmul_main.cpp)
+target_link_libraries(bench_matmul PUBLIC tw_tune CLI11::CLI11)
+target_compile_options(bench_matmul PRIVATE -O0)  # it only reads arguments and prints
+
+find_package(dnnl 3 CONFIG QUIET)
+if(dnnl_FOUND)
+  add_executable(bench_matmul_onednn matmul_onednn.cpp)
+  target_link_libraries(bench_matmul_onednn PRIVATE bench_matmul DNNL::dnnl)
+  # conda-forge's oneDNN needs the newer C++ and OpenMP runtimes that lie beside it. The linker
+  # does not see those; at run time they serve us too.
+  set_target_properties(bench_matmul_onednn PROPERTIES SKIP_BUILD_RPATH ON)
+  target_link_options(bench_matmul_onednn PRIVATE
+    LINKER:--allow-shlib-undefined,--disable-new-dtags,-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)
+else()
+  message(NOTICE "Leaving out bench_matmul_onednn: oneDNN 3 is not on CMAKE_PREFIX_PATH")
+endif()
+
+find_package(CUDAToolkit 12 QUIET)
+if(TARGET CUDA::cublasLt)
+  add_executable(bench_matmul_cublaslt matmul_cublaslt.cpp)
+  target_link_libraries(bench_matmul_cublaslt PRIVATE
+    bench_matmul CUDA::cublasLt CUDA::cudart_static)
+else()
+  message(NOTICE "Leaving out bench_matmul_cublaslt: there is no CUDA toolkit of 12 or later")
+endif()

@@ -1,0 +1,11 @@
+// The subcommands. Each adds itself to its parent, runs from a callback, and fails by throwing.
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+namespace tw::cli {
+
+void add_info(CLI::App& app);
+void add_bench(CLI::App& app);
+
+}  // namespace tw::cli
