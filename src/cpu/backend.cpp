@@ -1,28 +1,14 @@
 #include "cpu/backend.h"
 
-#include <unistd.h>
-
-#include <algorithm>
 #include <chrono>
 #include <cstring>
-#include <thread>
 
-#include "core/error.h"
-#include "cpu/matmul.h"
+#include "cpu/machine.h"
+#include "cpu/matmul/matmul.h"
+#include "cpu/memory.h"
 
 namespace tw::cpu {
 namespace {
-
-constexpr std::align_val_t alignment{256};
-
-DeviceInfo describe_machine() {
-  return {.name = "CPU",
-          .target = "x86-64",
-          .kernel_families = "portable",
-          .processors = static_cast<int>(std::thread::hardware_concurrency()),
-          .memory_bytes = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)),
-          .cache_bytes = static_cast<uint64_t>(sysconf(_SC_LEVEL3_CACHE_SIZE))};
-}
 
 // Ops return when they are done, so the one stream has nothing to wait for.
 class CpuBackend final : public Backend {
@@ -32,14 +18,8 @@ class CpuBackend final : public Backend {
     return known;
   }
 
-  void* allocate(size_t bytes) override {
-    void* buffer = bytes >> 62 == 0 ? operator new(bytes, alignment, std::nothrow) : nullptr;
-    if (buffer == nullptr) {
-      fail(TW_ERROR_MEMORY, "out of host memory: {} bytes were asked for", bytes);
-    }
-    return buffer;
-  }
-  void release(void* buffer) override { operator delete(buffer, alignment); }
+  void* allocate(size_t bytes) override { return allocate_memory(bytes).release(); }
+  void release(void* buffer) override { FreeMemory()(buffer); }
   void copy(tw_stream /*stream*/, void* to, const void* from, size_t bytes) override {
     std::memcpy(to, from, bytes);
   }

@@ -1,0 +1,129 @@
+// What a port to one instruction set gives the loops above it.
+//
+// Everything is counted in 32-bit words. A word holds the `group` neighbours along K that one lane
+// multiplies in one instruction: an f32, two bf16 or four i8. A sum, f32 or i32, is a word too, so
+// one set of loops and block sizes serves every type. Operands come in two layouts:
+//
+//   rows     [line][word]   A: a micro-kernel broadcasts single words of it, so a matrix that is
+//                           contiguous along K needs no copy
+//   panel    [word][line]   B: a micro-kernel loads up to `nr` lines of it as whole vectors
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <string_view>
+
+#include "common/matrix.h"
+#include "cpu/prefetcher.h"
+
+namespace tw::cpu {
+
+using Word = uint32_t;
+inline constexpr int64_t word_bytes = sizeof(Word);
+
+// Rows of A or columns of B in the caller's memory. Strides and depth count elements.
+struct Lines {
+  const std::byte* data = nullptr;
+  int64_t line_stride = 0;
+  int64_t depth_stride = 0;
+  int64_t count = 0;
+  int64_t depth = 0;
+};
+
+// A matrix of words whose rows are contiguous. They need not be aligned, so `stride` is in bytes.
+template <class Byte>
+struct BasicWords {
+  Byte* data = nullptr;
+  int64_t stride = 0;
+
+  [[nodiscard]] BasicWords from(int64_t row, int64_t column) const {
+    return {data + row * stride + column * word_bytes, stride};
+  }
+  // NOLINTNEXTLINE(google-explicit-constructor): as a pointer converts to a pointer to const.
+  operator BasicWords<const std::byte>() const { return {data, stride}; }
+};
+using Words = BasicWords<std::byte>;
+using ConstWords = BasicWords<const std::byte>;
+
+// sums = a * b + earlier, for one tile of registers.
+struct Tile {
+  ConstWords a;  // as rows
+  ConstWords b;  // as a panel
+  int64_t words = 0;
+  const int32_t* offsets = nullptr;  // if not null, where each row's sums start from
+  ConstWords earlier;                // if its data is not null; may be `sums`
+  Words sums;
+};
+
+// A finished block of sums, and its place in the output.
+struct Sums {
+  ConstWords words;
+  DType dtype = DType::f32;
+  int64_t row = 0;
+  int64_t column = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+inline constexpr int max_tile_rows = 8;
+inline constexpr int max_tile_vectors = 4;
+inline constexpr int max_dot_rows = 4;
+
+// A port's block sizes, under BLIS's names.
+struct BlockSizes {
+  int lanes = 0;                              // words in a vector
+  int nr = 0;                                 // lines in a full panel
+  std::array<int, max_tile_vectors> mr = {};  // rows in a tile of 1, 2, ... vectors
+  int dot_lines = 0;                          // lines of B in a tile of dot products
+  int kc = 0;                                 // kc words of nc lines fill half of the L2 cache
+  int nc = 0;
+};
+
+// The kernels for one operand type on one instruction set.
+struct Kernels {
+  using Pack = void (*)(const Lines& from, Words to);
+  using Multiply = void (*)(const Tile& tile, Prefetcher& ahead);
+  using Dot = void (*)(const Tile& tile, const Lines& b, Prefetcher& ahead);
+
+  std::string_view name;  // the family, then the instruction: "avx512 bf16"
+  bool (*is_available)() = nullptr;
+  DType dtype = DType::f32;
+  int group = 1;
+  bool widens = false;  // whether elements take more room in words than in memory
+  BlockSizes sizes;
+
+  // Both pad with zeros to whole vectors: rows along K, a panel across its lines.
+  Pack pack_rows = nullptr;
+  Pack pack_panel = nullptr;
+
+  // Null, unless the instruction takes B as unsigned. Then panels hold b + 128, and this finds the
+  // Tile::offsets that take it off again.
+  void (*find_offsets)(ConstWords a, int64_t rows, int64_t words, int32_t* offsets) = nullptr;
+
+  // By vectors - 1, then rows - 1.
+  std::array<std::array<Multiply, max_tile_rows>, max_tile_vectors> multiply = {};
+
+  // By rows - 1. Takes packed rows, and in place of Tile::b up to `dot_lines` unpacked lines that
+  // are contiguous along K.
+  std::array<Dot, max_dot_rows> dot = {};
+
+  // Applies the epilogue and writes the output. May read up to a vector past a row of sums.
+  void (*finish)(const Epilogue& epilogue, const Sums& sums) = nullptr;
+
+  [[nodiscard]] std::string_view family() const { return name.substr(0, name.find(' ')); }
+  [[nodiscard]] bool goes_by(std::string_view wanted) const {
+    return wanted.empty() || wanted == name || wanted == family();
+  }
+
+  // `group` is a power of two, and a division would show in the time of a tiny call.
+  [[nodiscard]] int64_t words_in(int64_t depth) const {
+    return (depth + group - 1) >> std::countr_zero(static_cast<unsigned>(group));
+  }
+  [[nodiscard]] int64_t vectors_in(int64_t words) const {
+    return (words + sizes.lanes - 1) >> std::countr_zero(static_cast<unsigned>(sizes.lanes));
+  }
+  [[nodiscard]] int64_t padded(int64_t words) const { return vectors_in(words) * sizes.lanes; }
+};
+
+}  // namespace tw::cpu

@@ -1,0 +1,55 @@
+// The loop for a few rows against columns that are contiguous along K, as a linear layer's are.
+// Vectors run along K, so B is read in place and no lane is idle.
+#include "cpu/matmul/block.h"
+
+namespace tw::cpu {
+namespace {
+
+// Adds the products over `depth` elements from `k` on to the block's sums.
+void add_products(const Plan& plan, const Block& block, Words a, int64_t k, int64_t depth,
+                  Words sums) {
+  const Kernels& kernels = plan.kernels;
+  const int64_t words = kernels.words_in(depth);
+  std::array<int32_t, max_chunk_rows> offsets;
+  kernels.pack_rows(rows_of(block.a, block.row, block.rows, block.k + k, depth), a);
+  if (kernels.find_offsets != nullptr) {
+    kernels.find_offsets(a, block.rows, words, offsets.data());
+  }
+
+  const int64_t lines = kernels.sizes.dot_lines;
+  const auto lines_from = [&](int64_t column) {
+    return columns_of(block.b, block.column + column, smaller(lines, block.columns - column),
+                      block.k + k, depth);
+  };
+  const int64_t steps = divide_up(block.rows, max_dot_rows) * (words / kernels.sizes.lanes);
+  for (int64_t column = 0; column < block.columns; column += lines) {
+    Prefetcher prefetcher =
+        plan.prefetches ? prefetch(lines_from(column + lines), kernels.dtype, steps) : Prefetcher();
+    for (int64_t row = 0; row < block.rows; row += max_dot_rows) {
+      const Tile tile = {.a = a.from(row, 0),
+                         .b = {},
+                         .words = words,
+                         .offsets = &offsets[row],
+                         .earlier = k == 0 ? Words{} : sums.from(row, column),
+                         .sums = sums.from(row, column)};
+      kernels.dot[smaller<int64_t>(max_dot_rows, block.rows - row) - 1](tile, lines_from(column),
+                                                                        prefetcher);
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_dots(const Plan& plan, const Block& block, const Workspace& workspace) {
+  const Kernels& kernels = plan.kernels;
+  const Words a = {workspace.rows, plan.row_bytes()};
+  const Words sums = {workspace.sums, plan.nc * word_bytes};
+  const int64_t kc_depth = plan.kc * kernels.group;
+  for (int64_t k = 0; k == 0 || k < block.depth; k += kc_depth) {
+    add_products(plan, block, a, k, smaller(kc_depth, block.depth - k), sums);
+  }
+  kernels.finish(block.epilogue, {sums, info(kernels.dtype).sum, block.row, block.column,
+                                  block.rows, block.columns});
+}
+
+}  // namespace tw::cpu

@@ -1,0 +1,72 @@
+// Decides how a matmul is cut up.
+//
+// The order in which products are added follows from the loop, `chain` and `part_depth`. Those
+// depend on the problem alone, so its bits are the same for any number of threads.
+#pragma once
+
+#include <optional>
+
+#include "core/matmul.h"
+#include "cpu/kernels.h"
+
+namespace tw::cpu {
+
+class Packed;
+
+enum class Loop {
+  tiled,   // blocks of B stay in the L2 cache while many rows of A pass
+  stream,  // the same loop cut for few rows, where B passes once and at the speed of memory
+  dot      // very few rows against columns that are contiguous along K
+};
+
+inline constexpr std::array<std::string_view, 3> loop_names = {"tiled", "stream", "dot"};
+
+inline constexpr int64_t max_chunk_rows = 96;
+
+struct Route {
+  Loop loop = Loop::tiled;
+  bool is_transposed = false;  // whether to work out out' = b' * a'
+};
+
+// Fails if the loop that is asked for cannot serve the problem.
+Route choose_route(const Kernels& kernels, const Matmul& problem, std::optional<Loop> wanted);
+
+struct Plan {
+  const Kernels& kernels;
+  Loop loop;
+
+  int64_t chain = 0;       // words that a micro-kernel sums before it adds to earlier sums
+  int64_t kc = 0;          // words in a block of K: a whole number of chains
+  int64_t mc = 0;          // rows in a task
+  int64_t nc = 0;          // columns in a task: a whole number of panels
+  int64_t chunk_rows = 0;  // rows of A that are packed or prefetched together
+  int64_t part_depth = 0;  // elements of K in a task
+
+  // Tasks for one matrix: down its rows, across its columns, and along K.
+  int64_t down = 1;
+  int64_t across = 1;
+  int64_t parts = 1;
+
+  int workers = 1;
+  bool prefetches = false;  // whether the operands are too large to be in the cache already
+
+  // A worker's scratch, each a whole number of cache lines.
+  int64_t rows_bytes = 0;
+  int64_t panels_bytes = 0;
+  int64_t sums_bytes = 0;
+
+  // Packed rows are an odd number of cache lines apart, which spreads them over the cache's sets.
+  [[nodiscard]] int64_t row_bytes() const {
+    return round_up(kc * word_bytes, cache_line) | cache_line;
+  }
+};
+
+// `problem` is already transposed, if its route says so.
+Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop);
+
+// divide_up that spares a tiny call the division.
+inline int64_t pieces_of(int64_t count, int64_t size) {
+  return count <= size ? 1 : divide_up(count, size);
+}
+
+}  // namespace tw::cpu

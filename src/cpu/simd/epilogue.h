@@ -1,0 +1,163 @@
+// Turns sums into outputs: out = activation(alpha * sum + beta * c + bias).
+//
+// The types of c and bias and the activation are chosen anew for each vector. Those branches always
+// go the same way, and cost less than the hundreds of instances that would remove them.
+#pragma once
+
+#include "cpu/simd/floats.h"
+#include "cpu/simd/pack.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tw::cpu::HWY_NAMESPACE {
+
+// The arithmetic for an output of type Out: f64 for i32, and otherwise f32.
+template <class Out>
+struct Output {
+  using Real = std::conditional_t<same_type<Out, int32_t>, double, float>;
+  static constexpr int width = lanes * sizeof(Word) / sizeof(Real);
+  using Reals = Vec<Real, width>;
+  using RealTag = Tag<Real, width>;
+
+  template <class V>
+  static HWY_INLINE Reals to_reals(V values) {
+    if constexpr (same_type<V, Reals>) {
+      return values;
+    } else if constexpr (same_type<Real, double>) {
+      return hn::PromoteTo(RealTag(), values);
+    } else {
+      return hn::ConvertTo(RealTag(), values);
+    }
+  }
+
+  template <class T>
+  static HWY_INLINE Reals load_as(const Matrix& matrix, int64_t offset, int64_t count) {
+    const T* from = static_cast<const T*>(matrix.data) + offset;
+    if (matrix.column_stride == 0) {
+      return hn::Set(RealTag(), widen<Real>(*from));
+    }
+    return to_reals(widen_bits<T, width>(load_bits<width>(from, matrix.column_stride, count)));
+  }
+
+  static HWY_INLINE Reals load(const Matrix& matrix, int64_t row, int64_t column, int64_t count) {
+    const int64_t offset = matrix.offset(0, 0, row, column);
+    switch (matrix.dtype) {
+      case DType::f16:
+        return load_as<F16>(matrix, offset, count);
+      case DType::bf16:
+        return load_as<BF16>(matrix, offset, count);
+      case DType::i8:
+        return load_as<int8_t>(matrix, offset, count);
+      case DType::i32:
+        return load_as<int32_t>(matrix, offset, count);
+      case DType::f32:
+        break;
+    }
+    return load_as<float>(matrix, offset, count);
+  }
+
+  // The whole formula, for `count` outputs from (row, column) on.
+  static HWY_INLINE Reals evaluate(const Epilogue& epilogue, Reals sums, int64_t row,
+                                   int64_t column, int64_t count) {
+    Reals x = hn::Mul(hn::Set(RealTag(), static_cast<Real>(epilogue.alpha)), sums);
+    if (epilogue.c.data != nullptr) {
+      const Reals beta = hn::Set(RealTag(), static_cast<Real>(epilogue.beta));
+      x = hn::MulAdd(beta, load(epilogue.c, row, column, count), x);
+    }
+    if (epilogue.bias.data != nullptr) {
+      x = hn::Add(x, load(epilogue.bias, row, column, count));
+    }
+    if constexpr (same_type<Real, float>) {
+      return activate(epilogue.activation, x).vector;
+    } else {
+      return epilogue.activation == Activation::relu ? hn::Max(without_nan(x), hn::Zero(RealTag()))
+                                                     : x;
+    }
+  }
+
+  static HWY_INLINE Reals without_nan(Reals x) { return hn::IfThenZeroElse(hn::IsNaN(x), x); }
+
+  static HWY_INLINE Vec<Bits<Out>, width> round(Reals x) {
+    if constexpr (same_type<Real, float>) {
+      return narrow_to_bits<Out>(x);
+    } else {
+      const Reals low = hn::Set(RealTag(), hwy::LimitsMin<int32_t>());
+      const Reals high = hn::Set(RealTag(), hwy::LimitsMax<int32_t>());
+      const Reals whole = hn::Round(hn::Min(hn::Max(without_nan(x), low), high));
+      return hn::BitCast(Tag<uint32_t, width>(), hn::DemoteTo(Tag<int32_t, width>(), whole));
+    }
+  }
+};
+
+template <class Out, bool is_plain>
+HWY_NOINLINE void finish_rows(const Epilogue& epilogue, const Sums& block) {
+  using Output = Output<Out>;
+  constexpr int width = Output::width;
+  const Sums sums = block;  // locals, which the stores cannot be taken to change
+  const Matrix out = epilogue.out;
+  for (int64_t row = 0; row < sums.rows; ++row) {
+    Out* to = static_cast<Out*>(out.data) + out.offset(0, 0, sums.row + row, sums.column);
+    for (int64_t column = 0; column < sums.columns; column += width) {
+      const int64_t count = sums.columns - column;
+      const std::byte* from = sums.words.from(row, column).data;
+      auto x = sums.dtype == DType::f32 ? Output::to_reals(load_words<float, width>(from))
+                                        : Output::to_reals(load_words<int32_t, width>(from));
+      if constexpr (!is_plain) {
+        x = Output::evaluate(epilogue, x, sums.row + row, sums.column + column, count);
+      }
+      store_bits<width>(Output::round(x), to + column * out.column_stride, out.column_stride,
+                        count);
+    }
+  }
+}
+
+template <class Out>
+HWY_INLINE void finish_as(const Epilogue& epilogue, const Sums& sums) {
+  if (epilogue.is_plain()) {
+    finish_rows<Out, true>(epilogue, sums);
+  } else {
+    finish_rows<Out, false>(epilogue, sums);
+  }
+}
+
+inline void finish_by_rows(const Epilogue& epilogue, const Sums& sums) {
+  switch (epilogue.out.dtype) {
+    case DType::f16:
+      return finish_as<F16>(epilogue, sums);
+    case DType::bf16:
+      return finish_as<BF16>(epilogue, sums);
+    case DType::i32:
+      return finish_as<int32_t>(epilogue, sums);
+    default:
+      return finish_as<float>(epilogue, sums);
+  }
+}
+
+// For an output whose columns are contiguous: transposes the sums, a piece at a time.
+inline void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
+  constexpr int64_t side = 64;
+  alignas(cache_line) std::array<std::byte, side * side * word_bytes> buffer;
+  const Words piece = {buffer.data(), side * word_bytes};
+  const Epilogue transposed = epilogue.transposed();
+  for (int64_t row = 0; row < sums.rows; row += side) {
+    for (int64_t column = 0; column < sums.columns; column += side) {
+      const int64_t rows = smaller(side, sums.rows - row);
+      const int64_t columns = smaller(side, sums.columns - column);
+      const Lines lines = {sums.words.from(row, column).data, sums.words.stride / word_bytes, 1,
+                           rows, columns};
+      pack<Format<float, float>, Direction::across>(lines, piece);
+      finish_by_rows(transposed,
+                     {piece, sums.dtype, sums.column + column, sums.row + row, columns, rows});
+    }
+  }
+}
+
+inline void finish(const Epilogue& epilogue, const Sums& sums) {
+  if (epilogue.out.column_stride != 1 && epilogue.out.row_stride == 1) {
+    finish_by_columns(epilogue, sums);
+  } else {
+    finish_by_rows(epilogue, sums);
+  }
+}
+
+}  // namespace tw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

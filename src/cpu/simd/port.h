@@ -1,0 +1,56 @@
+// Builds a port's table of kernels from its instructions and its block sizes.
+#pragma once
+
+#include "cpu/simd/epilogue.h"
+#include "cpu/simd/micro_kernels.h"
+
+#include "cpu/isa/ports.h"
+
+namespace tw::cpu::HWY_NAMESPACE {
+
+// Calls function.operator()<index>() for each index from 1 to `count`.
+template <int count, class Function>
+constexpr void for_one_to(Function function) {
+  if constexpr (count > 0) {
+    for_one_to<count - 1>(function);
+    function.template operator()<count>();
+  }
+}
+
+template <class T>
+constexpr DType dtype_of() {
+  if (same_type<T, F16> || same_type<T, BF16>) {
+    return same_type<T, F16> ? DType::f16 : DType::bf16;
+  }
+  return same_type<T, float> ? DType::f32 : DType::i8;
+}
+
+// The kernels that multiply elements of type T with Step's instruction.
+template <class T, class Step, const BlockSizes& sizes>
+constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
+  static_assert(sizes.lanes == lanes && sizes.nr % lanes == 0 && sizes.nc % sizes.nr == 0);
+  using FormatOfA = Format<T, typename Step::LaneOfA>;
+  using FormatOfB = Format<T, typename Step::LaneOfB>;
+  Kernels kernels = {.name = name,
+                     .is_available = is_available,
+                     .dtype = dtype_of<T>(),
+                     .group = FormatOfA::group,
+                     .widens = sizeof(T) < sizeof(typename Step::LaneOfA),
+                     .sizes = sizes,
+                     .pack_rows = pack<FormatOfA, Direction::along>,
+                     .pack_panel = pack<FormatOfB, Direction::across>,
+                     .finish = finish};
+  if constexpr (Step::is_biased) {
+    kernels.find_offsets = find_offsets<Step>;
+  }
+  for_one_to<sizes.nr / lanes>([&]<int vectors>() {
+    for_one_to<sizes.mr[vectors - 1]>([&]<int rows>() {
+      kernels.multiply[vectors - 1][rows - 1] = multiply<Step, rows, vectors>;
+    });
+  });
+  for_one_to<max_dot_rows>(
+      [&]<int rows>() { kernels.dot[rows - 1] = dot<FormatOfB, Step, rows, sizes.dot_lines>; });
+  return kernels;
+}
+
+}  // namespace tw::cpu::HWY_NAMESPACE

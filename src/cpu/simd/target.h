@@ -1,0 +1,35 @@
+// Sets up Highway for the one instruction set of a translation unit. Include it before all else.
+//
+// A port names its target in HWY_BASELINE_TARGETS. Only the code between HWY_BEFORE_NAMESPACE and
+// HWY_AFTER_NAMESPACE may use those instructions, and it lives in a namespace of that target's own.
+// A compiler flag would also reach inline functions that the linker shares with other files.
+#pragma once
+
+#define HWY_COMPILE_ONLY_STATIC
+#include <hwy/highway.h>
+
+#include "common/formats.h"
+
+// These templates take vectors here, so they too need the target.
+HWY_BEFORE_NAMESPACE();
+#include "common/activations.h"
+HWY_AFTER_NAMESPACE();
+
+#include "cpu/kernels.h"
+
+namespace tw::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr int lanes = HWY_LANES(Word);
+
+template <class T, int count = lanes>
+using Tag = hn::FixedTag<T, count>;
+
+template <class T, int count = lanes>
+using Vec = hn::Vec<Tag<T, count>>;
+
+// Loops over registers must be unrolled whole, or their arrays end up in memory.
+#define TW_UNROLL _Pragma("GCC unroll 16")
+
+}  // namespace tw::cpu::HWY_NAMESPACE
