@@ -17,14 +17,18 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
-foreach(folder IN ITEMS core reference select cpu gpu api tune)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
-endforeach()
+add_subdirectory(src/core)
+add_subdirectory(src/select)
+add_subdirectory(src/cpu)
+add_subdirectory(src/gpu)
+add_subdirectory(src/api)
 include(cmake/libraries.cmake)
 
-if(TILEWRIGHT_CLI AND EXISTS ${PROJECT_SOURCE_DIR}/cli/CMakeLists.txt)
+# Compiled only for the programs that link them.
+add_subdirectory(src/reference EXCLUDE_FROM_ALL)
+add_subdirectory(src/tune EXCLUDE_FROM_ALL)
+
+if(TILEWRIGHT_CLI)
   add_subdirectory(cli)
 endif()
 # A wheel holds only what python/ installs.
