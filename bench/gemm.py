@@ -52,15 +52,13 @@ def random(rows: int, columns: int, dtype: str, device: str) -> Tensor:
 
 
 def make_problems(row: Row, device: str, layout: str) -> list[tuple[Tensor, Tensor]]:
-    """Enough pairs of operands that a cold row's have left the cache by their next turn."""
-    _, m, n, k, *_ = row
+    """Enough copies of the operands that a cold row's have left the cache by their next turn."""
+    a = random(row.m, row.k, row.dtype, device)
+    b = random(row.n, row.k, row.dtype, device).T
+    b = b.contiguous() if layout == "nn" else b
     cache = next(each.cache_bytes for each in tw.devices() if each.id.startswith(device))
-    size = (m + n) * k * getattr(torch, row.dtype).itemsize
-    make = partial(random, dtype=row.dtype, device=device)
-    return [
-        (make(m, k), make(n, k).T if layout == "nt" else make(k, n))
-        for _ in range(math.ceil(3 * cache / size) if row.is_cold else 1)
-    ]
+    count = math.ceil(3 * cache / (a.nbytes + b.nbytes)) if row.is_cold else 1
+    return [(a.clone(), b.clone()) for _ in range(count)]
 
 
 def relative_error(result: Tensor, a: Tensor, b: Tensor) -> float:
