@@ -106,9 +106,9 @@ TW_INLINE constexpr int ring_offset(const GemmConfig& config, GemmStore store) {
 }
 
 TW_INLINE constexpr int shared_bytes(const GemmConfig& config, int element_size, GemmStore store) {
-  const int looping = ring_offset(config, store) + config.stages * config.stage_bytes(element_size);
-  const int adding_up = staging_offset + staged_sum_bytes(config.tile_m, config.tile_n);
-  return config.cluster_k > 1 ? larger(looping, adding_up) : looping;
+  const int spilled_sums = config.cluster_k > 1 ? config.tile_m * config.tile_n * 4 : 0;
+  return ring_offset(config, store) +
+         larger(config.stages * config.stage_bytes(element_size), spilled_sums);
 }
 
 }  // namespace hopper

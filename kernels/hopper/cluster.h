@@ -28,14 +28,19 @@ TW_INLINE int cluster_rank(int x, int y, int z) {
   return x + cluster_size_x() * (y + cluster_size_y() * z);
 }
 
-// A barrier for every thread of the cluster, which makes their writes visible to each other.
-TW_INLINE void sync_cluster() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
-}
-
-// The same with no wait for writes in flight.
+// A barrier for every thread of the cluster, which does not wait for their writes.
 TW_INLINE void meet_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+}
+
+// The same, after which they see each other's writes to shared memory.
+TW_INLINE void sync_cluster() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
+#else
+  asm volatile("fence.acq_rel.cluster;" ::: "memory");  // takes a round trip to L2
+#endif
+  meet_cluster();
 }
 
 // Where the block of rank `rank` has what this block has at `address`.
@@ -44,11 +49,13 @@ TW_INLINE uint32_t address_in_block(uint32_t address, int rank) {
   return address;
 }
 
-template <class T>
-TW_INLINE T read_cluster(uint32_t address) {
-  uint32_t bits;
-  asm volatile("ld.shared::cluster.b32 %0, [%1];" : "=r"(bits) : "r"(address));
-  return bit_cast<T>(bits);
+// Narrower reads of another block's memory are several times slower for each byte.
+TW_INLINE Vector<uint32_t, 4> read_cluster(uint32_t address) {
+  Vector<uint32_t, 4> bits;
+  asm volatile("ld.shared::cluster.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits[0]), "=r"(bits[1]), "=r"(bits[2]), "=r"(bits[3])
+               : "r"(address));
+  return bits;
 }
 
 }  // namespace tw::hopper

@@ -31,7 +31,7 @@ class Gemm {
       }
       sync_warp();
       if (cluster_size_z() > 1) {
-        sync_cluster();  // the one in add_up_cluster
+        sync_cluster();  // the one in PatchStore
       }
       leave();
     } else {
@@ -55,16 +55,15 @@ class Gemm {
   using Sums = WgmmaSums<T, config.tile_n>;
 
   TW_INLINE explicit Gemm(const Arguments& arguments)
-      : arguments_(arguments), gemm_(arguments.gemm), ring_(base(), arguments.stages) {}
+      : arguments_(arguments), gemm_(arguments.gemm), ring_(base_, arguments.stages) {}
 
-  static TW_INLINE uint32_t base() { return shared_address(shared_memory()); }
-  static TW_INLINE uint32_t stage_address(int stage) {
-    return base() + ring_offset(config, layout.store) + stage * stage_bytes;
+  TW_INLINE uint32_t stage_address(int stage) const {
+    return base_ + ring_offset(config, layout.store) + stage * stage_bytes;
   }
 
   // Passed when it is a team's turn to multiply.
-  static TW_INLINE Barrier turn(int team) {
-    return {base() + max_stages * Ring::barrier_bytes_per_stage + 8 * team};
+  TW_INLINE Barrier turn(int team) const {
+    return {base_ + max_stages * Ring::barrier_bytes_per_stage + 8 * team};
   }
 
   static TW_INLINE int sharing_blocks() { return cluster_size_x() * cluster_size_y(); }
@@ -92,13 +91,20 @@ class Gemm {
         .moved(place_x() * config.tile_m, place_y() * config.tile_n);
   }
 
-  // Calls visit(corner in A, corner in B) for the first `steps` tiles of K of an output tile.
-  template <class Visit>
-  TW_INLINE void walk_k(const Position& at, int steps, Visit visit) const {
-    int k = (gemm_.slice(at) * cluster_size_z() + place_z()) * gemm_.steps * config.tile_k;
+  // The corner, in an operand, of this block's first tile of K for the output tile `at`.
+  TW_INLINE Position operand_corner(const Position& at, int row) const {
+    const int part = gemm_.slice(at) * cluster_size_z() + place_z();
+    return {at.outer, at.inner, row, part * gemm_.steps * config.tile_k};
+  }
+
+  // While the previous kernel ends, memory would be idle. The `sharers` clusters that need the same
+  // tiles of an operand take turns to ask for them, since asking twice costs as much as loading.
+  template <class Loader>
+  TW_INLINE void prefetch(const Loader& loader, const Position& first, int turn,
+                          int sharers) const {
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step, k += config.tile_k) {
-      visit(Position{at.outer, at.inner, at.row, k}, Position{at.outer, at.inner, at.column, k});
+    for (int step = turn; step < arguments_.prefetch; step += sharers) {
+      loader.prefetch(loader.locate(first).moved(0, step * config.tile_k));
     }
   }
 
@@ -111,21 +117,26 @@ class Gemm {
         {cluster_size_x(), place_x(), cluster_rank(0, place_y(), place_z()), 1});
     uint32_t tile = cluster_index();
     Position at = corner(tile);
-    walk_k(at, arguments_.prefetch, [&](const Position& in_a, const Position& in_b) {
-      a.prefetch(in_a);
-      b.prefetch(in_b);
-    });
+    prefetch(a, operand_corner(at, at.row), at.column / config.tile_n / cluster_size_y(),
+             gemm_.grid.columns);
+    prefetch(b, operand_corner(at, at.column), at.row / config.tile_m / cluster_size_x(),
+             gemm_.grid.rows);
     wait_for_earlier_kernels();
     for (; tile < gemm_.grid.count; tile += cluster_count(), at = corner(tile)) {
-      walk_k(at, gemm_.steps, [&](const Position& in_a, const Position& in_b) {
+      const Position in_a = a.locate(operand_corner(at, at.row));
+      const Position in_b = b.locate(operand_corner(at, at.column));
+#pragma unroll 1
+      for (int k = 0; k < gemm_.steps * config.tile_k; k += config.tile_k) {
         const Barrier full = ring_.full(ring_.stage());
         ring_.wait_until_empty();
         full.arrive_expecting(stage_bytes);
-        a.load(stage_address(ring_.stage()), in_a, full);
-        b.load(stage_address(ring_.stage()) + a_bytes, in_b, full);
+        a.load(stage_address(ring_.stage()), in_a.moved(0, k), full);
+        b.load(stage_address(ring_.stage()) + a_bytes, in_b.moved(0, k), full);
         ring_.advance();
-      });
+      }
     }
+    // Any sooner, and our own loads would push what the next kernel prefetches out of L2.
+    allow_next_kernel();
   }
 
   // Tells each block that loads into this stage that this warp is done with it.
@@ -164,10 +175,8 @@ class Gemm {
     return previous;
   }
 
-  // Multiplies this team's tiles. For each it calls prepare(corner) while the last wgmmas run, then
-  // store(sums, corner, first_row), with the tile's corner and this warp's first row in the tile.
-  template <class Prepare, class Store>
-  TW_INLINE void multiply_tiles(Prepare prepare, Store store) {
+  template <class Store>
+  TW_INLINE void multiply_tiles(Store& store) {
     const int team = warp_index() / config.warps_m;
     const int warpgroup_row = warp_index() % config.warps_m / 4 * slabs * warpgroup_rows;
     int turn_parity = team == 0 ? 1 : 0;
@@ -188,46 +197,36 @@ class Gemm {
         }
         ring_.skip(gemm_.steps);
       }
-      const Position at = corner(tile);
-      prepare(at);
+      const Position at = corner(tile).moved(warpgroup_row + warp_index() % 4 * warp_rows, 0);
+      store.prepare(at);
       wait_for_wgmma<0>();
       release(last_stage);
 #pragma unroll
       for (Sums& slab : sums) {
         slab.settle();
       }
-      store(sums, at, warpgroup_row + warp_index() % 4 * warp_rows);
+      store.store(sums, at);
     }
   }
 
   TW_INLINE void multiply_and_store() {
-    const Output& output = gemm_.output;
-    char* staging = shared_memory() + staging_offset;
-    char* own_staging = staging + warp_index() * staging_bytes_per_warp(config, layout.store);
+    char* staging = shared_memory() + staging_offset +
+                    warp_index() * staging_bytes_per_warp(config, layout.store);
     if constexpr (layout.store == GemmStore::tma) {
       prefetch_map(arguments_.out);
-      TmaStore<Out, config.tile_n, config.store_slots> tma(arguments_.out, output, own_staging);
-      multiply_tiles([&](const Position& at) { tma.prepare(at); },
-                     [&](const auto& sums, const Position& at, int first_row) {
-                       tma.store(sums, at.moved(first_row, 0));
-                     });
+      TmaStore<Out, config.tile_n, config.store_slots> store(arguments_.out, gemm_.output, staging);
+      multiply_tiles(store);
       wait_for_stores<0>();
     } else {
-      multiply_tiles([](const Position&) {},
-                     [&](const auto& sums, const Position& at, int first_row) {
-                       if (config.teams == 1 && cluster_size_z() > 1) {
-                         add_up_cluster<Out, layout.store, config.warps_m>(sums, output, at,
-                                                                           first_row, staging);
-                       } else {
-                         store_by_patches<Out, layout.store>(sums, output, at.moved(first_row, 0),
-                                                             own_staging);
-                       }
-                     });
+      PatchStore<T, Out, layout.store, config.tile_n, slabs, config.warps_m> store(
+          gemm_.output, staging, shared_memory() + ring_offset(config, layout.store));
+      multiply_tiles(store);
     }
   }
 
   const Arguments& arguments_;
   const GemmArguments& gemm_;
+  const uint32_t base_ = shared_address(shared_memory());
   Ring ring_;
 };
 

@@ -28,7 +28,13 @@ class OperandLoader {
     prefetch_map(map);
   }
 
-  // `corner` is in the [rows, K] operand.
+  // A place in the [rows, K] operand, as the other functions take it: in the map, a batch axis
+  // that the operand is broadcast along has size 1.
+  TW_INLINE Position locate(const Position& place) const {
+    return {operand_.outer_stride == 0 ? 0 : place.outer,
+            operand_.inner_stride == 0 ? 0 : place.inner, place.row, place.column};
+  }
+
   TW_INLINE void prefetch(const Position& corner) const {
 #pragma unroll
     for (int block = 0; block < blocks; ++block) {
@@ -54,12 +60,9 @@ class OperandLoader {
   static constexpr int blocks = k_major ? 1 : rows / line_length;
   static_assert(lines * blocks == rows);
 
-  // In the map, a batch axis that the operand is broadcast along has size 1.
   TW_INLINE Coordinates box(const Position& corner, int block) const {
     return {k_major ? corner.column : corner.row + block * line_length,
-            (k_major ? corner.row : corner.column) + first_line_,
-            operand_.inner_stride == 0 ? 0 : corner.inner,
-            operand_.outer_stride == 0 ? 0 : corner.outer};
+            (k_major ? corner.row : corner.column) + first_line_, corner.inner, corner.outer};
   }
 
   const TensorMap& map_;

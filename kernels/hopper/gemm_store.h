@@ -1,4 +1,4 @@
-// The three ways from a warp's wgmma sums to the output.
+// The two ways from a warp's wgmma sums to the output.
 //
 // `sums` is an array of WgmmaSums, one for each slab of 64 rows that the warpgroup multiplies, and
 // `corner` is where this warp's 16 rows of the first slab begin.
@@ -66,8 +66,9 @@ class TmaStore {
     Vector<Value, 2> values[groups][2];
 #pragma unroll
     for (int index = 0; index < 2 * groups; ++index) {
-      const auto pair = sums.pair(box * groups + index / 2, index % 2);
-      values[index / 2][index % 2] = {static_cast<Value>(pair[0]), static_cast<Value>(pair[1])};
+      const auto group = sums.group(box * groups + index / 2);
+      values[index / 2][index % 2] = {static_cast<Value>(group[index % 2 * 2]),
+                                      static_cast<Value>(group[index % 2 * 2 + 1])};
     }
     if constexpr (same_type<Value, float>) {
       if (!plain_) {
@@ -114,74 +115,90 @@ class TmaStore {
   float bias_[columns / lane_count];
 };
 
-// Writes `count` columns of `sums`, from `first` on, to the start of a patch.
-template <int first, int count, class Sums, class Destination>
-TW_INLINE void stage(const Sums& sums, const Destination& patch) {
-#pragma unroll
-  for (int index = 0; index < count / 4; ++index) {
-    auto& place = patch.at(Sums::row(index % 2), Sums::column(index / 2));
-    reinterpret_cast<Vector<typename Sums::Sum, 2>&>(place) =
-        sums.pair(first / 8 + index / 2, index % 2);
-  }
-}
-
 // Every other case: through the general epilogue, a patch at a time.
-template <class Out, GemmStore store, class T, int columns, int slabs>
-TW_INLINE void store_by_patches(const WgmmaSums<T, columns> (&sums)[slabs], const Output& output,
-                                const Position& corner, char* memory) {
-  constexpr int width = smaller(columns, patch_columns);
-  constexpr int across = columns / width;
-  const Patch<SumOf<T>, warp_rows, width> patch = {reinterpret_cast<SumOf<T>*>(memory)};
-#pragma unroll 1
-  for (int index = 0; index < slabs * across; ++index) {
-    static_switch<slabs * across>(index, [&](auto chosen) {
-      stage<chosen % across * width, width>(sums[chosen / across], patch);
-    });
-    patch.template finish<Out, store>(
-        output, corner.moved(index / across * warpgroup_rows, index % across * width));
-  }
-}
+//
+// If the cluster's z axis has split K, each block first spills all its sums. It then takes a share
+// of the patches, and each of its threads adds up what the same thread spilled in every block.
+template <class T, class Out, GemmStore layout, int columns, int slabs, int warps>
+class PatchStore {
+ public:
+  using Sums = WgmmaSums<T, columns>;
 
-// K was split along the cluster's z axis. Each block lays its whole tile of sums out in `memory`,
-// then finishes a share of the patches from all the blocks' tiles, added in a fixed order.
-// `tile` is the tile's corner, and `first_row` this warp's first row in it.
-template <class Out, GemmStore store, int warps, class T, int columns, int slabs>
-TW_INLINE void add_up_cluster(const WgmmaSums<T, columns> (&sums)[slabs], const Output& output,
-                              const Position& tile, int first_row, char* memory) {
-  using Sum = SumOf<T>;
-  using Tile = Patch<Sum, warp_rows, columns>;
-  sync_threads(1, warps * lane_count);  // other warps may still be reading the ring from there
-#pragma unroll
-  for (int slab = 0; slab < slabs; ++slab) {
-    const int row = first_row + slab * warpgroup_rows;
-    stage<0, columns>(sums[slab], Tile{reinterpret_cast<Sum*>(memory) + row * Tile::pitch});
-  }
-  sync_cluster();
+  TW_INLINE PatchStore(const Output& output, char* patch_memory, char* spill_memory)
+      : output_(output),
+        patch_{reinterpret_cast<Sum*>(patch_memory)},
+        spilled_(reinterpret_cast<Group*>(spill_memory) + thread_index()) {}
 
-  constexpr int width = smaller(columns, patch_columns);
-  constexpr int across = columns / width;
+  TW_INLINE void prepare(const Position& /*corner*/) {}
+
+  TW_INLINE void store(const Sums (&sums)[slabs], const Position& corner) const {
+    if (cluster_size_z() > 1) {
+      spill(sums);
+    }
 #pragma unroll 1
-  for (int index = warp_index() * cluster_size_z() + place_z(); index < warps * slabs * across;
-       index += warps * cluster_size_z()) {
-    const int row = index / across * warp_rows;
-    const int column = index % across * width;
-    const auto read = [&]<int length>(Sum(&totals)[length], int offset, int step) {
-      const uint32_t first = shared_address(memory) + 4 * (row * Tile::pitch + column + offset);
-      for (Sum& total : totals) {
-        total = 0;
+    for (int index = place_z(); index < slabs * across; index += cluster_size_z()) {
+      if (cluster_size_z() > 1) {
+        stage_totals(index);
+      } else {
+        static_switch<slabs * across>(index, [&](auto chosen) {
+          stage([&](int group) {
+            return sums[chosen / across].group(chosen % across * groups + group);
+          });
+        });
       }
-#pragma unroll 2
-      for (int z = 0; z < cluster_size_z(); ++z) {
-        const uint32_t remote = address_in_block(first, cluster_rank(place_x(), place_y(), z));
+      patch_.template finish<Out, layout>(
+          output_, corner.moved(index / across * warpgroup_rows, index % across * width));
+    }
+  }
+
+ private:
+  using Sum = SumOf<T>;
+  using Group = Vector<Sum, 4>;
+  static constexpr int width = smaller(columns, patch_columns);
+  static constexpr int across = columns / width;
+  static constexpr int groups = width / 8;
+  static constexpr int threads = warps * lane_count;
+
+  template <class GroupAt>
+  TW_INLINE void stage(GroupAt group_at) const {
 #pragma unroll
-        for (int place = 0; place < length; ++place) {
-          totals[place] = add_sums(totals[place], read_cluster<Sum>(remote + 4 * place * step));
+    for (int index = 0; index < 2 * groups; ++index) {
+      const Group group = group_at(index / 2);
+      Sum& place = patch_.at(Sums::row(index % 2), Sums::column(index / 2));
+      reinterpret_cast<Vector<Sum, 2>&>(place) = {group[index % 2 * 2], group[index % 2 * 2 + 1]};
+    }
+  }
+
+  TW_INLINE void spill(const Sums (&sums)[slabs]) const {
+    sync_threads(1, threads);  // the spill takes the place of stages that others may still read
+#pragma unroll
+    for (int index = 0; index < slabs * columns / 8; ++index) {
+      spilled_[index * threads] = sums[index / (columns / 8)].group(index % (columns / 8));
+    }
+    sync_cluster();
+  }
+
+  TW_INLINE void stage_totals(int patch) const {
+    Group totals[groups] = {};
+#pragma unroll 2
+    for (int z = 0; z < cluster_size_z(); ++z) {
+      const uint32_t first = address_in_block(shared_address(spilled_ + patch * groups * threads),
+                                              cluster_rank(place_x(), place_y(), z));
+#pragma unroll
+      for (int group = 0; group < groups; ++group) {
+        const auto part = bit_cast<Group>(read_cluster(first + group * threads * sizeof(Group)));
+#pragma unroll
+        for (int index = 0; index < 4; ++index) {
+          totals[group][index] = add_sums(totals[group][index], part[index]);
         }
       }
-    };
-    finish_patch<Out, Sum, store, warp_rows, width, Tile::pitch>(output, tile.moved(row, column),
-                                                                 read);
+    }
+    stage([&](int group) { return totals[group]; });
   }
-}
+
+  const Output& output_;
+  Patch<Sum, warp_rows, width> patch_;
+  Group* spilled_;
+};
 
 }  // namespace tw::hopper

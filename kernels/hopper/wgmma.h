@@ -83,8 +83,8 @@ TW_INLINE void wait_for_wgmma() {
   }
 // clang-format on
 
-// A warpgroup's 64 x `columns` sums. A warp has 16 rows, and a lane has pairs of neighbours in two
-// of them: pair(group, half) is in row 8 * half + lane / 4, at column 8 * group + 2 * (lane % 4).
+// A warpgroup's 64 x `columns` sums. A warp has 16 rows. Of each group of 8 columns a lane has four
+// sums: two neighbours from column(group) on, in row(0) and then in row(1).
 template <class T, int columns>
 struct WgmmaSums {
   using Sum = SumOf<T>;
@@ -113,9 +113,9 @@ struct WgmmaSums {
     }
   }
 
-  TW_INLINE Vector<Sum, 2> pair(int group, int half) const {
-    const int index = 4 * group + 2 * half;
-    return {bit_cast<Sum>(bits[index]), bit_cast<Sum>(bits[index + 1])};
+  TW_INLINE Vector<Sum, 4> group(int index) const {
+    return {bit_cast<Sum>(bits[4 * index]), bit_cast<Sum>(bits[4 * index + 1]),
+            bit_cast<Sum>(bits[4 * index + 2]), bit_cast<Sum>(bits[4 * index + 3])};
   }
   static TW_INLINE int row(int half) {
     return 8 * half + lane_index() / 4;

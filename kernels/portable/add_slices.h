@@ -18,6 +18,7 @@ struct AddSlices {
     const int64_t count = arguments.batch.outer * arguments.batch.inner * output.m * output.n;
     const auto* sums = static_cast<const Sum*>(arguments.sums);
     wait_for_earlier_kernels();
+    allow_next_kernel();
     for (int64_t index = int64_t{block_index()} * threads + thread_index(); index < count;
          index += int64_t{block_count()} * threads) {
       Sum total[1] = {};

@@ -21,9 +21,9 @@ struct OutputRun {
   TW_INLINE void for_each(const Matrix& matrix, Visit visit) const {
     T* element = static_cast<T*>(matrix.data) +
                  matrix.offset(first.outer, first.inner, first.row, first.column);
-    const int64_t step = matrix.offset(0, 0, row_step, column_step);
+    const int64_t step = matrix.offset(0, 0, row_step, column_step) * sizeof(T);
 #pragma unroll
-    for (int index = 0; index < length; ++index, element += step) {
+    for (int index = 0; index < length; ++index, element = step_global(element, step)) {
       if (index < count) {
         visit(index, *element);
       }
@@ -90,32 +90,6 @@ TW_INLINE void finish_run(const Epilogue& epilogue, const Run& run, const Sum (&
                              [&](int index, Out& out) { out = narrow<Out>(values[index]); });
 }
 
-// A warp finishes the `rows` x `columns` outputs from `corner` on. read(sums, offset, step) fills a
-// lane's array from the patch: it starts at `offset` and moves by `step`, in rows of `pitch`.
-template <class Out, class Sum, GemmStore store, int rows, int columns, int pitch, class Read>
-TW_INLINE void finish_patch(const Output& output, const Position& corner, Read read) {
-  constexpr bool by_rows = store == GemmStore::rows;
-  constexpr int width = by_rows ? columns : rows;  // along the axis that lanes lie side by side on
-  constexpr int lanes_across = smaller(width, lane_count);
-  constexpr int stride = lane_count / lanes_across;
-  constexpr int length = rows * columns / width / stride;
-  using Run = OutputRun<length, by_rows ? stride : 0, by_rows ? 0 : stride>;
-
-#pragma unroll 1
-  for (int across = lane_index() % lanes_across; across < width; across += lanes_across) {
-    const int along = lane_index() / lanes_across;
-    const int row = by_rows ? along : across;
-    const int column = by_rows ? across : along;
-    const Position first = corner.moved(row, column);
-    if (first.row < output.m && first.column < output.n) {
-      Sum sums[length];
-      read(sums, row * pitch + column, by_rows ? stride * pitch : stride);
-      const int left = by_rows ? output.m - first.row : output.n - first.column;
-      finish_run<Out>(output.epilogue, Run{first, divide_up(left, stride)}, sums);
-    }
-  }
-}
-
 // One warp's patch of sums in shared memory.
 template <class Sum, int rows, int columns>
 struct Patch {
@@ -125,17 +99,35 @@ struct Patch {
 
   TW_INLINE Sum& at(int row, int column) const { return data[row * pitch + column]; }
 
-  // Finishes what the warp has written here, and leaves the patch free for more.
+  // Finishes what the warp has written here as the outputs from `corner` on, and leaves the patch
+  // free for more.
   template <class Out, GemmStore store>
   TW_INLINE void finish(const Output& output, const Position& corner) const {
+    constexpr bool by_rows = store == GemmStore::rows;
+    constexpr int width = by_rows ? columns : rows;  // lanes lie side by side along this axis
+    constexpr int lanes_across = smaller(width, lane_count);
+    constexpr int stride = lane_count / lanes_across;
+    constexpr int length = rows * columns / width / stride;
+    using Run = OutputRun<length, by_rows ? stride : 0, by_rows ? 0 : stride>;
+
     sync_warp();
-    finish_patch<Out, Sum, store, rows, columns, pitch>(
-        output, corner, [&]<int length>(Sum(&sums)[length], int offset, int step) {
+#pragma unroll 1
+    for (int across = lane_index() % lanes_across; across < width; across += lanes_across) {
+      const int along = lane_index() / lanes_across;
+      const int row = by_rows ? along : across;
+      const int column = by_rows ? across : along;
+      const Position first = corner.moved(row, column);
+      if (first.row < output.m && first.column < output.n) {
+        Sum sums[length];
 #pragma unroll
-          for (int index = 0; index < length; ++index) {
-            sums[index] = data[offset + index * step];
-          }
-        });
+        for (int index = 0; index < length; ++index) {
+          sums[index] =
+              by_rows ? at(row + index * stride, column) : at(row, column + index * stride);
+        }
+        const int left = by_rows ? output.m - first.row : output.n - first.column;
+        finish_run<Out>(output.epilogue, Run{first, divide_up(left, stride)}, sums);
+      }
+    }
     sync_warp();
   }
 };

@@ -23,6 +23,7 @@ class Gemm {
     wait_for_earlier_kernels();
     Gemm gemm;
     gemm.multiply(arguments, corner);
+    allow_next_kernel();
     gemm.store(arguments.output, corner);
   }
 
@@ -47,19 +48,21 @@ class Gemm {
     typename Step::Fragment b[steps_n];
   };
 
-  static TW_INLINE TileA tile_a(int stage) {
-    return {shared_memory() + stage * (TileA::bytes + TileB::bytes)};
+  TW_INLINE TileA tile_a(uint32_t stage, int first_row = 0) const {
+    return {ring_ + stage * (TileA::bytes + TileB::bytes), first_row};
   }
-  static TW_INLINE TileB tile_b(int stage) { return {tile_a(stage).data + TileA::bytes}; }
+  TW_INLINE TileB tile_b(uint32_t stage, int first_column = 0) const {
+    return {tile_a(stage).start + TileA::bytes, first_column};
+  }
 
   TW_INLINE void load(Fragments& fragments, int stage, int k) const {
 #pragma unroll
     for (int i = 0; i < steps_m; ++i) {
-      fragments.a[i] = Step::load_a(tile_a(stage), warp_row_ + i * Step::m, k);
+      fragments.a[i] = Step::load_a(tile_a(stage, warp_row_), i * Step::m, k);
     }
 #pragma unroll
     for (int j = 0; j < steps_n; ++j) {
-      fragments.b[j] = Step::load_b(tile_b(stage), warp_column_ + j * Step::n, k);
+      fragments.b[j] = Step::load_b(tile_b(stage, warp_column_), j * Step::n, k);
     }
   }
 
@@ -73,49 +76,68 @@ class Gemm {
     }
   }
 
+  struct Loaders {
+    TileLoader<T, TileA, threads> a;
+    TileLoader<T, TileB, threads> b;
+  };
+
+  template <bool whole>
+  TW_INLINE void fill(Loaders& loaders, int stage) const {
+    loaders.a.template start_next<whole>(tile_a(stage));
+    loaders.b.template start_next<whole>(tile_b(stage));
+    close_copy_group();
+  }
+
+  static TW_INLINE void wait_for_next_stage() {
+    wait_for_copies<stages - 2>();
+    sync_block();
+  }
+
+  // Multiplies one stage, and starts to fill the one before it.
+  template <bool whole>
+  TW_INLINE void take_step(Loaders& loaders) {
+    const int vacant = reading_ == 0 ? stages - 1 : reading_ - 1;
+#pragma unroll
+    for (int part = 0; part < steps_k; ++part) {
+      if (part == steps_k - 1) {
+        wait_for_next_stage();
+        reading_ = reading_ == stages - 1 ? 0 : reading_ + 1;
+      }
+      load(fragments_[(part + 1) % 2], reading_, (part + 1) % steps_k * Step::k);
+      if (part == 0) {
+        fill<whole>(loaders, vacant);
+      }
+      accumulate(fragments_[part % 2]);
+    }
+  }
+
   TW_INLINE void multiply(const Arguments& arguments, const Position& corner) {
+    const Output& output = arguments.output;
     const int depth = arguments.steps * config.tile_k;
     const int k_begin = arguments.slice(corner) * depth;
     const int k_end = smaller(arguments.k, k_begin + depth);
-    TileLoader<T, TileA, threads> loader_a(
-        arguments.a, arguments.output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end);
-    TileLoader<T, TileB, threads> loader_b(arguments.b, arguments.output.n,
-                                           {corner.outer, corner.inner, corner.column, k_begin},
-                                           k_end);
-    const auto fill = [&](int stage) {
-      loader_a.start_next(tile_a(stage));
-      loader_b.start_next(tile_b(stage));
-      close_copy_group();
-    };
-    const auto wait_for_next_stage = [] {
-      wait_for_copies<stages - 2>();
-      sync_block();
-    };
-
+    Loaders loaders = {
+        {arguments.a, output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end},
+        {arguments.b, output.n, {corner.outer, corner.inner, corner.column, k_begin}, k_end}};
 #pragma unroll 1
     for (int stage = 0; stage < stages - 1; ++stage) {
-      fill(stage);
+      fill<false>(loaders, stage);
     }
     wait_for_next_stage();
-    int reading = 0;
-    int vacant = stages - 1;
-    Fragments fragments[2];
-    load(fragments[0], reading, 0);
+    load(fragments_[0], 0, 0);
+
+    // Checking each copy against the edges costs a fifth of the speed, so most steps do not.
+    const bool is_inside =
+        corner.row + config.tile_m <= output.m && corner.column + config.tile_n <= output.n;
+    const int unchecked = is_inside ? (k_end - k_begin) / config.tile_k - (stages - 1) : 0;
+    int step = 0;
 #pragma unroll 1
-    for (int step = 0; step < arguments.steps; ++step) {
-#pragma unroll
-      for (int part = 0; part < steps_k; ++part) {
-        if (part == steps_k - 1) {
-          wait_for_next_stage();
-          vacant = reading;
-          reading = reading == stages - 1 ? 0 : reading + 1;
-        }
-        load(fragments[(part + 1) % 2], reading, (part + 1) % steps_k * Step::k);
-        if (part == 0) {
-          fill(vacant);
-        }
-        accumulate(fragments[part % 2]);
-      }
+    for (; step < unchecked; ++step) {
+      take_step<true>(loaders);
+    }
+#pragma unroll 1
+    for (; step < arguments.steps; ++step) {
+      take_step<false>(loaders);
     }
   }
 
@@ -143,6 +165,9 @@ class Gemm {
 
   const int warp_row_ = warp_index() % config.warps_m * warp_m;
   const int warp_column_ = warp_index() / config.warps_m * warp_n;
+  const uint32_t ring_ = shared_address(shared_memory());
+  int reading_ = 0;  // the stage
+  Fragments fragments_[2];
   Sum sums_[steps_m][steps_n][Step::sum_count] = {};
 };
 

@@ -22,12 +22,12 @@ struct PlainStep {
 
   template <class Tile>
   static TW_INLINE Fragment load_a(const Tile& tile, int first_row, int first_k) {
-    return load(tile, first_k, [&](int index) { return first_row + row(4 * index); });
+    return load(tile, first_row, first_k, lane_index() / lanes_n, lanes_m);
   }
 
   template <class Tile>
   static TW_INLINE Fragment load_b(const Tile& tile, int first_column, int first_k) {
-    return load(tile, first_k, [&](int index) { return first_column + column(index); });
+    return load(tile, first_column, first_k, lane_index() % lanes_n, lanes_n);
   }
 
   static TW_INLINE void multiply(Sum (&sums)[sum_count], const Fragment& a, const Fragment& b) {
@@ -55,14 +55,14 @@ struct PlainStep {
     return k_major ? lane + index * lanes : 4 * lane + index;
   }
 
-  template <class Tile, class RowOf>
-  static TW_INLINE Fragment load(const Tile& tile, int first_k, RowOf row_of) {
+  template <class Tile>
+  static TW_INLINE Fragment load(const Tile& tile, int row, int first_k, int lane, int lanes) {
     Fragment fragment;
 #pragma unroll
     for (int line = 0; line < 4; ++line) {
-      const T* start =
-          Tile::k_major ? tile.at(row_of(line), first_k) : tile.at(row_of(0), first_k + line);
-      const auto elements = *reinterpret_cast<const Vector<T, 4>*>(start);
+      const auto elements = Tile::k_major
+                                ? tile.template read<4>(row + line * lanes, first_k, lane, 0)
+                                : tile.template read<4>(row, first_k + line, 4 * lane, 0);
 #pragma unroll
       for (int index = 0; index < 4; ++index) {
         Sum& value = Tile::k_major ? fragment.values[line][index] : fragment.values[index][line];

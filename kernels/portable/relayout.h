@@ -23,15 +23,17 @@ struct Relayout {
         arguments.grid.corner(block_index(), threads / chunks, chunks * chunk_length)
             .moved(thread_index() / chunks, thread_index() % chunks * chunk_length);
     wait_for_earlier_kernels();
+    allow_next_kernel();
     if (at.row >= arguments.rows || at.column >= arguments.columns) {
       return;
     }
     const Matrix& from = arguments.from;
     const T* element =
         static_cast<const T*>(from.data) + from.offset(at.outer, at.inner, at.row, at.column);
+    const int64_t step = from.column_stride * sizeof(T);
     Chunk chunk;
 #pragma unroll
-    for (int index = 0; index < chunk_length; ++index, element += from.column_stride) {
+    for (int index = 0; index < chunk_length; ++index, element = step_global(element, step)) {
       chunk[index] = at.column + index < arguments.columns ? *element : T{};
     }
     const Matrix& to = arguments.to;

@@ -26,22 +26,35 @@ struct SharedTile {
   static constexpr int line_bytes = (k_major ? depth : rows) * sizeof(T);
   static constexpr int bytes = lines * line_bytes;
 
-  char* data;
+  uint32_t start;     // a shared_address
+  int first_row = 0;  // rows count from here: the start of one warp's share
 
-  TW_INLINE const T* at(int row, int k) const {
-    const uint32_t offset =
-        swizzled<line_bytes>(k_major ? row : k, (k_major ? k : row) * sizeof(T));
-    return reinterpret_cast<const T*>(data + offset);
+  // The address of (row + lane_row, k + lane_k), where the terms of each sum have no bit in common
+  // and the first are known when compiling. Most of those then cost no instruction or register.
+  TW_INLINE uint32_t address(int row, int k, int lane_row, int lane_k) const {
+    constexpr uint32_t swizzled_bits = 127;
+    const uint32_t known = place(row, k);
+    return pinned(start + (place(first_row + lane_row, lane_k) ^ (known & swizzled_bits))) +
+           (known & ~swizzled_bits);
   }
 
-  // `k` is a multiple of `count`.
+  // `count` elements from there on, along the contiguous axis and within one chunk.
   template <int count>
-  TW_INLINE Vector<T, count> read_along_k(int row, int k) const {
+  TW_INLINE Vector<T, count> read(int row, int k, int lane_row, int lane_k) const {
+    return *reinterpret_cast<Vector<T, count>*>(shared_pointer(address(row, k, lane_row, lane_k)));
+  }
+
+  static TW_INLINE uint32_t place(int row, int k) {
+    return swizzled<line_bytes>(k_major ? row : k, (k_major ? k : row) * sizeof(T));
+  }
+
+  template <int count>
+  TW_INLINE Vector<T, count> read_along_k(int row, int k, int lane_row, int lane_k) const {
     constexpr int piece = k_major ? smaller<int>(count, chunk_bytes / sizeof(T)) : 1;
     Vector<Vector<T, piece>, count / piece> pieces;
 #pragma unroll
     for (int index = 0; index < count / piece; ++index) {
-      pieces[index] = *reinterpret_cast<const Vector<T, piece>*>(at(row, k + index * piece));
+      pieces[index] = read<piece>(row, k + index * piece, lane_row, lane_k);
     }
     return bit_cast<Vector<T, count>>(pieces);
   }
@@ -58,23 +71,32 @@ class TileLoader {
     const int k = corner.column + (Tile::k_major ? element() : line());
     from_ =
         static_cast<const T*>(operand.data) + operand.offset(corner.outer, corner.inner, row, k);
-    pitch_ = Tile::k_major ? operand.row_stride : operand.column_stride;
+    pitch_bytes_ = (Tile::k_major ? operand.row_stride : operand.column_stride) * sizeof(T);
     rows_left_ = rows - row;
     k_left_ = k_end - k;
   }
 
+  // `whole` promises that the tile lies inside the operand.
+  template <bool whole>
   TW_INLINE void start_next(const Tile& tile) {
     const int lines_left = Tile::k_major ? rows_left_ : k_left_;
     const int elements_left = Tile::k_major ? k_left_ : rows_left_;
     const int bytes = larger(smaller(elements_left, chunk_elements), 0) * sizeof(T);
+    const T* from = from_;
 #pragma unroll
     for (int skip = 0; skip < Tile::lines; skip += lines_per_pass) {
       if (skip + lines_per_pass <= Tile::lines || skip + line() < Tile::lines) {
-        char* to = tile.data + swizzled<Tile::line_bytes>(skip + line(), element() * sizeof(T));
-        start_copy(to, from_ + skip * pitch_, skip < lines_left ? bytes : 0);
+        const uint32_t to = Tile::k_major ? tile.address(skip, 0, line(), element())
+                                          : tile.address(0, skip, element(), line());
+        if constexpr (whole) {
+          start_copy(to, from);
+        } else {
+          start_copy(to, from, skip < lines_left ? bytes : 0);
+        }
       }
+      from = step_global(from, lines_per_pass * pitch_bytes_);
     }
-    from_ += Tile::k_major ? depth : depth * pitch_;
+    from_ = step_global(from_, Tile::k_major ? Tile::line_bytes : depth * pitch_bytes_);
     k_left_ -= depth;
   }
 
@@ -94,7 +116,7 @@ class TileLoader {
   }
 
   const T* from_;
-  int64_t pitch_;
+  int64_t pitch_bytes_;
   int rows_left_;
   int k_left_;
 };

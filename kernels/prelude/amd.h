@@ -63,6 +63,12 @@ TW_INLINE void sync_warp() {
 
 // Kernels of one stream never overlap here.
 TW_INLINE void wait_for_earlier_kernels() {}
+TW_INLINE void allow_next_kernel() {}
+
+template <class T>
+TW_INLINE T* step_global(T* pointer, int64_t bytes) {
+  return pointer + bytes / static_cast<int64_t>(sizeof(T));
+}
 
 extern __attribute__((shared, aligned(16))) char shared_bytes[];
 
@@ -70,17 +76,33 @@ TW_INLINE char* shared_memory() {
   return shared_bytes;
 }
 
+TW_INLINE uint32_t pinned(uint32_t value) {
+  return value;
+}
+
+TW_INLINE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(static_cast<const char*>(pointer) - shared_bytes);
+}
+
+TW_INLINE char* shared_pointer(uint32_t address) {
+  return shared_bytes + address;
+}
+
 // The copy goes through registers and is done on return, so there is nothing to wait for.
-TW_INLINE void start_copy(void* to, const void* from, int bytes) {
-  using Chunk = Vector<uint32_t, 4>;
-  if (bytes == sizeof(Chunk)) {
-    *static_cast<Chunk*>(to) = *static_cast<const Chunk*>(from);
+TW_INLINE void start_copy(uint32_t to, const void* from) {
+  *reinterpret_cast<Vector<uint32_t, 4>*>(shared_bytes + to) =
+      *static_cast<const Vector<uint32_t, 4>*>(from);
+}
+
+TW_INLINE void start_copy(uint32_t to, const void* from, int bytes) {
+  if (bytes == 16) {
+    start_copy(to, from);
     return;
   }
-  *static_cast<Chunk*>(to) = Chunk{};
+  *reinterpret_cast<Vector<uint32_t, 4>*>(shared_bytes + to) = {};
 #pragma nounroll
   for (int index = 0; index < bytes; ++index) {
-    static_cast<char*>(to)[index] = static_cast<const char*>(from)[index];
+    shared_bytes[to + index] = static_cast<const char*>(from)[index];
   }
 }
 

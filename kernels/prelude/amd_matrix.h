@@ -23,7 +23,7 @@ struct WaveStep {
   static TW_INLINE Fragment load_a(const Tile& tile, int row, int first_k) {
     const int lane = lane_index();
     return bit_cast<Fragment>(
-        tile.template read_along_k<run>(row + lane % 16, first_k + lane / 16 * run % k));
+        tile.template read_along_k<run>(row, first_k, lane % 16, lane / 16 * run % k));
   }
 
   template <class Tile>

@@ -22,7 +22,7 @@ TW_INLINE int thread_index() {
 }
 
 TW_INLINE int lane_index() {
-  return thread_index() % lane_count;
+  return thread_index() & (lane_count - 1);
 }
 
 template <class T>
@@ -32,7 +32,7 @@ TW_INLINE T read_lane(T value, int lane) {
 
 // The shuffle shows the compiler that all lanes agree, so what follows uses uniform registers.
 TW_INLINE int warp_index() {
-  return read_lane(thread_index() / lane_count, 0);
+  return static_cast<int>(read_lane(threadIdx.x, 0) / lane_count);
 }
 
 TW_INLINE uint32_t block_index() {
@@ -52,12 +52,34 @@ TW_INLINE void sync_warp() {
 }
 
 // A kernel may start while the one before it in the stream still runs, and must call this before it
-// touches global memory. From then on the kernel after it may start in turn.
+// touches global memory.
 TW_INLINE void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Once every block has called this or ended, the next kernel may start and run up to its wait.
+TW_INLINE void allow_next_kernel() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+// `pointer + bytes` in global memory, as one addition. Left to itself the compiler turns a chain of
+// these into a base and offsets, and pays for both at each access.
+template <class T>
+TW_INLINE T* step_global(T* pointer, int64_t bytes) {
+  uint64_t address = __cvta_generic_to_global(pointer);
+  asm("add.s64 %0, %0, %1;" : "+l"(address) : "l"(bytes));
+  return static_cast<T*>(__cvta_global_to_generic(address));
+}
+
+// Keeps the compiler from regrouping the sums on either side, so that a constant added afterwards
+// becomes part of the instruction that uses it.
+TW_INLINE uint32_t pinned(uint32_t value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 TW_INLINE char* shared_memory() {
@@ -65,14 +87,25 @@ TW_INLINE char* shared_memory() {
   return bytes;
 }
 
+// Inner loops name places in shared memory by these 32-bit addresses.
 TW_INLINE uint32_t shared_address(const void* pointer) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+  return pinned(static_cast<uint32_t>(__cvta_generic_to_shared(pointer)));
 }
 
-// Starts to fill 16 aligned bytes of shared memory with `bytes` from global memory, then zeros.
-TW_INLINE void start_copy(void* to, const void* from, int bytes) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
-               "l"(from), "r"(bytes));
+TW_INLINE char* shared_pointer(uint32_t address) {
+  return static_cast<char*>(__cvta_shared_to_generic(address));
+}
+
+// Starts to fill the 16 bytes of shared memory at `to` with `bytes` from global memory, then
+// zeros. Both sides are aligned.
+TW_INLINE void start_copy(uint32_t to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(bytes));
+}
+
+// The same for a whole 16 bytes, which takes a third of the instructions.
+TW_INLINE void start_copy(uint32_t to, const void* from) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16;" ::"r"(to), "l"(from));
 }
 
 TW_INLINE void close_copy_group() {

@@ -17,12 +17,12 @@ struct MmaStep {
   // The instruction takes A's blocks down the rows first, and B's along K first.
   template <class Tile>
   static TW_INLINE Fragment load_a(const Tile& tile, int row, int first_k) {
-    return load(tile, row + lane_index() / 8 % 2 * 8, first_k + lane_index() / 16 * (k / 2));
+    return load(tile, row, first_k, lane_index() / 8 % 2 * 8, lane_index() / 16 * (k / 2));
   }
 
   template <class Tile>
   static TW_INLINE Fragment load_b(const Tile& tile, int column, int first_k) {
-    return load(tile, column + lane_index() / 16 * 8, first_k + lane_index() / 8 % 2 * (k / 2));
+    return load(tile, column, first_k, lane_index() / 16 * 8, lane_index() / 8 % 2 * (k / 2));
   }
 
   static TW_INLINE int row(int index) { return lane_index() / 4 + index / 2 % 2 * 8; }
@@ -32,17 +32,18 @@ struct MmaStep {
 
  private:
   template <class Tile>
-  static TW_INLINE Fragment load(const Tile& tile, int row, int first_k) {
+  static TW_INLINE Fragment load(const Tile& tile, int row, int first_k, int block_row,
+                                 int block_k) {
     Fragment f;
     if constexpr (Tile::k_major) {
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.b16 {%0, %1, %2, %3}, [%4];"
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                   : "r"(shared_address(tile.at(row + lane_index() % 8, first_k))));
+                   : "r"(tile.address(row, first_k, block_row + lane_index() % 8, block_k)));
     } else {
       static_assert(k == 16, "only 16-bit elements can be transposed as they load");
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.b16 {%0, %1, %2, %3}, [%4];"
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                   : "r"(shared_address(tile.at(row, first_k + lane_index() % 8))));
+                   : "r"(tile.address(row, first_k, block_row, block_k + lane_index() % 8)));
     }
     return f;
   }

@@ -17,10 +17,10 @@ namespace {
 constexpr std::array hopper_tiles = {
     GemmConfig{.tile_m = 128, .tile_n = 256, .tile_k = 128, .warps_m = 8},
     GemmConfig{.tile_m = 128, .tile_n = 192, .tile_k = 128, .warps_m = 8, .stages = 5},
-    GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .teams = 2, .stages = 6},
+    GemmConfig{.tile_m = 128, .tile_n = 192, .tile_k = 128, .teams = 2},
     GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .warps_m = 8, .stages = 6},
     GemmConfig{.tile_m = 64, .tile_n = 128, .tile_k = 128, .stages = 8},
-    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 6},
+    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 12},
     GemmConfig{.tile_m = 64, .tile_n = 32, .tile_k = 128, .stages = 8},
     GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 10},
 };
@@ -111,7 +111,7 @@ class Candidates {
       --plan.config.stages;
     }
     if (config.loop == GemmLoop::hopper) {
-      plan.config.prefetch = static_cast<int>(std::min<int64_t>(plan.config.stages, plan.steps));
+      plan.config.prefetch = 0;
     }
     if (broken_rule(plan, shape_, target_) == nullptr) {
       plans.push_back(plan);

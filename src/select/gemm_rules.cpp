@@ -36,7 +36,7 @@ const char* broken_hopper_rule(const GemmConfig& config, DType dtype, const GpuT
        "tile_m must be a multiple of 16 * warps_m, and at most 256"},
       {is_power_of_two(config.tile_n) || config.tile_n == 192,
        "tile_n must be 192 or a power of two"},
-      {sums_per_thread <= (config.multiplying_warps() > 8 ? 128 : 192),
+      {sums_per_thread <= (config.multiplying_warps() > 8 ? 96 : 192),
        "the sums do not fit in the registers"},
       {is_power_of_two(config.cluster_m * config.cluster_n) && config.cluster_size() <= 8,
        "a cluster has at most 8 blocks, and 1, 2 or 4 along M and along N"},

@@ -22,7 +22,9 @@ TEST_P(MatmulConformance, LastKernelNamesTheFamilyAndCanBeAskedFor) {
   MatmulTrial trial = make_trial({.m = 256, .n = 256, .k = 256});
   expect_right(trial);
   const std::string kernel = tw_last_kernel();
-  if (!GetParam().family.empty()) {
+  if (GetParam().family == "hopper" && GetParam().dtype == DType::f32) {
+    EXPECT_EQ(kernel.substr(0, kernel.find(' ')), "portable");  // wgmma has no full f32
+  } else if (!GetParam().family.empty()) {
     EXPECT_EQ(kernel.substr(0, kernel.find(' ')), GetParam().family);
   }
   tw_context by_name = context();
