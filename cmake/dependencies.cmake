@@ -83,5 +83,6 @@ if(TILEWRIGHT_TESTS AND NOT TARGET GTest::gmock)
     tw_download(googletest
       https://github.com/google/googletest/archive/refs/tags/release-1.12.1.tar.gz
       81964fe578e9bd7c94dfdb09c8e4d6e6759e19967e397dbea48d1c10e45d0df2 BUILD)
+    target_compile_options(gtest PRIVATE -w)
   endif()
 endif()
