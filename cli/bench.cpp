@@ -24,7 +24,7 @@ tw_device BenchOptions::device() const {
 
 void add_bench(CLI::App& app) {
   CLI::App* bench = app.add_subcommand("bench", "Check an op's result, then time it");
-  bench->require_subcommand(1);
+  bench->require_subcommand(0, 1);
   add_bench_matmul(*bench);
 }
 

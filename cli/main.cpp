@@ -9,6 +9,13 @@ namespace {
 constexpr int exit_failure = 1;
 constexpr int exit_usage = 2;
 
+// Whether the arguments stop at a group, such as `bench`. CLI11's own check would neither list the
+// choices nor name a misspelt one.
+bool lacks_a_subcommand(const CLI::App& app) {
+  const std::vector<CLI::App*> given = app.get_subcommands();
+  return given.empty() ? !app.get_subcommands({}).empty() : lacks_a_subcommand(*given.front());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -25,7 +32,7 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "tilewright: {}\n", error.what());
     return exit_failure;
   }
-  if (app.get_subcommands().empty()) {
+  if (lacks_a_subcommand(app)) {
     fmt::print(stderr, "{}", app.help());
     return exit_usage;
   }

@@ -6,7 +6,13 @@ target_link_libraries(tilewright_tests PRIVATE tw_tune GTest::gmock GTest::gtest
 target_compile_options(tilewright_tests PRIVATE -Og)
 add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
 
+add_subdirectory(api)
 add_subdirectory(conformance)
+add_subdirectory(core)
+add_subdirectory(tune)
+if(TARGET tilewright_cli)
+  add_subdirectory(cli)
+endif()
 add_subdirectory(select)
 if(TILEWRIGHT_GPU)
   add_subdirectory(gpu)

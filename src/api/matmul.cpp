@@ -130,9 +130,6 @@ std::optional<Tensor> check_addend(const tw_tensor* view, const char* name, cons
   const Tensor addend(view, name);
   addend.require_device(out.device());
   addend.require_broadcasts_to(out);
-  if (!is_same_view(out, addend)) {
-    require_apart(out, addend);
-  }
   return addend;
 }
 
@@ -185,6 +182,12 @@ void matmul(const tw_context* context, const tw_matmul_args& args) {
   }
   const std::optional<Tensor> c = check_addend(args.c, "c", out);
   const std::optional<Tensor> bias = check_addend(args.bias, "bias", out);
+  if (c && !is_same_view(out, *c)) {
+    require_apart(out, *c);
+  }
+  if (bias) {
+    require_apart(out, *bias);
+  }
   Backend& backend = backend_for(call.device);
   if (out.is_empty()) {
     set_last_kernel("none");

@@ -35,7 +35,7 @@ void require_room(tw_device device, DType dtype, Shape shape) {
                                        std::multiplies<double>{});
   const auto memory = static_cast<double>(describe(device).memory_bytes);
   if (bytes > memory) {
-    fail(TW_ERROR_MEMORY, "a tensor of {}{} takes {}; {} has {}", info(dtype).name,
+    fail(TW_ERROR_MEMORY, "a tensor of {}{} takes {}; {} has {} of memory", info(dtype).name,
          shape_text(shape), quantity_text(bytes, "B"), device_name(device),
          quantity_text(memory, "B"));
   }

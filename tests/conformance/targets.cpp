@@ -26,6 +26,12 @@ std::vector<Target> all_targets(const std::vector<DType>& dtypes) {
   return targets;
 }
 
+std::vector<Target> cpu_targets(const std::vector<DType>& dtypes) {
+  std::vector<Target> targets = all_targets(dtypes);
+  std::erase_if(targets, [](const Target& target) { return target.is_gpu(); });
+  return targets;
+}
+
 std::vector<Target> gpu_targets(const std::vector<DType>& dtypes) {
   std::vector<Target> targets = all_targets(dtypes);
   std::erase_if(targets, [](const Target& target) { return !target.is_gpu(); });

@@ -26,6 +26,7 @@ struct Target {
 std::ostream& operator<<(std::ostream& stream, const Target& target);
 
 std::vector<Target> all_targets(const std::vector<DType>& dtypes);
+std::vector<Target> cpu_targets(const std::vector<DType>& dtypes);
 std::vector<Target> gpu_targets(const std::vector<DType>& dtypes);
 
 class TargetTest : public testing::TestWithParam<Target> {

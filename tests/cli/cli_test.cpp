@@ -1,0 +1,132 @@
+// The tilewright command, run as a user runs it.
+#include <fmt/format.h>
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+#include <nlohmann/json.hpp>
+
+#include "core/device.h"
+#include "tune/resources.h"
+
+namespace tw::test {
+namespace {
+
+using nlohmann::json;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::Not;
+
+struct Outcome {
+  int status;
+  std::string output;
+};
+
+// `arguments` may end in the shell's redirections.
+Outcome run(std::string_view arguments, std::string_view environment = "") {
+  const std::string command = fmt::format("{} '{}' {}", environment, TW_COMMAND, arguments);
+  FILE* pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor): our own text
+  std::string output;
+  for (int letter = std::fgetc(pipe); letter != EOF; letter = std::fgetc(pipe)) {
+    output += static_cast<char>(letter);
+  }
+  const int status = pclose(pipe);
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output};
+}
+
+std::string output_of(std::string_view arguments) {
+  const Outcome outcome = run(arguments);
+  EXPECT_EQ(outcome.status, 0) << arguments;
+  return outcome.output;
+}
+
+void expect_error(const std::string& arguments, int status, const std::string& cause) {
+  const Outcome outcome = run(arguments + " 2>&1 >/dev/null");
+  EXPECT_EQ(outcome.status, status) << arguments;
+  EXPECT_THAT(outcome.output, HasSubstr(cause));
+  EXPECT_EQ(run(arguments + " 2>/dev/null").output, "") << arguments;
+}
+
+TEST(Command, VersionAndHelp) {
+  EXPECT_EQ(output_of("--version"), fmt::format("tilewright {}\n", tw_version()));
+  EXPECT_THAT(output_of("--help"), AllOf(HasSubstr("info"), HasSubstr("bench")));
+  EXPECT_THAT(output_of("bench matmul --help"), HasSubstr("--transpose-b"));
+}
+
+TEST(Command, InfoListsTheDevices) {
+  EXPECT_THAT(output_of("info"), HasSubstr(tune::describe(cpu_device).kernel_families));
+  const json info = json::parse(output_of("info --json"));
+  EXPECT_EQ(info.at("version"), tw_version());
+  EXPECT_EQ(info.at("devices").size(), tune::available_devices().size());
+  EXPECT_EQ(info.at("devices").at(0).at("kernel_families"), tune::kernel_families(cpu_device));
+  if (tw_device_count(TW_CUDA) == 0) {
+    EXPECT_EQ(info.at("absent").at("cuda"), tw_last_error());
+    EXPECT_THAT(output_of("info"), HasSubstr(tw_last_error()));
+  }
+}
+
+TEST(Command, BenchPrintsACheckedRow) {
+  EXPECT_THAT(output_of("bench matmul 33 44 55 --device CPU"),
+              AllOf(HasSubstr("bf16 33x44x55"), HasSubstr("FLOP/s"), HasSubstr(" ok ")));
+}
+
+TEST(Command, BenchWithoutSizesRunsATable) {
+  const json rows = json::parse(output_of("bench matmul --dtype i8 --json"));
+  EXPECT_EQ(rows.size(), 3);
+  for (const json& row : rows) {
+    EXPECT_EQ(row.at("passed"), true);
+  }
+}
+
+TEST(Command, BenchFollowsEveryOption) {
+  const json row =
+      json::parse(output_of("bench matmul 30 400 500 --device cpu --kernel portable "
+                            "--dtype F16 --out-dtype f32 --batch 2 --transpose-a "
+                            "--transpose-b --packed --bias --activation SiLU --cold --json"))
+          .at(0);
+  const json expected = json::parse(R"({
+      "device": "cpu", "dtype": "f16", "out_dtype": "f32", "batch": [2], "m": 30, "n": 400,
+      "k": 500, "transpose_a": true, "transpose_b": true, "packed": true, "bias": true,
+      "activation": "silu", "cold": true, "passed": true})");
+  for (const auto& [key, value] : expected.items()) {
+    EXPECT_EQ(row.at(key), value) << key;
+  }
+  EXPECT_TRUE(row.at("kernel").get<std::string>().starts_with("portable"));
+  EXPECT_DOUBLE_EQ(row.at("operations_per_second").get<double>() * row.at("seconds").get<double>(),
+                   2.0 * 2 * 30 * 400 * 500);
+}
+
+TEST(Command, AFailedCheckFailsTheCommandAndIsNotTimed) {
+  const std::string arguments = "bench matmul 8 8 8 --device cpu --activation gelu";
+  const std::string environment = fmt::format("LD_PRELOAD='{}'", TW_WRONG_ERFC);
+  const Outcome table = run(arguments + " 2>&1", environment);
+  EXPECT_EQ(table.status, 1);
+  EXPECT_THAT(table.output,
+              AllOf(HasSubstr("FAILED"), HasSubstr("out[0, 0] is"), Not(HasSubstr("FLOP/s"))));
+  const Outcome rows = run(arguments + " --json 2>/dev/null", environment);
+  EXPECT_EQ(rows.status, 1);
+  EXPECT_EQ(json::parse(rows.output).at(0).at("passed"), false);
+}
+
+TEST(Command, BadUsageExitsWithTwo) {
+  expect_error("", 2, "Usage");
+  expect_error("frobnicate", 2, "frobnicate");
+  expect_error("bench", 2, "matmul");
+  expect_error("bench conv", 2, "conv");
+  expect_error("bench matmul 8 8", 2, "sizes");
+  expect_error("bench matmul 8 8 0", 2, "range");
+  expect_error("bench matmul 8 8 8 --batch x", 2, "--batch");
+}
+
+TEST(Command, BadValuesNameTheirCause) {
+  expect_error("bench matmul 8 8 8 --dtype f99", 1, "unknown type 'f99'");
+  expect_error("bench matmul 8 8 8 --activation step", 1, "unknown activation 'step'");
+  expect_error("bench matmul 8 8 8 --device tpu", 1, "unknown device 'tpu'");
+  expect_error("bench matmul 8 8 8 --device cpu:1", 1, "cpu:1 does not exist");
+  expect_error("bench matmul 8 8 8 --device cpu --kernel fastest", 1, "fastest");
+  expect_error("bench matmul 8 8 8 --device cpu --out-dtype i8", 1, "out has type i8");
+  expect_error("bench matmul 2000000000 8 2000000000 --device cpu", 1, "memory");
+}
+
+}  // namespace
+}  // namespace tw::test

@@ -1,0 +1,1 @@
+target_sources(tilewright_tests PRIVATE check_test.cpp timing_test.cpp)
