@@ -29,6 +29,7 @@ Sizes batch_shape(MatmulCase problem) {
 
 MatmulMeasurement measure_matmul(const tw_context& context, const MatmulCase& problem, bool cold,
                                  const MakePeers& make_peers) {
+  require_room_for_operands(context.device, problem.bytes());
   cold = cold || context.device.kind != TW_CPU;
   const int copies = cold ? copies_for_cold_cache(context.device, problem.bytes()) : 1;
   MatmulTrial trial(context, problem, copies);

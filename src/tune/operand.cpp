@@ -29,23 +29,22 @@ std::vector<int> memory_order(int rank, const Layout& layout) {
   return order;
 }
 
-// Also keeps the arithmetic on sizes from wrapping.
-void require_room(tw_device device, DType dtype, Shape shape) {
-  const double bytes = std::accumulate(shape.begin(), shape.end(), 1.0 * info(dtype).size,
-                                       std::multiplies<double>{});
-  const auto memory = static_cast<double>(describe(device).memory_bytes);
-  if (bytes > memory) {
-    fail(TW_ERROR_MEMORY, "a tensor of {}{} takes {}; {} has {} of memory", info(dtype).name,
-         shape_text(shape), quantity_text(bytes, "B"), device_name(device),
-         quantity_text(memory, "B"));
-  }
-}
-
 }  // namespace
+
+void require_room_for_operands(tw_device device, double bytes) {
+  const auto require = [](tw_device holder, double needed) {
+    const auto memory = static_cast<double>(describe(holder).memory_bytes);
+    if (needed > memory) {
+      fail(TW_ERROR_MEMORY, "the operands and their check take {}; {} has {} of memory",
+           quantity_text(needed, "B"), device_name(holder), quantity_text(memory, "B"));
+    }
+  };
+  require(device, bytes);
+  require(cpu_device, device == cpu_device ? 2 * bytes : bytes);
+}
 
 Operand::Operand(tw_device device, DType dtype, Shape shape, const Layout& layout, int copies)
     : view_(dense_tensor(nullptr, dtype, device, shape)), copies_(copies) {
-  require_room(device, dtype, shape);
   lay_out(layout);
   copy_pitch_ = round_up(bytes_, buffer_alignment);
   device_ = allocate(device, copy_pitch_ * (copies - 1) + bytes_);

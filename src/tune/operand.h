@@ -35,6 +35,9 @@ enum class Values {
   small_integers,  // -2 to 2, whose sums are exact in any order
 };
 
+// Fails if operands of this many bytes cannot fit, where trying would get the process killed.
+void require_room_for_operands(tw_device device, double bytes);
+
 class Operand {
  public:
   // It starts as poison on the host. A timing asks for several copies on the device.
