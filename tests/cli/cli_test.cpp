@@ -80,20 +80,20 @@ TEST(Command, BenchWithoutSizesRunsATable) {
 
 TEST(Command, BenchFollowsEveryOption) {
   const json row =
-      json::parse(output_of("bench matmul 30 400 500 --device cpu --kernel portable "
+      json::parse(output_of("bench matmul 3 4 5 --device cpu --kernel portable "
                             "--dtype F16 --out-dtype f32 --batch 2 --transpose-a "
                             "--transpose-b --packed --bias --activation SiLU --cold --json"))
           .at(0);
   const json expected = json::parse(R"({
-      "device": "cpu", "dtype": "f16", "out_dtype": "f32", "batch": [2], "m": 30, "n": 400,
-      "k": 500, "transpose_a": true, "transpose_b": true, "packed": true, "bias": true,
+      "device": "cpu", "dtype": "f16", "out_dtype": "f32", "batch": [2], "m": 3, "n": 4,
+      "k": 5, "transpose_a": true, "transpose_b": true, "packed": true, "bias": true,
       "activation": "silu", "cold": true, "passed": true})");
   for (const auto& [key, value] : expected.items()) {
     EXPECT_EQ(row.at(key), value) << key;
   }
   EXPECT_TRUE(row.at("kernel").get<std::string>().starts_with("portable"));
   EXPECT_DOUBLE_EQ(row.at("operations_per_second").get<double>() * row.at("seconds").get<double>(),
-                   2.0 * 2 * 30 * 400 * 500);
+                   2.0 * 2 * 3 * 4 * 5);
 }
 
 TEST(Command, AFailedCheckFailsTheCommandAndIsNotTimed) {
