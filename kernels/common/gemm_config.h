@@ -82,14 +82,14 @@ constexpr int patch_columns = 32;
 constexpr int max_stages = 30;
 constexpr int barrier_bytes = 2 * 8 * (max_stages + 2);
 
-// Sums that outgrow an even share of the registers take them from the loading warp. Only whole
-// warpgroups can trade registers, so it then has three idle companions.
+// Sums that outgrow an even share of the registers take them from the two loading warps. Only whole
+// warpgroups can trade registers, so they then have two idle companions.
 TW_INLINE constexpr bool trades_registers(const GemmConfig& config) {
   return config.multiplying_warps() > 4 && config.tile_m * config.tile_n / config.warps_m > 64 * 32;
 }
 
 TW_INLINE constexpr int thread_count(const GemmConfig& config) {
-  return 32 * (config.multiplying_warps() + (trades_registers(config) ? 4 : 1));
+  return 32 * (config.multiplying_warps() + (trades_registers(config) ? 4 : 2));
 }
 
 TW_INLINE constexpr int staging_bytes_per_warp(const GemmConfig& config, GemmStore store) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/arithmetic.h"
+#include "common/matrix.h"
 
 namespace tw {
 
@@ -17,25 +18,47 @@ struct Position {
   }
 };
 
+// Tiles run down each column of a band of rows, so those in flight together form a near square and
+// share operands in L2. Bands alternate in direction, to start where the last one ended.
 struct TileGrid {
   uint32_t rows;  // of tiles in one matrix
   uint32_t columns;
-  uint32_t band;   // at most `rows`
-  uint32_t inner;  // the size of the batch's inner axis
-  uint32_t count;  // of tiles in the whole batch
+  uint32_t count;  // of tiles in the whole batch: at most 2^31 - 1
+  Divisor matrix_tiles;
+  Divisor band_tiles;
+  Divisor band_rows;
+  Divisor last_band_rows;
+  Divisor inner;  // the size of the batch's inner axis
 
-  // Tiles run down each column of a band of rows, so those in flight together form a near square
-  // and share operands in L2. Bands alternate in direction, to start where the last one ended.
+  static TW_INLINE TileGrid of(int64_t rows, int64_t columns, int64_t band, const Batch& batch) {
+    band = smaller(band, rows);
+    return {static_cast<uint32_t>(rows),
+            static_cast<uint32_t>(columns),
+            static_cast<uint32_t>(rows * columns * batch.inner * batch.outer),
+            Divisor::of(rows * columns),
+            Divisor::of(band * columns),
+            Divisor::of(band),
+            Divisor::of((rows - 1) % band + 1),
+            Divisor::of(batch.inner)};
+  }
+
+  // The place of a tile, with rows and columns counted in tiles.
+  [[nodiscard]] TW_INLINE Position locate(uint32_t index) const {
+    const uint32_t matrix = matrix_tiles.quotient(index);
+    const uint32_t in_matrix = matrix_tiles.remainder(index);
+    const uint32_t band = band_tiles.quotient(in_matrix);
+    const uint32_t in_band = band_tiles.remainder(in_matrix);
+    const uint32_t first_row = band * band_rows.value;
+    const uint32_t column = first_row + band_rows.value < rows ? band_rows.quotient(in_band)
+                                                               : last_band_rows.quotient(in_band);
+    const uint32_t row = first_row + in_band - column * smaller(band_rows.value, rows - first_row);
+    return {static_cast<int>(inner.quotient(matrix)), static_cast<int>(inner.remainder(matrix)),
+            static_cast<int>(row), static_cast<int>(band % 2 == 0 ? column : columns - 1 - column)};
+  }
+
   [[nodiscard]] TW_INLINE Position corner(uint32_t index, int tile_m, int tile_n) const {
-    const uint32_t matrix = index / (rows * columns);
-    const uint32_t in_matrix = index % (rows * columns);
-    const uint32_t band_index = in_matrix / (band * columns);
-    const uint32_t in_band = in_matrix % (band * columns);
-    const uint32_t height = smaller(band, rows - band_index * band);
-    const uint32_t row = band_index * band + in_band % height;
-    const uint32_t column = band_index % 2 == 0 ? in_band / height : columns - 1 - in_band / height;
-    return {static_cast<int>(matrix / inner), static_cast<int>(matrix % inner),
-            static_cast<int>(row) * tile_m, static_cast<int>(column) * tile_n};
+    const Position tile = locate(index);
+    return {tile.outer, tile.inner, tile.row * tile_m, tile.column * tile_n};
   }
 };
 

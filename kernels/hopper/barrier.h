@@ -14,7 +14,7 @@ TW_INLINE bool elect_lane() {
   return elected != 0;
 }
 
-// A barrier for `threads` threads only. `id` is 1 to 15.
+// A barrier for `threads` threads only. `id` is 0 to 15.
 TW_INLINE void sync_threads(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
@@ -54,9 +54,10 @@ struct Barrier {
 };
 
 // Lets all threads of the cluster, and the TMA unit, use barriers that have just been initialised.
-TW_INLINE void publish_barriers() {
+// Every thread calls it, but warps may do so from different branches.
+TW_INLINE void publish_barriers(int threads) {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-  sync_block();
+  sync_threads(0, threads);
   if (cluster_size() > 1) {
     meet_cluster();
   }
@@ -70,10 +71,10 @@ class Ring {
 
   TW_INLINE Ring(uint32_t barriers, int stages) : barriers_(barriers), stages_(stages) {}
 
-  // Called by one whole warp. `releases` is how many it takes to empty a stage.
-  TW_INLINE void initialize(int releases) const {
+  // Called by one whole warp. A stage is filled by `loaders` threads and emptied by `releases`.
+  TW_INLINE void initialize(int loaders, int releases) const {
     if (lane_index() < stages_) {
-      full(lane_index()).initialize(1);
+      full(lane_index()).initialize(loaders);
       empty(lane_index()).initialize(releases);
     }
   }

@@ -1,8 +1,8 @@
 // out = epilogue(A * B) on Hopper, with persistent blocks in clusters.
 //
-// One thread only issues TMA loads into a ring of stages, running ahead into the next tile while
-// the others finish this one. The multiplying warps form one team that shares each tile, or two
-// that take alternate tiles, so that one's epilogue hides behind the other's wgmma.
+// Two threads only issue TMA loads, of A and of B, into a ring of stages. They run ahead into the
+// next tile while the others finish this one. The multiplying warps form one team that shares each
+// tile, or two that take alternate tiles, so that one's epilogue hides behind the other's wgmma.
 //
 // A cluster's x and y axes lie along M and N, and those blocks share their loads. Its z axis splits
 // K; such a cluster takes a single tile.
@@ -21,26 +21,13 @@ class Gemm {
 
   static TW_INLINE void run(const Arguments& arguments) {
     Gemm gemm(arguments);
-    gemm.initialize_barriers();
     if (warp_index() >= config.multiplying_warps()) {
-      if constexpr (trades_registers(config)) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(loader_registers));
-      }
-      if (warp_index() == config.multiplying_warps() && elect_lane()) {
-        gemm.load_tiles();
-      }
-      sync_warp();
-      if (cluster_size_z() > 1) {
-        sync_cluster();  // the one in PatchStore
-      }
-      leave();
+      gemm.load();
     } else {
-      if constexpr (trades_registers(config)) {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplier_registers));
-      }
-      wait_for_earlier_kernels();
-      gemm.multiply_and_store();
-      leave();
+      gemm.multiply();
+    }
+    if (cluster_size() > 1) {
+      meet_cluster();  // a block's shared memory must outlive its neighbours' use of it
     }
   }
 
@@ -55,7 +42,7 @@ class Gemm {
   using Sums = WgmmaSums<T, config.tile_n>;
 
   TW_INLINE explicit Gemm(const Arguments& arguments)
-      : arguments_(arguments), gemm_(arguments.gemm), ring_(base_, arguments.stages) {}
+      : arguments_(arguments), work_(arguments.work), ring_(base_, arguments.stages) {}
 
   TW_INLINE uint32_t stage_address(int stage) const {
     return base_ + ring_offset(config, layout.store) + stage * stage_bytes;
@@ -68,75 +55,43 @@ class Gemm {
 
   static TW_INLINE int sharing_blocks() { return cluster_size_x() * cluster_size_y(); }
 
-  // A block's shared memory must outlive its neighbours' use of it.
-  static TW_INLINE void leave() {
-    if (cluster_size() > 1) {
-      meet_cluster();
-    }
-  }
-
   TW_INLINE void initialize_barriers() const {
     if (warp_index() == 0) {
-      ring_.initialize(config.warps_m * sharing_blocks());
+      ring_.initialize(2, config.warps_m * sharing_blocks());
       if (lane_index() < config.teams) {
         turn(lane_index()).initialize(config.warps_m);
       }
     }
-    publish_barriers();
+    publish_barriers(threads);
   }
 
   TW_INLINE Position corner(uint32_t tile) const {
-    return gemm_.grid
+    return work_.grid
         .corner(tile, cluster_size_x() * config.tile_m, cluster_size_y() * config.tile_n)
         .moved(place_x() * config.tile_m, place_y() * config.tile_n);
   }
 
-  // The corner, in an operand, of this block's first tile of K for the output tile `at`.
-  TW_INLINE Position operand_corner(const Position& at, int row) const {
-    const int part = gemm_.slice(at) * cluster_size_z() + place_z();
-    return {at.outer, at.inner, row, part * gemm_.steps * config.tile_k};
-  }
-
-  // While the previous kernel ends, memory would be idle. The `sharers` clusters that need the same
-  // tiles of an operand take turns to ask for them, since asking twice costs as much as loading.
-  template <class Loader>
-  TW_INLINE void prefetch(const Loader& loader, const Position& first, int turn,
-                          int sharers) const {
-#pragma unroll 1
-    for (int step = turn; step < arguments_.prefetch; step += sharers) {
-      loader.prefetch(loader.locate(first).moved(0, step * config.tile_k));
+  // The loading warps' whole life.
+  TW_INLINE void load() {
+    const int loader = warp_index() - config.multiplying_warps();
+    if (loader < 2) {
+      prefetch_map(loader == 0 ? arguments_.a_map : arguments_.b_map);
     }
-  }
-
-  TW_INLINE void load_tiles() {
-    const OperandLoader<T, config.tile_m, layout.a_k_major> a(
-        arguments_.a, gemm_.a,
-        {cluster_size_y(), place_y(), cluster_rank(place_x(), 0, place_z()), cluster_size_x()});
-    const OperandLoader<T, config.tile_n, layout.b_k_major> b(
-        arguments_.b, gemm_.b,
-        {cluster_size_x(), place_x(), cluster_rank(0, place_y(), place_z()), 1});
-    uint32_t tile = cluster_index();
-    Position at = corner(tile);
-    prefetch(a, operand_corner(at, at.row), at.column / config.tile_n / cluster_size_y(),
-             gemm_.grid.columns);
-    prefetch(b, operand_corner(at, at.column), at.row / config.tile_m / cluster_size_x(),
-             gemm_.grid.rows);
-    wait_for_earlier_kernels();
-    for (; tile < gemm_.grid.count; tile += cluster_count(), at = corner(tile)) {
-      const Position in_a = a.locate(operand_corner(at, at.row));
-      const Position in_b = b.locate(operand_corner(at, at.column));
-#pragma unroll 1
-      for (int k = 0; k < gemm_.steps * config.tile_k; k += config.tile_k) {
-        const Barrier full = ring_.full(ring_.stage());
-        ring_.wait_until_empty();
-        full.arrive_expecting(stage_bytes);
-        a.load(stage_address(ring_.stage()), in_a.moved(0, k), full);
-        b.load(stage_address(ring_.stage()) + a_bytes, in_b.moved(0, k), full);
-        ring_.advance();
-      }
+    publish_barriers(threads);
+    if constexpr (trades_registers(config)) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(loader_registers));
     }
-    // Any sooner, and our own loads would push what the next kernel prefetches out of L2.
-    allow_next_kernel();
+    if (loader == 0 && elect_lane()) {
+      OperandLoader<T, config.tile_m, layout.a_k_major, Operand::a>(arguments_)
+          .run(ring_, stage_address(0), stage_bytes);
+    } else if (loader == 1 && elect_lane()) {
+      OperandLoader<T, config.tile_n, layout.b_k_major, Operand::b>(arguments_)
+          .run(ring_, stage_address(0) + a_bytes, stage_bytes);
+    }
+    sync_warp();
+    if (cluster_size_z() > 1) {
+      sync_cluster();  // the one in PatchStore
+    }
   }
 
   // Tells each block that loads into this stage that this warp is done with it.
@@ -150,7 +105,7 @@ class Gemm {
   TW_INLINE int start_tile(Sums (&sums)[slabs], int warpgroup_row) {
     int previous = 0;
 #pragma unroll 1
-    for (int step = 0; step < gemm_.steps; ++step) {
+    for (int step = 0; step < work_.steps; ++step) {
       const uint32_t stage = stage_address(ring_.stage());
       const Descriptor<layout.a_k_major, config.tile_k> a = {stage + warpgroup_row * row_bytes};
       const Descriptor<layout.b_k_major, config.tile_k> b = {stage + a_bytes};
@@ -179,11 +134,12 @@ class Gemm {
   TW_INLINE void multiply_tiles(Store& store) {
     const int team = warp_index() / config.warps_m;
     const int warpgroup_row = warp_index() % config.warps_m / 4 * slabs * warpgroup_rows;
+    wait_for_earlier_kernels();
     int turn_parity = team == 0 ? 1 : 0;
     if (config.teams > 1 && team > 0) {
-      ring_.skip(gemm_.steps);
+      ring_.skip(work_.steps);
     }
-    for (uint32_t tile = cluster_index() + team * cluster_count(); tile < gemm_.grid.count;
+    for (uint32_t tile = cluster_index() + team * cluster_count(); tile < work_.grid.count;
          tile += config.teams * cluster_count()) {
       if constexpr (config.teams > 1) {
         turn(team).wait(turn_parity);
@@ -195,7 +151,7 @@ class Gemm {
         if (lane_index() == 0) {
           turn(team ^ 1).arrive();
         }
-        ring_.skip(gemm_.steps);
+        ring_.skip(work_.steps);
       }
       const Position at = corner(tile).moved(warpgroup_row + warp_index() % 4 * warp_rows, 0);
       store.prepare(at);
@@ -209,23 +165,29 @@ class Gemm {
     }
   }
 
-  TW_INLINE void multiply_and_store() {
+  // The multiplying warps' whole life.
+  TW_INLINE void multiply() {
+    initialize_barriers();
+    if constexpr (trades_registers(config)) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplier_registers));
+    }
     char* staging = shared_memory() + staging_offset +
                     warp_index() * staging_bytes_per_warp(config, layout.store);
     if constexpr (layout.store == GemmStore::tma) {
-      prefetch_map(arguments_.out);
-      TmaStore<Out, config.tile_n, config.store_slots> store(arguments_.out, gemm_.output, staging);
+      prefetch_map(arguments_.out_map);
+      TmaStore<Out, config.tile_n, config.store_slots> store(arguments_.out_map, arguments_.output,
+                                                             staging);
       multiply_tiles(store);
       wait_for_stores<0>();
     } else {
       PatchStore<T, Out, layout.store, config.tile_n, slabs, config.warps_m> store(
-          gemm_.output, staging, shared_memory() + ring_offset(config, layout.store));
+          arguments_.output, staging, shared_memory() + ring_offset(config, layout.store));
       multiply_tiles(store);
     }
   }
 
   const Arguments& arguments_;
-  const GemmArguments& gemm_;
+  const GemmWork& work_;
   const uint32_t base_ = shared_address(shared_memory());
   Ring ring_;
 };

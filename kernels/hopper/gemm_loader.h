@@ -1,5 +1,5 @@
-// Loads one operand of the Hopper GEMM. Blocks of a cluster that need the same tile each fetch a
-// share of its lines and send it to all of them, which divides the traffic from L2.
+// One thread's loads of one operand of the Hopper GEMM. Blocks of a cluster that need the same tile
+// each fetch a share of its lines and send it to all of them, which divides the traffic from L2.
 #pragma once
 
 #include "common/gemm_config.h"
@@ -7,68 +7,106 @@
 
 namespace tw::hopper {
 
-// The blocks that share a tile.
-struct Sharers {
-  int count;
-  int index;       // of this block among them
-  int first_rank;  // in the cluster
-  int rank_stride;
-};
+enum class Operand { a, b };
 
-template <class T, int rows, bool k_major>
+template <class T, int rows, bool k_major, Operand which>
 class OperandLoader {
  public:
-  TW_INLINE OperandLoader(const TensorMap& map, const Matrix& operand, const Sharers& sharers)
-      : map_(map), operand_(operand), first_line_(lines / sharers.count * sharers.index) {
-    if (sharers.count > 1) {
-      for (int index = 0; index < sharers.count; ++index) {
-        ranks_ |= 1 << (sharers.first_rank + index * sharers.rank_stride);
-      }
-    }
-    prefetch_map(map);
-  }
+  TW_INLINE explicit OperandLoader(const HopperGemmArguments& arguments)
+      : arguments_(arguments),
+        map_(is_a ? arguments.a_map : arguments.b_map),
+        operand_(is_a ? arguments.a : arguments.b) {}
 
-  // A place in the [rows, K] operand, as the other functions take it: in the map, a batch axis
-  // that the operand is broadcast along has size 1.
-  TW_INLINE Position locate(const Position& place) const {
-    return {operand_.outer_stride == 0 ? 0 : place.outer,
-            operand_.inner_stride == 0 ? 0 : place.inner, place.row, place.column};
-  }
-
-  TW_INLINE void prefetch(const Position& corner) const {
+  // Loads all this block's tiles. The one of stage i goes to `first_stage + i * stage_bytes`.
+  TW_INLINE void run(Ring ring, uint32_t first_stage, int stage_bytes) const {
+    const GemmWork& work = arguments_.work;
+    const uint16_t ranks = sharers();
+    const uint32_t first_share = first_stage + first_line() * row_bytes;
+    uint32_t index = cluster_index();
+    Position tile = work.grid.locate(index);
+    Coordinates at = first_box(tile);
+    prefetch(at, is_a ? tile.column : tile.row, is_a ? work.grid.columns : work.grid.rows);
+    wait_for_earlier_kernels();
+    while (true) {
+#pragma unroll 1
+      for (int step = 0; step < work.steps; ++step, at = moved(at, 1, 0)) {
+        const Barrier full = ring.full(ring.stage());
+        const uint32_t share = first_share + ring.stage() * stage_bytes;
+        ring.wait_until_empty();
+        full.arrive_expecting(rows * row_bytes);
 #pragma unroll
-    for (int block = 0; block < blocks; ++block) {
-      prefetch_box(map_, box(corner, block));
-    }
-  }
-
-  TW_INLINE void load(uint32_t tile, const Position& corner, Barrier done) const {
-#pragma unroll
-    for (int block = 0; block < blocks; ++block) {
-      const uint32_t to = tile + (block * lines + first_line_) * row_bytes;
-      if (ranks_ == 0) {
-        load_box(to, map_, box(corner, block), done);
-      } else {
-        multicast_box(to, map_, box(corner, block), done, ranks_);
+        for (int block = 0; block < blocks; ++block) {
+          const uint32_t to = share + block * lines * row_bytes;
+          if (operand_.share == lines) {
+            load_box(to, map_, moved(at, 0, block), full);
+          } else {
+            multicast_box(to, map_, moved(at, 0, block), full, ranks);
+          }
+        }
+        ring.advance();
       }
+      index += cluster_count();
+      if (index >= work.grid.count) {
+        break;
+      }
+      at = first_box(work.grid.locate(index));
     }
+    // Any sooner, and our own loads would push what the next kernel prefetches out of L2.
+    allow_next_kernel();
   }
 
  private:
+  static constexpr bool is_a = which == Operand::a;
   static constexpr int line_length = row_bytes / sizeof(T);
   static constexpr int lines = k_major ? rows : line_length;
   static constexpr int blocks = k_major ? 1 : rows / line_length;
   static_assert(lines * blocks == rows);
 
-  TW_INLINE Coordinates box(const Position& corner, int block) const {
-    return {k_major ? corner.column : corner.row + block * line_length,
-            (k_major ? corner.row : corner.column) + first_line_, corner.inner, corner.outer};
+  // The ranks, as a mask, of the blocks in this one's row of the cluster (A) or its column (B).
+  static TW_INLINE uint16_t sharers() {
+    if constexpr (is_a) {
+      const int pattern = cluster_size_x() == 1 ? 0xff : (cluster_size_x() == 2 ? 0x55 : 0x11);
+      const int plane = (1 << cluster_size_x() * cluster_size_y()) - 1;
+      return (pattern & plane) << cluster_rank(place_x(), 0, place_z());
+    } else {
+      return ((1 << cluster_size_x()) - 1) << cluster_rank(0, place_y(), place_z());
+    }
   }
 
+  TW_INLINE int first_line() const {
+    return (is_a ? place_y() : place_x()) * operand_.share;
+  }
+
+  // This block's first box for a cluster's tile.
+  TW_INLINE Coordinates first_box(const Position& tile) const {
+    const GemmWork& work = arguments_.work;
+    const int row = rows * (is_a ? tile.row * cluster_size_x() + place_x()
+                                 : tile.column * cluster_size_y() + place_y());
+    const int k = (work.slice(tile) * cluster_size_z() + place_z()) * work.steps * line_length;
+    return {k_major ? k : row, (k_major ? row : k) + first_line(),
+            operand_.has_inner ? tile.inner : 0, operand_.has_outer ? tile.outer : 0};
+  }
+
+  static TW_INLINE Coordinates moved(const Coordinates& at, int steps, int block) {
+    return {at.x + (k_major ? steps : block) * line_length,
+            at.y + (k_major ? 0 : steps) * line_length, at.z, at.w};
+  }
+
+  // While the previous kernel ends, memory would be idle. The `readers` clusters that need the same
+  // boxes take turns to ask for them, since asking twice costs as much as loading.
+  TW_INLINE void prefetch(const Coordinates& first, int turn, int readers) const {
+#pragma unroll 1
+    for (int step = turn; step < arguments_.prefetch; step += readers) {
+#pragma unroll
+      for (int block = 0; block < blocks; ++block) {
+        prefetch_box(map_, moved(first, step, block));
+      }
+    }
+  }
+
+  const HopperGemmArguments& arguments_;
   const TensorMap& map_;
-  const Matrix& operand_;
-  int first_line_;
-  uint16_t ranks_ = 0;
+  const TmaOperand operand_;
 };
 
 }  // namespace tw::hopper

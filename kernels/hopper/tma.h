@@ -25,6 +25,7 @@ TW_INLINE void prefetch_box(const TensorMap& map, const Coordinates& at) {
                "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w));
 }
 
+// These carry no L2 hint: even evict_normal slows a 1024^3 GEMM by a third.
 TW_INLINE void load_box(uint32_t to, const TensorMap& map, const Coordinates& at, Barrier done) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"

@@ -19,7 +19,7 @@ class Gemm {
   static constexpr int threads = config.multiplying_warps() * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    const Position corner = arguments.grid.corner(block_index(), config.tile_m, config.tile_n);
+    const Position corner = arguments.work.grid.corner(block_index(), config.tile_m, config.tile_n);
     wait_for_earlier_kernels();
     Gemm gemm;
     gemm.multiply(arguments, corner);
@@ -113,8 +113,8 @@ class Gemm {
 
   TW_INLINE void multiply(const Arguments& arguments, const Position& corner) {
     const Output& output = arguments.output;
-    const int depth = arguments.steps * config.tile_k;
-    const int k_begin = arguments.slice(corner) * depth;
+    const int depth = arguments.work.steps * config.tile_k;
+    const int k_begin = arguments.work.slice(corner) * depth;
     const int k_end = smaller(arguments.k, k_begin + depth);
     Loaders loaders = {
         {arguments.a, output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end},
@@ -136,7 +136,7 @@ class Gemm {
       take_step<true>(loaders);
     }
 #pragma unroll 1
-    for (; step < arguments.steps; ++step) {
+    for (; step < arguments.work.steps; ++step) {
       take_step<false>(loaders);
     }
   }

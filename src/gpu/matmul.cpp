@@ -143,20 +143,31 @@ TensorMap map_lines(Gpu& gpu, const Matrix& lines, int64_t count, int64_t length
 HopperGemmArguments hopper_arguments(Gpu& gpu, const GemmPlan& plan, const GemmArguments& gemm,
                                      const Batch& batch) {
   const GemmConfig& config = plan.config;
-  const auto map = [&](const Matrix& operand, bool k_major, int64_t rows, int tile, int sharers) {
-    return k_major
-               ? map_lines(gpu, operand, rows, gemm.k, batch, tile / sharers)
-               : map_lines(gpu, operand.transposed(), gemm.k, rows, batch, config.tile_k / sharers);
+  HopperGemmArguments arguments = {};
+  arguments.work = gemm.work;
+  arguments.stages = config.stages;
+  arguments.prefetch = config.prefetch;
+  arguments.output = gemm.output;
+
+  const auto describe = [&](const Matrix& matrix, bool k_major, int64_t rows, int tile,
+                            int sharers) {
+    const int share = (k_major ? tile : config.tile_k) / sharers;
+    const TmaOperand operand = {.has_outer = matrix.outer_stride != 0,
+                                .has_inner = matrix.inner_stride != 0,
+                                .share = static_cast<uint16_t>(share)};
+    return std::pair(operand,
+                     k_major ? map_lines(gpu, matrix, rows, gemm.k, batch, share)
+                             : map_lines(gpu, matrix.transposed(), gemm.k, rows, batch, share));
   };
-  return {.a = map(gemm.a, plan.layout.a_k_major, plan.m, config.tile_m, config.cluster_n),
-          .b = map(gemm.b, plan.layout.b_k_major, plan.n, config.tile_n, config.cluster_m),
-          .out = plan.layout.store == GemmStore::tma
-                     ? map_lines(gpu, gemm.output.epilogue.out, plan.m, plan.n, batch,
-                                 hopper::warp_rows)
-                     : TensorMap{},
-          .gemm = gemm,
-          .stages = config.stages,
-          .prefetch = config.prefetch};
+  std::tie(arguments.a, arguments.a_map) =
+      describe(gemm.a, plan.layout.a_k_major, plan.m, config.tile_m, config.cluster_n);
+  std::tie(arguments.b, arguments.b_map) =
+      describe(gemm.b, plan.layout.b_k_major, plan.n, config.tile_n, config.cluster_m);
+  if (plan.layout.store == GemmStore::tma) {
+    arguments.out_map =
+        map_lines(gpu, gemm.output.epilogue.out, plan.m, plan.n, batch, hopper::warp_rows);
+  }
+  return arguments;
 }
 
 // Has the loop store its plain sums as [slices, batch, m, n].
@@ -205,14 +216,14 @@ void multiply(Gpu& gpu, const Context& context, const Recipe& recipe, const Matm
 
   const Epilogue epilogue = sliced ? to_slices(problem, sums) : problem.epilogue;
   const GemmArguments gemm = {
+      .work = {.grid = tile_grid(plan.cluster_rows, plan.cluster_columns, config.band, batch),
+               .steps = static_cast<int>(plan.steps),
+               .sliced = sliced},
+      .k = static_cast<int>(problem.k),
       .a = a.matrix,
       .b = b.matrix,
       .output = {config.swap != 0 ? epilogue.transposed() : epilogue, static_cast<int>(plan.m),
-                 static_cast<int>(plan.n)},
-      .k = static_cast<int>(problem.k),
-      .steps = static_cast<int>(plan.steps),
-      .sliced = sliced,
-      .grid = tile_grid(plan.cluster_rows, plan.cluster_columns, config.band, batch)};
+                 static_cast<int>(plan.n)}};
   if (config.loop == GemmLoop::hopper) {
     const HopperGemmArguments arguments = hopper_arguments(gpu, plan, gemm, batch);
     gpu.launch(context.stream, recipe.launch, &arguments);

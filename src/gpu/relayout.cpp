@@ -25,11 +25,7 @@ TileGrid tile_grid(int64_t rows, int64_t columns, int64_t band, const Batch& bat
   if (count > std::numeric_limits<int32_t>::max()) {
     fail(TW_ERROR_ARGUMENT, "the call has {} tiles; expected at most 2^31 - 1", count);
   }
-  return {.rows = static_cast<uint32_t>(rows),
-          .columns = static_cast<uint32_t>(columns),
-          .band = static_cast<uint32_t>(smaller(band, rows)),
-          .inner = static_cast<uint32_t>(batch.inner),
-          .count = static_cast<uint32_t>(count)};
+  return TileGrid::of(rows, columns, band, batch);
 }
 
 Relayout::Relayout(const Matrix& from, int64_t rows, int64_t columns, const Batch& batch)

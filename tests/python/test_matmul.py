@@ -55,7 +55,8 @@ def test_each_kernel_family_plain_and_packed(device, dtype):
     families = next(d.kernel_families for d in tw.devices() if d.id == str(a.device))
     for family in families:
         assert_matmul(tw.matmul(a, b, kernel=family), a, b)
-        assert tw.last_kernel().split()[0] == family
+        has_no_f32 = family == "hopper" and dtype == torch.float32
+        assert tw.last_kernel().split()[0] == ("portable" if has_no_f32 else family)
         assert_matmul(tw.matmul(a, tw.pack(b, kernel=family), kernel=family), a, b)
 
 
