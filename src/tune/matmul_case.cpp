@@ -33,8 +33,10 @@ Sizes MatmulCase::b_shape() const {
 Sizes MatmulCase::out_shape() const {
   const auto [shorter, longer] = std::ranges::minmax(a_batch, b_batch, {}, &Sizes::size);
   Sizes shape = longer;
-  std::transform(shorter.rbegin(), shorter.rend(), shape.rbegin(), shape.rbegin(),
-                 [](int64_t first, int64_t second) { return first == 1 ? second : first; });
+  for (size_t axis = 0; axis < shorter.size(); ++axis) {
+    int64_t& size = shape[shape.size() - shorter.size() + axis];
+    size = size == 1 ? shorter[axis] : size;
+  }
   if (!a_is_vector) {
     shape.push_back(m);
   }

@@ -1,7 +1,8 @@
 /* The headers are C99. */
+#include "c_caller.h"
+
 #include "tilewright/tilewright.h"
 
-/* out[2, 2] = [[1, 2, 3], [4, 5, 6]] @ [[1, 0], [0, 1], [10, 100]] */
 tw_status multiply_in_c(float* out) {
   float a[] = {1, 2, 3, 4, 5, 6};
   float b[] = {1, 0, 0, 1, 10, 100};

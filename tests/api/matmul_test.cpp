@@ -1,11 +1,10 @@
 // Matmul's C functions: what they refuse, and what they take. Results are the conformance suite's.
 #include <gtest/gtest.h>
 
+#include "api/c_caller.h"
 #include "api/refusal.h"
 #include "core/device.h"
 #include "tune/matmul_trial.h"
-
-extern "C" tw_status multiply_in_c(float* out);
 
 namespace tw::test {
 namespace {
