@@ -10,8 +10,10 @@ export VENV ?= $(CURDIR)/.venv
 export ONEDNN ?= $(CURDIR)/build/onednn
 export CLANG_FORMAT ?= clang-format-14
 export PATH := $(VENV)/bin:$(PATH)
-# With a base folder, ccache would hash paths that differ between our build folders.
+# All our builds share their objects. A base folder would make ccache hash each one's own relative
+# paths, and Python sets a locale for the wheel's.
 export CCACHE_BASEDIR :=
+export CCACHE_SLOPPINESS := locale
 ifneq ($(wildcard ../shared/data),)
 export TILEWRIGHT_TEST_DATA ?= $(abspath ../shared/data)
 endif
@@ -82,6 +84,7 @@ install: ## Install the libraries, headers and command under PREFIX
 	cmake --build --preset release
 	cmake --install build/release --prefix "$(PREFIX)"
 
+# Left to itself, the wheel's build calls the compiler by Python's name for it, and misses ccache.
 wheel: ## Build the Python wheel into dist/
 	scripts/setup.sh build python
-	$(with_ccache) python -m pip wheel --no-deps --wheel-dir dist .
+	$(with_ccache) CXX="$${CXX:-c++}" python -m pip wheel --no-deps --wheel-dir dist .
