@@ -93,6 +93,14 @@ class Ring {
     }
   }
 
+  // For a loader: waits until all that it has loaded has been released.
+  TW_INLINE void wait_until_drained() {
+    for (int stage = 0; stage < stages_; ++stage) {
+      wait_until_empty();
+      advance();
+    }
+  }
+
   TW_INLINE void skip(int count) {
     parity_ ^= (stage_ + count) / stages_ & 1;
     stage_ = (stage_ + count) % stages_;

@@ -26,8 +26,8 @@ class Gemm {
     } else {
       gemm.multiply();
     }
-    if (cluster_size() > 1) {
-      meet_cluster();  // a block's shared memory must outlive its neighbours' use of it
+    if (cluster_size_z() > 1) {
+      meet_cluster();  // a block's spilled sums must outlive its neighbours' reads
     }
   }
 
@@ -73,24 +73,33 @@ class Gemm {
 
   // The loading warps' whole life.
   TW_INLINE void load() {
-    const int loader = warp_index() - config.multiplying_warps();
-    if (loader < 2) {
-      prefetch_map(loader == 0 ? arguments_.a_map : arguments_.b_map);
-    }
-    publish_barriers(threads);
     if constexpr (trades_registers(config)) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(loader_registers));
     }
-    if (loader == 0 && elect_lane()) {
-      OperandLoader<T, config.tile_m, layout.a_k_major, Operand::a>(arguments_)
-          .run(ring_, stage_address(0), stage_bytes);
-    } else if (loader == 1 && elect_lane()) {
-      OperandLoader<T, config.tile_n, layout.b_k_major, Operand::b>(arguments_)
-          .run(ring_, stage_address(0) + a_bytes, stage_bytes);
+    const int warp = warp_index() - config.multiplying_warps();
+    if (warp % 2 == 0) {
+      load<OperandLoader<T, config.tile_m, layout.a_k_major, Operand::a>>(warp == 0, 0);
+    } else {
+      load<OperandLoader<T, config.tile_n, layout.b_k_major, Operand::b>>(warp == 1, a_bytes);
     }
     sync_warp();
     if (cluster_size_z() > 1) {
       sync_cluster();  // the one in PatchStore
+    }
+  }
+
+  // The way to the first load is a chain of cache misses, and a sixth of a small GEMM's time. Most
+  // of it runs beside the barriers' initialisation.
+  template <class Loader>
+  TW_INLINE void load(bool is_loader, int offset_in_stage) {
+    const Loader loader(arguments_);
+    if (is_loader && elect_lane()) {
+      loader.prefetch();
+    }
+    sync_warp();
+    publish_barriers(threads);
+    if (is_loader && elect_lane()) {
+      loader.run(ring_, stage_address(0) + offset_in_stage, stage_bytes);
     }
   }
 

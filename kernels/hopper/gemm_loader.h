@@ -15,7 +15,24 @@ class OperandLoader {
   TW_INLINE explicit OperandLoader(const HopperGemmArguments& arguments)
       : arguments_(arguments),
         map_(is_a ? arguments.a_map : arguments.b_map),
-        operand_(is_a ? arguments.a : arguments.b) {}
+        operand_(is_a ? arguments.a : arguments.b),
+        first_tile_(arguments.work.grid.locate(cluster_index())),
+        first_box_(first_box(first_tile_)) {}
+
+  // While the previous kernel ends, memory would be idle. The clusters that need the same boxes
+  // take turns to ask for them, since asking twice costs as much as loading.
+  TW_INLINE void prefetch() const {
+    const TileGrid& grid = arguments_.work.grid;
+    prefetch_map(map_);
+#pragma unroll 1
+    for (int step = is_a ? first_tile_.column : first_tile_.row; step < arguments_.prefetch;
+         step += is_a ? grid.columns : grid.rows) {
+#pragma unroll
+      for (int block = 0; block < blocks; ++block) {
+        prefetch_box(map_, moved(first_box_, step, block));
+      }
+    }
+  }
 
   // Loads all this block's tiles. The one of stage i goes to `first_stage + i * stage_bytes`.
   TW_INLINE void run(Ring ring, uint32_t first_stage, int stage_bytes) const {
@@ -23,9 +40,7 @@ class OperandLoader {
     const uint16_t ranks = sharers();
     const uint32_t first_share = first_stage + first_line() * row_bytes;
     uint32_t index = cluster_index();
-    Position tile = work.grid.locate(index);
-    Coordinates at = first_box(tile);
-    prefetch(at, is_a ? tile.column : tile.row, is_a ? work.grid.columns : work.grid.rows);
+    Coordinates at = first_box_;
     wait_for_earlier_kernels();
     while (true) {
 #pragma unroll 1
@@ -51,8 +66,11 @@ class OperandLoader {
       }
       at = first_box(work.grid.locate(index));
     }
-    // Any sooner, and our own loads would push what the next kernel prefetches out of L2.
+    // Any sooner, and what the next kernel prefetches would only delay our own loads.
     allow_next_kernel();
+    if (operand_.share < lines) {
+      ring.wait_until_drained();  // a release that reaches a block after its end is a fault
+    }
   }
 
  private:
@@ -92,21 +110,11 @@ class OperandLoader {
             at.y + (k_major ? 0 : steps) * line_length, at.z, at.w};
   }
 
-  // While the previous kernel ends, memory would be idle. The `readers` clusters that need the same
-  // boxes take turns to ask for them, since asking twice costs as much as loading.
-  TW_INLINE void prefetch(const Coordinates& first, int turn, int readers) const {
-#pragma unroll 1
-    for (int step = turn; step < arguments_.prefetch; step += readers) {
-#pragma unroll
-      for (int block = 0; block < blocks; ++block) {
-        prefetch_box(map_, moved(first, step, block));
-      }
-    }
-  }
-
   const HopperGemmArguments& arguments_;
   const TensorMap& map_;
   const TmaOperand operand_;
+  const Position first_tile_;
+  const Coordinates first_box_;
 };
 
 }  // namespace tw::hopper

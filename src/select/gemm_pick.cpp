@@ -20,7 +20,8 @@ constexpr std::array hopper_tiles = {
     GemmConfig{.tile_m = 128, .tile_n = 192, .tile_k = 128, .teams = 2},
     GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .warps_m = 8, .stages = 6},
     GemmConfig{.tile_m = 64, .tile_n = 128, .tile_k = 128, .stages = 8},
-    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 12},
+    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 13},
+    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 6},
     GemmConfig{.tile_m = 64, .tile_n = 32, .tile_k = 128, .stages = 8},
     GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 10},
 };
@@ -42,7 +43,7 @@ constexpr std::array matrix_step_tiles = {
 };
 
 constexpr std::array plain_step_tiles = {
-    portable_tile(128, 128, 64, 4, 2),
+    portable_tile(128, 64, 64, 4, 1),
     portable_tile(64, 64, 64, 2, 2),
     portable_tile(32, 64, 128, 1, 2),
     portable_tile(16, 128, 128, 1, 4),
@@ -105,13 +106,23 @@ class Candidates {
     }
   }
 
+  // As much as memory delivers in the two microseconds between one kernel's last load and the next
+  // one's first. More than the ring holds would hold up the loads that follow.
+  [[nodiscard]] int prefetch_steps(const GemmPlan& plan) const {
+    constexpr int64_t bytes = 13 << 19;
+    const GemmConfig& config = plan.config;
+    const int64_t lines = (plan.m + plan.n) * shape_.batch() * config.cluster_k * config.slices;
+    return static_cast<int>(
+        std::min({bytes / hopper::row_bytes / lines, plan.steps, int64_t{config.stages}}));
+  }
+
   void add(GemmConfig config) {
     GemmPlan plan = plan_gemm(shape_, config);
     while (plan.config.stages > 2 && shared_bytes(plan, shape_.dtype) > target_.shared_bytes) {
       --plan.config.stages;
     }
     if (config.loop == GemmLoop::hopper) {
-      plan.config.prefetch = 0;
+      plan.config.prefetch = prefetch_steps(plan);
     }
     if (broken_rule(plan, shape_, target_) == nullptr) {
       plans.push_back(plan);
