@@ -2,6 +2,7 @@
 #ifndef TILEWRIGHT_TILEWRIGHT_H
 #define TILEWRIGHT_TILEWRIGHT_H
 
+#include "tilewright/attention.h"
 #include "tilewright/base.h"
 #include "tilewright/device.h"
 #include "tilewright/matmul.h"
