@@ -34,7 +34,7 @@ typedef enum tw_precision {
  *
  * A query that sees no key gets zeros, and an lse of -infinity. Keys past a sequence's length are
  * never used, whatever they hold. q, k, v and out share a type: f32, f16 or bf16. H is a multiple
- * of Hkv, and head h reads key head h / (H / Hkv). D and Dv are at most TW_MAX_HEAD_SIZE.
+ * of Hkv, and head h reads key head h / (H / Hkv). D and Dv are 1 to TW_MAX_HEAD_SIZE.
  *
  * Starts, lengths and pages are i32 tensors on the call's device. A GPU finds a bad value in them
  * while it runs: it skips that sequence or page, and a later call or tw_synchronize reports it. */
@@ -54,8 +54,7 @@ typedef struct tw_attention_args {
   int64_t window_left;  /* not -1: j >= p - window_left, or j < sink_tokens */
   int64_t window_right; /* not -1: j <= p + window_right */
   int64_t sink_tokens;
-  const tw_tensor*
-      mask; /* broadcast to [B, H, Sq, Sk]: bool (true: seen), or a float type to add */
+  const tw_tensor* mask; /* broadcast to [B, H, Sq, Sk]: bool (true: seen), or floats to add */
   const tw_tensor* block_mask; /* bool, broadcast to [B, H, ceil(Sq / rows), ceil(Sk / columns)] */
   int32_t block_rows;          /* both powers of two, from 16 to 65,536 */
   int32_t block_columns;
@@ -96,12 +95,15 @@ TW_API tw_attention_args tw_default_attention_args(const tw_tensor* q, const tw_
 
 TW_API tw_status tw_attention(const tw_context* context, const tw_attention_args* args);
 
+/* Describes a dense `out`, and `lse` unless that is NULL, for the q and v of `args`: all but the
+ * data pointers. */
+TW_API tw_status tw_attention_output(const tw_attention_args* args, tw_tensor* out, tw_tensor* lse);
+
 /* The gradients are written, not added to; rows of no sequence, and keys past a length, get zeros.
  * They are the same bits on every run. */
 typedef struct tw_attention_backward_args {
   size_t struct_size;
-  const tw_attention_args*
-      forward; /* as it ran, with its out and lse; not paged, appended or 8-bit */
+  const tw_attention_args* forward; /* as it ran, with out and lse; not paged, appended or 8-bit */
   const tw_tensor* d_out;
   const tw_tensor* d_lse; /* optional */
   const tw_tensor* d_q;

@@ -35,8 +35,8 @@ typedef struct tw_matmul_args {
   const tw_tensor* b;        /* [..., K, N]; NULL if packed_b is given */
   const tw_packed* packed_b; /* [K, N] */
   const tw_tensor* out;      /* [..., M, N]; shares no memory with an input, but may be c itself */
-  const tw_tensor* c;        /* any type, broadcast to out; not read when beta is 0 */
-  const tw_tensor* bias;     /* optional; any type, broadcast to out */
+  const tw_tensor* c;        /* any number type, broadcast to out; not read when beta is 0 */
+  const tw_tensor* bias;     /* optional; any number type, broadcast to out */
   double alpha;
   double beta;
   int32_t activation; /* a tw_activation */

@@ -10,7 +10,14 @@ extern "C" {
 
 #define TW_MAX_RANK 8
 
-typedef enum tw_dtype { TW_F32 = 1, TW_F16 = 2, TW_BF16 = 3, TW_I8 = 4, TW_I32 = 5 } tw_dtype;
+typedef enum tw_dtype {
+  TW_F32 = 1,
+  TW_F16 = 2,
+  TW_BF16 = 3,
+  TW_I8 = 4,
+  TW_I32 = 5,
+  TW_BOOL = 6 /* one byte, true unless 0; for masks */
+} tw_dtype;
 
 /* `data` points at element [0, ..., 0] and is aligned to one element. Strides count elements and
  * may be negative, or zero in an input. A transpose is a swap of two sizes and their strides. */

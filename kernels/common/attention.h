@@ -68,6 +68,7 @@ struct Attention {
   Indices device_seed;
 };
 
+// There are keys too: without queries or keys, the C function writes the zeros itself.
 struct AttentionBackward {
   Attention forward;
   Matrix d_out;
@@ -77,6 +78,7 @@ struct AttentionBackward {
   Matrix d_v;
 };
 
+// All sizes are positive.
 struct AttentionMerge {
   int batch = 0;
   int heads = 0;

@@ -6,7 +6,7 @@
 namespace tw {
 
 // The values are those of tw_dtype.
-enum class DType : int32_t { f32 = 1, f16, bf16, i8, i32 };
+enum class DType : int32_t { f32 = 1, f16, bf16, i8, i32, boolean };
 
 struct F16 {
   uint16_t bits;
@@ -45,7 +45,7 @@ TW_INLINE int32_t add_sums(int32_t a, int32_t b) {
   return static_cast<int32_t>(static_cast<uint32_t>(a) + static_cast<uint32_t>(b));
 }
 
-// Calls `function` with a value of the C++ type that `dtype` stands for.
+// Calls `function` with a value of the C++ type that `dtype` stands for. A bool is a byte.
 template <class Function>
 TW_INLINE decltype(auto) with_type(DType dtype, Function&& function) {
   switch (dtype) {
@@ -54,6 +54,7 @@ TW_INLINE decltype(auto) with_type(DType dtype, Function&& function) {
     case DType::bf16:
       return function(BF16{});
     case DType::i8:
+    case DType::boolean:
       return function(int8_t{});
     case DType::i32:
       return function(int32_t{});

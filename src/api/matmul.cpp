@@ -18,8 +18,9 @@ namespace tw::api {
 namespace {
 
 void require_operand(const Tensor& operand) {
-  if (operand.dtype() == DType::i32) {
-    fail(TW_ERROR_TYPE, "{} has type i32; expected f32, f16, bf16 or i8", operand.name());
+  if (operand.dtype() == DType::i32 || operand.dtype() == DType::boolean) {
+    fail(TW_ERROR_TYPE, "{} has type {}; expected f32, f16, bf16 or i8", operand.name(),
+         operand.type().name);
   }
   if (operand.rank() == 0) {
     fail(TW_ERROR_ARGUMENT, "{} is a scalar; expected a vector or a matrix", operand.name());
@@ -128,8 +129,11 @@ std::optional<Tensor> check_addend(const tw_tensor* view, const char* name, cons
     return std::nullopt;
   }
   const Tensor addend(view, name);
+  if (addend.dtype() == DType::boolean) {
+    fail(TW_ERROR_TYPE, "{} has type bool; expected a number type", name);
+  }
   addend.require_device(out.device());
-  addend.require_broadcasts_to(out);
+  addend.require_broadcasts_to(out.shape(), "out's");
   return addend;
 }
 

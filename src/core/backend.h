@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/attention.h"
+#include "core/error.h"
 #include "core/matmul.h"
 #include "tilewright/device.h"
 
@@ -53,6 +55,18 @@ class Backend {
 
   virtual std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                              int64_t n) = 0;
+
+  virtual const char* attention(const Context& /*context*/, const Attention& /*problem*/) {
+    fail(TW_ERROR_INTERNAL, "this device has no attention yet");
+  }
+  virtual const char* attention_backward(const Context& /*context*/,
+                                         const AttentionBackward& /*problem*/) {
+    fail(TW_ERROR_INTERNAL, "this device has no attention yet");
+  }
+  virtual const char* attention_merge(const Context& /*context*/,
+                                      const AttentionMerge& /*problem*/) {
+    fail(TW_ERROR_INTERNAL, "this device has no attention yet");
+  }
 };
 
 }  // namespace tw

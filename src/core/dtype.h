@@ -26,6 +26,7 @@ inline constexpr std::array type_table = {
     TypeInfo{DType{TW_BF16}, "bf16", "BF16", 2, 8, DType::f32},
     TypeInfo{DType{TW_I8}, "i8", "int8_t", 1, 0, DType::i32},
     TypeInfo{DType{TW_I32}, "i32", "int32_t", 4, 0, DType::i32},
+    TypeInfo{DType{TW_BOOL}, "bool", "int8_t", 1, 0, DType::i32},
 };
 
 constexpr bool is_dtype(int32_t value) {

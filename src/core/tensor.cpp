@@ -94,14 +94,23 @@ void Tensor::require_shape(Shape expected) const {
   }
 }
 
-void Tensor::require_broadcasts_to(const Tensor& target) const {
-  bool fits = rank() <= target.rank();
-  for (int axis = 0; axis < rank(); ++axis) {
-    fits = fits && (size_from_end(axis) == 1 || size_from_end(axis) == target.size_from_end(axis));
+void Tensor::require_type(DType expected) const {
+  if (dtype() != expected) {
+    fail(TW_ERROR_TYPE, "{} has type {}; expected {}", name_, type().name, info(expected).name);
   }
-  if (!fits) {
-    fail(TW_ERROR_ARGUMENT, "{} has shape {}; expected one that broadcasts to {}'s, {}", name_,
-         shape_text(shape()), target.name(), shape_text(target.shape()));
+}
+
+void Tensor::require_float() const {
+  if (!type().is_float()) {
+    fail(TW_ERROR_TYPE, "{} has type {}; expected f32, f16 or bf16", name_, type().name);
+  }
+}
+
+void Tensor::require_broadcasts_to(Shape target, const char* whose) const {
+  const auto fits = [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; };
+  if (shape().size() > target.size() || !std::ranges::equal(shape(), target.last(rank()), fits)) {
+    fail(TW_ERROR_ARGUMENT, "{} has shape {}; expected one that broadcasts to {}, {}", name_,
+         shape_text(shape()), whose, shape_text(target));
   }
 }
 

@@ -49,7 +49,10 @@ class Tensor {
 
   void require_device(tw_device device) const;
   void require_shape(Shape expected) const;
-  void require_broadcasts_to(const Tensor& target) const;
+  void require_type(DType expected) const;
+  void require_float() const;
+  // `whose` says in the message where the target shape comes from.
+  void require_broadcasts_to(Shape target, const char* whose) const;
 
  private:
   const tw_tensor* view_;

@@ -46,6 +46,7 @@ struct Output {
       case DType::bf16:
         return load_as<BF16>(matrix, offset, count);
       case DType::i8:
+      case DType::boolean:
         return load_as<int8_t>(matrix, offset, count);
       case DType::i32:
         return load_as<int32_t>(matrix, offset, count);
