@@ -1,5 +1,7 @@
 tw_add_part(tw_cpu
   SOURCES
+    attention/attention.cpp attention/backward.cpp attention/forward.cpp attention/merge.cpp
+    attention/products.cpp attention/sequences.cpp attention/strip.cpp
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/tasks.cpp
     matmul/tiles.cpp

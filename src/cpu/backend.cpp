@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "cpu/attention/attention.h"
 #include "cpu/machine.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/memory.h"
@@ -42,6 +43,17 @@ class CpuBackend final : public Backend {
   std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                      int64_t n) override {
     return cpu::pack(context, b, k, n);
+  }
+
+  const char* attention(const Context& context, const Attention& problem) override {
+    return cpu::attention(context, problem);
+  }
+  const char* attention_backward(const Context& context,
+                                 const AttentionBackward& problem) override {
+    return cpu::attention_backward(context, problem);
+  }
+  const char* attention_merge(const Context& context, const AttentionMerge& problem) override {
+    return cpu::attention_merge(context, problem);
   }
 };
 

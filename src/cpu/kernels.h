@@ -80,6 +80,8 @@ struct BlockSizes {
   int nc = 0;
 };
 
+struct SoftmaxKernels;
+
 // The kernels for one operand type on one instruction set.
 struct Kernels {
   using Pack = void (*)(const Lines& from, Words to);
@@ -110,6 +112,9 @@ struct Kernels {
 
   // Applies the epilogue and writes the output. May read up to a vector past a row of sums.
   void (*finish)(const Epilogue& epilogue, const Sums& sums) = nullptr;
+
+  // Attention's steps between its products. Null for an integer type.
+  const SoftmaxKernels* softmax = nullptr;
 
   [[nodiscard]] std::string_view family() const { return name.substr(0, name.find(' ')); }
   [[nodiscard]] bool goes_by(std::string_view wanted) const {

@@ -3,6 +3,7 @@
 
 #include "cpu/simd/epilogue.h"
 #include "cpu/simd/micro_kernels.h"
+#include "cpu/simd/softmax.h"
 
 #include "cpu/isa/ports.h"
 
@@ -40,6 +41,9 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
                      .pack_rows = pack<FormatOfA, Direction::along>,
                      .pack_panel = pack<FormatOfB, Direction::across>,
                      .finish = finish};
+  if constexpr (same_type<typename Step::Sum, float>) {
+    kernels.softmax = &softmax_kernels<typename Step::LaneOfA>;
+  }
   if constexpr (Step::is_biased) {
     kernels.find_offsets = find_offsets<Step>;
   }
