@@ -1,5 +1,10 @@
 # Making up inputs, checking results and timing, for the command, the tests and the benchmarks.
 add_library(tw_tune STATIC
+  attention_case.cpp
+  attention_check.cpp
+  attention_inputs.cpp
+  attention_tolerance.cpp
+  attention_trial.cpp
   check.cpp
   matmul_case.cpp
   matmul_measurement.cpp

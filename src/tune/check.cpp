@@ -7,8 +7,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "tune/random.h"
-
 namespace tw::tune {
 namespace {
 
@@ -32,7 +30,8 @@ bool accepts(const Expected& expected, DType dtype, double found) {
 // Compares elements until one is wrong.
 class Comparison {
  public:
-  Comparison(const tw_tensor& out, const Oracle& oracle) : out_(out), oracle_(oracle) {}
+  Comparison(const tw_tensor& out, std::string_view name, const Oracle& oracle)
+      : out_(out), name_(name), oracle_(oracle) {}
 
   void add(const Index& index) {
     if (!verdict_.passed()) {
@@ -46,9 +45,9 @@ class Comparison {
       squared_value_ += expected.value * expected.value;
     }
     if (!accepts(expected, DType{out_.dtype}, found)) {
-      verdict_.failure = fmt::format("out[{}] is {}; expected {} within {:.2g} before rounding",
-                                     fmt::join(index.rend() - out_.rank, index.rend(), ", "), found,
-                                     expected.value, expected.tolerance);
+      verdict_.failure = fmt::format("{}[{}] is {}; expected {} within {:.2g} before rounding",
+                                     name_, fmt::join(index.rend() - out_.rank, index.rend(), ", "),
+                                     found, expected.value, expected.tolerance);
     }
   }
 
@@ -60,18 +59,17 @@ class Comparison {
 
  private:
   const tw_tensor& out_;
+  std::string_view name_;
   const Oracle& oracle_;
   Verdict verdict_;
   double squared_error_ = 0;
   double squared_value_ = 0;
 };
 
-// Partial tiles lie at the far end of an axis, so a quarter of the draws go there.
 Index draw_index(const tw_tensor& out, Random& random) {
   Index index = {};
   for (int axis = 0; axis < out.rank; ++axis) {
-    const int64_t last = reference::size_from_end(out, axis) - 1;
-    index[axis] = random.between(random.one_in(4) ? std::max<int64_t>(last - 3, 0) : 0, last);
+    index[axis] = draw_position(reference::size_from_end(out, axis), random);
   }
   return index;
 }
@@ -100,26 +98,37 @@ void add_suspects(const tw_tensor& out, std::byte poison_byte, Comparison& compa
 
 }  // namespace
 
-Verdict check_output(const Operand& out, const Oracle& oracle, int64_t samples) {
+int64_t draw_position(int64_t size, Random& random) {
+  return random.between(random.one_in(4) ? std::max<int64_t>(size - 4, 0) : 0, size - 1);
+}
+
+Verdict check_output(const Operand& out, std::string_view name, const Oracle& oracle,
+                     const std::vector<Index>& sample) {
   if (!out.gaps_hold_poison()) {
-    return {.failure = "memory next to out's elements was written"};
+    return {.failure = fmt::format("memory next to {}'s elements was written", name)};
   }
   const tw_tensor view = out.on_host();
-  const int64_t count = reference::element_count(view);
-  Comparison comparison(view, oracle);
-  if (count <= samples) {
-    for (int64_t ordinal = 0; ordinal < count; ++ordinal) {
-      comparison.add(reference::unravel(view, ordinal));
-    }
-    return comparison.verdict();
+  Comparison comparison(view, name, oracle);
+  if (std::ssize(sample) < reference::element_count(view)) {
+    with_type(DType{view.dtype},
+              [&]<class T>(T) { add_suspects<T>(view, out.poison_byte(), comparison); });
   }
-  with_type(DType{view.dtype},
-            [&]<class T>(T) { add_suspects<T>(view, out.poison_byte(), comparison); });
-  Random random(count);
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    comparison.add(draw_index(view, random));
+  for (const Index& index : sample) {
+    comparison.add(index);
   }
   return comparison.verdict();
+}
+
+Verdict check_output(const Operand& out, const Oracle& oracle, int64_t samples) {
+  const tw_tensor view = out.on_host();
+  const int64_t count = reference::element_count(view);
+  Random random(count);
+  std::vector<Index> sample(std::min(count, samples));
+  for (int64_t ordinal = 0; ordinal < std::ssize(sample); ++ordinal) {
+    sample[ordinal] =
+        count <= samples ? reference::unravel(view, ordinal) : draw_index(view, random);
+  }
+  return check_output(out, "out", oracle, sample);
 }
 
 }  // namespace tw::tune

@@ -1,8 +1,6 @@
 #include "tune/matmul_case.h"
 
 #include <algorithm>
-#include <functional>
-#include <numeric>
 
 namespace tw::tune {
 namespace {
@@ -10,10 +8,6 @@ namespace {
 Sizes joined(Sizes batch, const Sizes& matrix) {
   batch.insert(batch.end(), matrix.begin(), matrix.end());
   return batch;
-}
-
-double element_count(const Sizes& shape) {
-  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>{});
 }
 
 }  // namespace

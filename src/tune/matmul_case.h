@@ -9,8 +9,6 @@
 
 namespace tw::tune {
 
-using Sizes = std::vector<int64_t>;
-
 // c or bias.
 struct Addend {
   Sizes shape = {};

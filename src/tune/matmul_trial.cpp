@@ -6,11 +6,11 @@
 #include <cmath>
 
 #include "reference/matmul.h"
+#include "tune/text.h"
 
 namespace tw::tune {
 namespace {
 
-constexpr double f32_rounding = 0x1p-24;
 constexpr double f64_rounding = 0x1p-53;
 constexpr int64_t min_samples = 256;
 
@@ -40,12 +40,6 @@ Expected expectation(const MatmulCase& problem, const reference::MatmulElement& 
     tolerance = 1.13 * tolerance + 12 * f32_rounding * element.terms_magnitude;
   }
   return {element.value, tolerance};
-}
-
-std::string tensor_text(const tw_tensor& view) {
-  const Tensor tensor(&view, "an operand");
-  return fmt::format("{}{} strides {} at +{}", tensor.type().name, shape_text(tensor.shape()),
-                     shape_text(tensor.strides()), reinterpret_cast<uintptr_t>(view.data) % 256);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 #include "common/arithmetic.h"
@@ -30,6 +31,10 @@ std::vector<int> memory_order(int rank, const Layout& layout) {
 }
 
 }  // namespace
+
+double element_count(const Sizes& shape) {
+  return std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<double>{});
+}
 
 void require_room_for_operands(tw_device device, double bytes) {
   const auto require = [](tw_device holder, double needed) {

@@ -12,6 +12,11 @@
 
 namespace tw::tune {
 
+using Sizes = std::vector<int64_t>;
+
+// A real number, so that sizes which a user typed cannot wrap it.
+double element_count(const Sizes& shape);
+
 // Axes as bits of a mask, counted from the last.
 inline constexpr unsigned columns = 1;
 inline constexpr unsigned rows = 2;

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "core/tensor.h"
 #include "core/text.h"
 
 namespace tw::tune {
@@ -27,6 +28,12 @@ std::string quantity_text(double value, std::string_view unit) {
   }
   const int decimals = (value < 99.95 ? 1 : 0) + (value < 9.995 ? 1 : 0);
   return fmt::format("{:.{}f} {}{}", value, decimals, prefixes[prefix], unit);
+}
+
+std::string tensor_text(const tw_tensor& view) {
+  const Tensor tensor(&view, "an operand");
+  return fmt::format("{}{} strides {} at +{}", tensor.type().name, shape_text(tensor.shape()),
+                     shape_text(tensor.strides()), reinterpret_cast<uintptr_t>(view.data) % 256);
 }
 
 std::string_view activation_name(tw_activation activation) {

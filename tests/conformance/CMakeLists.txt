@@ -1,4 +1,16 @@
 target_sources(tilewright_tests PRIVATE
+  attention_cpu_test.cpp
+  attention_eight_bit_test.cpp
+  attention_huge_test.cpp
+  attention_masks_test.cpp
+  attention_merge_test.cpp
+  attention_ordering_test.cpp
+  attention_pairs_test.cpp
+  attention_sequences_test.cpp
+  attention_shapes_test.cpp
+  attention_suite.cpp
+  attention_values_test.cpp
+  covering_array.cpp
   matmul_cpu_test.cpp
   matmul_epilogue_test.cpp
   matmul_huge_test.cpp

@@ -1,36 +1,9 @@
 // What only the CPU can be asked: other thread counts, and operands at the very edge of a page.
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstring>
-
-#include "common/arithmetic.h"
 #include "conformance/matmul_suite.h"
+#include "conformance/page_end.h"
 
 namespace tw::test {
 namespace {
-
-// A copy of a dense tensor that ends where a page with no access begins. Poison shows a stray read
-// only if its value is used; this shows one that is not.
-class AtPageEnd {
- public:
-  explicit AtPageEnd(tw_tensor& view) {
-    const size_t page = sysconf(_SC_PAGESIZE);
-    const size_t bytes = reference::element_count(view) * tw_dtype_size(view.dtype);
-    mapped_bytes_ = round_up(bytes, page) + page;
-    mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    EXPECT_EQ(mprotect(mapping_, mapped_bytes_ - page, PROT_READ | PROT_WRITE), 0);
-    std::byte* end = static_cast<std::byte*>(mapping_) + mapped_bytes_ - page;
-    view.data = std::memcpy(end - bytes, view.data, bytes);
-  }
-  ~AtPageEnd() { munmap(mapping_, mapped_bytes_); }
-  AtPageEnd(const AtPageEnd&) = delete;
-  AtPageEnd& operator=(const AtPageEnd&) = delete;
-
- private:
-  void* mapping_;
-  size_t mapped_bytes_;
-};
 
 class MatmulOnCpu : public MatmulConformance {
  protected:

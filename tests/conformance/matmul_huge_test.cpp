@@ -3,50 +3,11 @@
 #include <fmt/format.h>
 
 #include "conformance/matmul_suite.h"
+#include "conformance/stretched.h"
 #include "core/error.h"
 
 namespace tw::test {
 namespace {
-
-// A copy of a dense tensor whose first axis is stretched until its last slice starts more than
-// 2^31 elements and 2^32 bytes after the first.
-class Stretched {
- public:
-  explicit Stretched(const tw_tensor& dense) : dense_(dense), view_(dense) {
-    const int64_t element_bytes = info(DType{dense.dtype}).size;
-    const int64_t span = std::max(int64_t{1} << 31, (int64_t{1} << 32) / element_bytes);
-    view_.strides[0] = (span / (dense.shape[0] - 1) / 256 + 1) * 256;
-    slice_bytes_ = dense.strides[0] * element_bytes;
-    pitch_bytes_ = view_.strides[0] * element_bytes;
-    buffer_ = tune::allocate(dense.device, (dense.shape[0] - 1) * pitch_bytes_ + slice_bytes_);
-    view_.data = buffer_.get();
-    for (int64_t slice = 0; slice < dense.shape[0]; ++slice) {
-      tune::copy_now(dense.device, stretched_slice(slice), dense_slice(slice), slice_bytes_);
-    }
-  }
-
-  [[nodiscard]] const tw_tensor& view() const { return view_; }
-
-  void copy_back() const {
-    for (int64_t slice = 0; slice < dense_.shape[0]; ++slice) {
-      tune::copy_now(dense_.device, dense_slice(slice), stretched_slice(slice), slice_bytes_);
-    }
-  }
-
- private:
-  [[nodiscard]] std::byte* dense_slice(int64_t slice) const {
-    return static_cast<std::byte*>(dense_.data) + slice * slice_bytes_;
-  }
-  [[nodiscard]] std::byte* stretched_slice(int64_t slice) const {
-    return buffer_.get() + slice * pitch_bytes_;
-  }
-
-  tw_tensor dense_;
-  tw_tensor view_;
-  int64_t slice_bytes_ = 0;
-  int64_t pitch_bytes_ = 0;
-  tune::Buffer buffer_;
-};
 
 class MatmulHugeOffsets : public MatmulConformance {
  protected:

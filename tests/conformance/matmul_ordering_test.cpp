@@ -1,8 +1,7 @@
 // How matmul runs: which kernel, on which stream, in a graph, after other calls, with whose memory.
 #include <cmath>
-#include <limits>
-#include <map>
 
+#include "conformance/counting_allocator.h"
 #include "conformance/matmul_suite.h"
 #include "tune/timing.h"
 
@@ -158,44 +157,6 @@ TEST_P(MatmulConformance, ChainedCallsNeedNoSynchronisation) {
   expect_same_either_way(16, GetParam().is_gpu() ? 4096 : 512, aligned);
   expect_same_either_way(101, 155, unaligned);
 }
-
-// Hands out poisoned blocks, until it has given `limit` of them.
-class CountingAllocator {
- public:
-  explicit CountingAllocator(tw_device device, size_t limit = std::numeric_limits<size_t>::max())
-      : device_(device), limit_(limit) {}
-
-  [[nodiscard]] tw_allocator functions() { return {allocate, release, this}; }
-  [[nodiscard]] size_t given() const { return blocks_.size(); }
-
-  // Whether each block came back once, on the stream that it was taken for.
-  [[nodiscard]] bool is_balanced() const { return held_.empty() && !misused_; }
-
- private:
-  static void* allocate(void* user, size_t bytes, tw_stream stream) {
-    auto& self = *static_cast<CountingAllocator*>(user);
-    if (self.given() == self.limit_) {
-      return nullptr;
-    }
-    void* block = self.blocks_.emplace_back(tune::allocate(self.device_, bytes)).get();
-    const std::vector<uint8_t> poison(bytes, 0xff);
-    tune::copy_now(self.device_, block, poison.data(), bytes);
-    self.held_[block] = stream;
-    return block;
-  }
-
-  static void release(void* user, void* block, tw_stream stream) {
-    auto& self = *static_cast<CountingAllocator*>(user);
-    const auto held = self.held_.extract(block);
-    self.misused_ = self.misused_ || held.empty() || held.mapped() != stream;
-  }
-
-  tw_device device_;
-  size_t limit_;
-  std::vector<tune::Buffer> blocks_;  // kept to the end, since queued kernels still use them
-  std::map<void*, tw_stream> held_;
-  bool misused_ = false;
-};
 
 // Only a GPU takes its scratch memory from the caller.
 class MatmulScratch : public MatmulConformance {

@@ -16,11 +16,6 @@ using tune::Values;
 
 inline const std::vector<DType> matmul_types = {DType::f32, DType::f16, DType::bf16, DType::i8};
 
-// Lines that start on 16-byte boundaries whatever their length, which vector loads and TMA can
-// read in place; and lines that start anywhere, which they cannot.
-inline constexpr Layout aligned = {.alignment = 16};
-inline constexpr Layout unaligned = {.padding = 1, .offset = 1};
-
 constexpr Layout transposed(Layout layout, bool wanted = true) {
   layout.transposed = wanted;
   return layout;

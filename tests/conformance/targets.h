@@ -11,8 +11,14 @@
 
 #include "core/dtype.h"
 #include "tilewright/device.h"
+#include "tune/operand.h"
 
 namespace tw::test {
+
+// Lines that start on 16-byte boundaries whatever their length, which vector loads and TMA can
+// read in place; and lines that start anywhere, which they cannot.
+inline constexpr tune::Layout aligned = {.alignment = 16};
+inline constexpr tune::Layout unaligned = {.padding = 1, .offset = 1};
 
 struct Target {
   tw_device device;
@@ -21,6 +27,13 @@ struct Target {
 
   [[nodiscard]] bool is_gpu() const { return device.kind != TW_CPU; }
   [[nodiscard]] const char* kernel() const { return family.empty() ? nullptr : family.c_str(); }
+
+  // On the default stream.
+  [[nodiscard]] tw_context context() const {
+    tw_context context = tw_default_context(device);
+    context.kernel = kernel();
+    return context;
+  }
 };
 
 std::ostream& operator<<(std::ostream& stream, const Target& target);
@@ -33,13 +46,7 @@ class TargetTest : public testing::TestWithParam<Target> {
  protected:
   static DType dtype() { return GetParam().dtype; }
   static tw_device device() { return GetParam().device; }
-
-  // On the default stream.
-  static tw_context context() {
-    tw_context context = tw_default_context(device());
-    context.kernel = GetParam().kernel();
-    return context;
-  }
+  static tw_context context() { return GetParam().context(); }
 };
 
 }  // namespace tw::test

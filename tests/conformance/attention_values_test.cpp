@@ -1,0 +1,85 @@
+// Attention on numbers that break a careless softmax.
+#include <limits>
+
+#include "conformance/attention_suite.h"
+
+namespace tw::test {
+namespace {
+
+using reference::store;
+
+TEST_P(AttentionConformance, ScalesOfAnySizeAndSign) {
+  for (const double scale : {0.0, -0.2, 1e-6, 6.0}) {
+    expect_right({.queries = 140, .keys = 300, .backward = true, .scale = scale, .causal = true});
+    expect_right({.queries = 1, .keys = 1300, .scale = scale});
+  }
+}
+
+// Keys past the end of a tile score 0, which would then outweigh all others.
+TEST_P(AttentionConformance, AllScoresFarBelowZero) {
+  for (const int64_t queries : {1, 70}) {
+    AttentionTrial trial = make_trial({.queries = queries, .keys = 141, .backward = true});
+    trial["q"].fill(4);
+    trial["k"].fill(-4);
+    trial.upload();
+    expect_right(trial);
+  }
+}
+
+// Each tile of keys raises the running maximum, by a little or by more than f32's exponent holds.
+TEST_P(AttentionConformance, ScoresThatKeepRising) {
+  for (const double step : {0.01, 1.0}) {
+    AttentionTrial trial = make_trial({.queries = 70, .keys = 900});
+    for (int64_t row = 0; row < 900; ++row) {
+      store(trial["q"].on_host(), {0, row % 70}, 8);
+      store(trial["k"].on_host(), {0, row}, step * static_cast<double>(row));
+    }
+    trial.upload();
+    expect_right(trial);
+  }
+}
+
+// Before the division, the sums are far beyond f16's largest number.
+TEST_P(AttentionConformance, LargeValuesWithEqualWeights) {
+  for (const int64_t queries : {1, 70}) {
+    AttentionTrial trial = make_trial({.queries = queries, .keys = 2000, .scale = 0});
+    trial["v"].fill(60'000);
+    trial.upload();
+    expect_right(trial);
+  }
+}
+
+// As many models write their masks. The first keys are hidden, so that whole tiles are.
+TEST_P(AttentionOptions, MaskOfTheLowestFiniteNumber) {
+  AttentionTrial trial = make_trial(
+      {.queries = 70, .keys = 400, .backward = true, .mask = Mask{DType::f32, tune::rows}});
+  for (int64_t key = 0; key < 400; ++key) {
+    store(trial["mask"].on_host(), {key}, key < 300 ? std::numeric_limits<float>::lowest() : 0);
+  }
+  trial.upload();
+  expect_right(trial);
+}
+
+TEST_P(AttentionConformance, FullyMaskedRowsGiveZerosAndMinusInfinity) {
+  for (const auto& [type, hidden] : {std::pair{DType::boolean, 0.0F}, {dtype(), -INFINITY}}) {
+    AttentionTrial trial = make_trial(
+        {.queries = 70, .keys = 200, .backward = true, .d_lse = true, .mask = Mask{type}});
+    trial["mask"].fill(hidden);
+    trial.upload();
+    expect_right(trial);
+    EXPECT_EQ(reference::load(trial["out"].on_host(), {}), 0);
+    EXPECT_EQ(reference::load(trial["lse"].on_host(), {}), -INFINITY);
+  }
+}
+
+TEST_P(AttentionConformance, ANanInAQuerySpoilsItsRowAlone) {
+  for (const int64_t queries : {3, 70}) {
+    AttentionTrial trial = make_trial({.heads = 2, .queries = queries, .keys = 1100});
+    store(trial["q"].on_host(), {5, queries - 1, 1}, NAN);
+    trial.upload();
+    expect_right(trial);
+  }
+}
+
+}  // namespace
+}  // namespace tw::test
