@@ -23,25 +23,31 @@ def host_timer(work: Work) -> Timer:
     return timer
 
 
+def event_timer(work: Work, head_start: int = 4_000_000) -> Timer:
+    """Times GPU work between events. The GPU first idles for `head_start` cycles, while the host
+    queues the work."""
+    work()
+    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+
+    def timer() -> float:
+        torch.cuda.synchronize()
+        torch.cuda._sleep(head_start)
+        start.record()
+        work()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3
+
+    return timer
+
+
 def graph_timer(work: Work) -> Timer:
     """Times replays of a CUDA graph, which leaves out the host's cost of launching."""
     work()  # compiles and loads what the capture needs
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         work()
-    graph.replay()
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-
-    def timer() -> float:
-        torch.cuda.synchronize()
-        torch.cuda._sleep(200_000)  # keeps the GPU busy until the host has queued the graph
-        start.record()
-        graph.replay()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) / 1e3
-
-    return timer
+    return event_timer(graph.replay, head_start=200_000)
 
 
 def medians(timers: Sequence[Timer]) -> list[float]:

@@ -11,6 +11,7 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
 nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   NB_DOMAIN tilewright
   module/arrays.cpp
+  module/attention.cpp
   module/call.cpp
   module/devices.cpp
   module/dlpack_library.cpp

@@ -28,6 +28,11 @@ class ArrayLibrary {
   // A new dense array on the device of `like`, with the type and shape of `description`.
   virtual Array allocate(nb::handle like, const tw_tensor& description) = 0;
 
+  // What must own an array from allocate() once two axes of its view have changed places.
+  virtual nb::object swap_axes(nb::handle owner, int first, int second) {
+    return owner.attr("swapaxes")(first, second);
+  }
+
   // The stream on which the library's users expect work for this GPU.
   virtual tw_stream stream(tw_device /*device*/) { return nullptr; }
 

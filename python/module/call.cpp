@@ -28,6 +28,20 @@ Array Call::view(nb::handle array, const char* name, Access access) {
   return library_.view(array, name, access);
 }
 
+Array Call::allocate(tw_tensor description, bool swapped) {
+  if (swapped) {
+    std::swap(description.shape[1], description.shape[2]);
+  }
+  Array array = library_.allocate(like_, tw_dense_tensor(nullptr, description.dtype, context_.device,
+                                                         description.rank, description.shape));
+  if (swapped) {
+    std::swap(array.view.shape[1], array.view.shape[2]);
+    std::swap(array.view.strides[1], array.view.strides[2]);
+    array.owner = library_.swap_axes(array.owner, 1, 2);
+  }
+  return array;
+}
+
 Array Call::output(nb::handle out, nb::handle dtype, tw_tensor description) {
   if (!dtype.is_none()) {
     description.dtype = parse_dtype(dtype, "out_dtype");
@@ -35,7 +49,7 @@ Array Call::output(nb::handle out, nb::handle dtype, tw_tensor description) {
   if (out.is_none()) {
     return library_.allocate(like_, description);
   }
-  Array given = view(out, "out", Access::write);
+  Array given = writable(out, "out");
   if (!dtype.is_none() && given.view.dtype != description.dtype) {
     fail(PyExc_TypeError, "out has type %s and out_dtype is %s; expected the same",
          dtype_info(given.view.dtype).name, dtype_info(description.dtype).name);

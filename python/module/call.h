@@ -25,6 +25,12 @@ class Call {
     return array.is_none() ? Array{} : input(array, name);
   }
 
+  Array writable(nb::handle array, const char* name) { return view(array, name, Access::write); }
+
+  // A new array of the description's type and shape. It is dense, or with `swapped` a view of a
+  // dense array whose axes 1 and 2 have changed places.
+  Array allocate(tw_tensor description, bool swapped = false);
+
   // The caller's `out`, or if that is None a new array as described; `dtype` overrides its type.
   Array output(nb::handle out, nb::handle dtype, tw_tensor description);
 
@@ -50,8 +56,11 @@ class Call {
 
   // What the op returns to Python, given what output() took and gave.
   nb::object result(nb::handle out, const Array& output) {
-    return out.is_none() ? library_.publish(like_, output) : nb::borrow(out);
+    return out.is_none() ? result(output) : nb::borrow(out);
   }
+
+  // The same for what allocate() gave.
+  nb::object result(const Array& output) { return library_.publish(like_, output); }
 
  private:
   // A few microseconds of work. Getting the GIL back from another thread can take milliseconds.

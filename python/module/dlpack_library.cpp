@@ -104,6 +104,10 @@ class DlpackLibrary final : public ArrayLibrary {
                               [](void* held) noexcept { delete static_cast<Buffer*>(held); })};
   }
 
+  nb::object swap_axes(nb::handle owner, int /*first*/, int /*second*/) override {
+    return nb::borrow(owner);
+  }
+
   [[nodiscard]] bool needs_synchronizing() const override { return true; }
 
   nb::object publish(nb::handle like, const Array& result) override {

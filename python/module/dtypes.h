@@ -27,6 +27,7 @@ inline constexpr auto dtypes = std::to_array<DType>({
     {TW_BF16, "bfloat16", nb::dlpack::dtype_code::Bfloat, 16},
     {TW_I8, "int8", nb::dlpack::dtype_code::Int, 8},
     {TW_I32, "int32", nb::dlpack::dtype_code::Int, 32},
+    {TW_BOOL, "bool", nb::dlpack::dtype_code::Bool, 8},
 });
 
 inline const DType& dtype_info(int32_t id) {

@@ -74,6 +74,9 @@ class NumpyLibrary final : public ArrayLibrary {
       const Code code = source.kind == 'f' ? Code::Float : Code::Int;
       return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * source.item_size), 1};
     }
+    if (source.kind == 'b') {
+      return dtype_info(TW_BOOL).dlpack();
+    }
     // To the interface, the types of ml_dtypes are opaque bytes.
     const nb::object scalar = nb::getattr(nb::getattr(array, dtype_), type_);
     return nb::getattr(scalar, name_).equal(bfloat16_) ? dtype_info(TW_BF16).dlpack()

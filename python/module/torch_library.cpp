@@ -77,6 +77,11 @@ class TorchLibrary final : public ArrayLibrary {
     return view(tensor, "out", Access::write);
   }
 
+  // In place, since autograd restricts what may be done to a result that is a view.
+  nb::object swap_axes(nb::handle owner, int first, int second) override {
+    return owner.attr(transpose_)(first, second);
+  }
+
   tw_stream stream(tw_device device) override {
     const auto handle = nb::cast<uintptr_t>(internals_.attr(current_stream_)(device.index));
     return reinterpret_cast<tw_stream>(handle);  // NOLINT(performance-no-int-to-ptr)
@@ -100,6 +105,7 @@ class TorchLibrary final : public ArrayLibrary {
   const ExchangeApi* exchange_;
   std::array<nb::object, dtypes.size()> dtypes_;
   nb::object device_ = interned("device");
+  nb::object transpose_ = interned("transpose_");
   nb::object current_stream_ = interned("_cuda_getCurrentRawStream");
   nb::object empty_keywords_ = nb::make_tuple(interned("size"), interned("dtype"), device_);
 };

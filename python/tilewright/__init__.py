@@ -10,6 +10,7 @@ from tilewright import _neighbours
 _neighbours.load_pytorch_openmp()
 
 from tilewright import _core
+from tilewright._attention import attention, merge_attention
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._matmul import matmul, pack
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Device",
     "Packed",
+    "attention",
     "devices",
     "last_kernel",
     "matmul",
+    "merge_attention",
     "pack",
     "set_thread_count",
     "thread_count",

@@ -27,3 +27,28 @@ def matmul(
     kernel: str | None,
     out: Any = None,
 ) -> Any: ...
+def attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    options: tuple[Any, ...],
+    kernel: str | None,
+    wants_lse: bool,
+    new_k: Any = None,
+    new_v: Any = None,
+    out: Any = None,
+) -> tuple[Any, Any]: ...
+def attention_backward(
+    d_out: Any,
+    d_lse: Any,
+    out: Any,
+    lse: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    options: tuple[Any, ...],
+    kernel: str | None,
+) -> tuple[Any, Any, Any]: ...
+def merge_attention(
+    out_a: Any, lse_a: Any, out_b: Any, lse_b: Any, out: Any = None, lse: Any = None
+) -> tuple[Any, Any]: ...

@@ -103,7 +103,7 @@ def autocast(tensor: Any) -> Any:
     return tensor
 
 
-def eager_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor]:
+def eager_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
     """function.apply for the AUTOGRAD route, less a microsecond of checks that choose() made."""
     return super(torch.autograd.Function, function).apply  # type: ignore[misc, no-any-return]
 
@@ -111,23 +111,23 @@ def eager_apply(function: type[torch.autograd.Function]) -> Callable[..., Tensor
 def register(
     schema: str,
     *,
-    kernel: Callable[..., Tensor],
-    fake: Callable[..., Tensor],
-    differentiable: Callable[..., Tensor],
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    differentiable: Callable[..., Any],
     autocast_operands: int,
-) -> Callable[..., Tensor]:
+) -> Callable[..., Any]:
     """Defines torch.ops.tilewright.NAME and returns it.
 
     Args:
         schema: With no defaults, so that each function below gets every argument, by position.
         kernel: Computes the op.
-        fake: Returns an empty tensor like the kernel's result.
+        fake: Returns empty tensors like the kernel's results.
         differentiable: Computes the op so that autograd records it. Ahead of the op's arguments,
             it takes a function that computes the op unrecorded.
         autocast_operands: How many leading arguments autocast lowers.
     """
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
-    op: Callable[..., Tensor] = getattr(torch.ops.tilewright, name).default
+    op: Callable[..., Any] = getattr(torch.ops.tilewright, name).default
 
     def below_autograd(*arguments: Any) -> Tensor:
         with torch._C._AutoDispatchBelowAutograd():
