@@ -167,7 +167,9 @@ def measure(name: str, row: Row, device: str, with_flex: bool) -> bool:
         functions.append(make_peer(row, blocks))
 
     results: list[list[Tensor]] = [[] for _ in functions]
-    timers = [make_timer(row, f, problems, each) for f, each in zip(functions, results, strict=True)]
+    timers = [
+        make_timer(row, f, problems, each) for f, each in zip(functions, results, strict=True)
+    ]
     for results_of_one in results:
         for result in results_of_one:
             result.zero_()  # what is checked is then what the timed runs wrote
@@ -204,6 +206,7 @@ def main() -> int:
         f"{'bf16':17}{'ours us':>10}{'peer us':>10}{'TFLOP/s':>9}{'peer':>9}{'speed-up':>9}"
         f"{'error':>9}{'peer':>9}  {'peer':8}kernel"
     )
+    torch.autograd.set_multithreading_enabled(False)  # last_kernel() is this thread's
     outcomes = []
     for name, row in rows.items():
         if any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):

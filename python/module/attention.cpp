@@ -144,8 +144,8 @@ nb::object attention(nb::handle q, nb::handle k, nb::handle v, nb::tuple options
   const Array new_k_array = call.optional_input(new_k, "new_k");
   const Array new_v_array = call.optional_input(new_v, "new_v");
 
-  tw_attention_args args = tw_default_attention_args(&heads(call.first(), "q"), &heads(k_array, "k"),
-                                                     &heads(v_array, "v"), nullptr);
+  tw_attention_args args = tw_default_attention_args(
+      &heads(call.first(), "q"), &heads(k_array, "k"), &heads(v_array, "v"), nullptr);
   OptionReader reader(call, std::move(options));
   read_options(reader, args);
   args.new_k = new_k_array.get();

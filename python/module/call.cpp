@@ -32,8 +32,9 @@ Array Call::allocate(tw_tensor description, bool swapped) {
   if (swapped) {
     std::swap(description.shape[1], description.shape[2]);
   }
-  Array array = library_.allocate(like_, tw_dense_tensor(nullptr, description.dtype, context_.device,
-                                                         description.rank, description.shape));
+  Array array =
+      library_.allocate(like_, tw_dense_tensor(nullptr, description.dtype, context_.device,
+                                               description.rank, description.shape));
   if (swapped) {
     std::swap(array.view.shape[1], array.view.shape[2]);
     std::swap(array.view.strides[1], array.view.strides[2]);

@@ -1,8 +1,9 @@
 """Serves a model's layers with our ops.
 
-A layer is served by giving it a subclass that overrides forward() and nothing else. Its parameters,
-hooks and state_dict stay as they are, and nothing is derived from its weights, so no change to them
-can go unseen. Whether a call can be served is decided call by call, since .to() can change that.
+A layer is served by giving it a subclass that overrides how it computes and nothing else. Its
+parameters, hooks and state_dict stay as they are, and nothing is derived from its weights, so no
+change to them can go unseen. Whether a call can be served is decided call by call, since .to() can
+change that.
 """
 
 import functools
@@ -10,50 +11,56 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import torch
-from torch import Tensor, nn
-from torch._subclasses import FakeTensor
-from torch.compiler import is_compiling
+from torch import nn
+from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
-from tilewright.torch import _routing
-from tilewright.torch._matmul import matmul
+from tilewright._attention import Precision
+from tilewright.torch import _layers, _limits, _redirect
 
 Model = TypeVar("Model", bound=nn.Module)
 
-_FLOAT_TYPES = (torch.float32, torch.float16, torch.bfloat16)
-_MAX_RANK = 8  # TW_MAX_RANK
+# By module and name, so that transformers need not be imported.
+_MIXINS: dict[tuple[str, str], type] = {
+    ("torch.nn.modules.linear", "Linear"): _layers.Linear,
+    ("torch.nn.modules.activation", "MultiheadAttention"): _layers.MultiheadAttention,
+    ("torch.nn.modules.transformer", "TransformerEncoderLayer"): _layers.EncoderLayer,
+    ("transformers.pytorch_utils", "Conv1D"): _layers.Conv1D,
+}
 
 
-def accelerate(model: Model) -> Model:
-    """Serves the linear layers of `model` (nn.Linear, transformers' Conv1D), in place.
+def accelerate(model: Model, *, attention: Precision | None = None) -> Model:
+    """Serves the linear layers and the attention of `model`, in place, and returns it.
 
-    Returns the model. Warns of the layers that are left to PyTorch; unserved() lists them all.
+    attention="8bit" allows 8-bit attention in the calls that record no gradient. Warns of the
+    layers that are left to PyTorch; unserved() lists them all.
     """
+    if attention not in (None, "full", "8bit"):
+        raise ValueError(f"attention is {attention!r}; expected None, 'full' or '8bit'")
     for layer in model.modules():
-        original: type = type(layer)
-        if _mixin_for(original) and not isinstance(layer, _Served) and not _bar(layer):
-            layer.__class__ = _served_class(original)
+        if _is_servable(type(layer)) and not _is_served(layer) and not _bar(layer):
+            _serve(layer)
+        if _is_served(layer) and not isinstance(layer, _layers.Projection):
+            setattr(layer, _redirect.PRECISION, attention)
     if left := unserved(model):
         examples = "; ".join(f"{name!r}: {reason}" for name, reason in list(left.items())[:3])
-        warnings.warn(f"{len(left)} linear layers are left to PyTorch ({examples})", stacklevel=2)
+        warnings.warn(f"{len(left)} layers are left to PyTorch ({examples})", stacklevel=2)
     return model
 
 
 def unserved(model: nn.Module) -> dict[str, str]:
-    """The linear layers of `model` that PyTorch would compute now: their names, and why."""
-    bypassed = {
-        part.out_proj for part in model.modules() if isinstance(part, nn.MultiheadAttention)
-    }
+    """The linear and attention layers that PyTorch would compute now: their names, and why."""
 
     def reason(layer: nn.Module) -> str | None:
-        if layer in bypassed:
-            return "MultiheadAttention uses its weight without calling it"
-        if not isinstance(layer, _Served):
+        if not _is_served(layer):
             return _bar(layer) or "accelerate() was not called on it"
-        return _tensor_bar(layer.weight, "its weight")
+        if isinstance(layer, _layers.Projection):
+            return _limits.tensor_bar(layer.weight, "its weight")
+        if isinstance(layer, _layers.MultiheadAttention):
+            return layer.bar()
+        return _redirect.implementation_bar(layer)
 
-    layers = ((name, layer) for name, layer in model.named_modules() if _mixin_for(type(layer)))
+    layers = ((name, layer) for name, layer in model.named_modules() if _is_servable(type(layer)))
     return {name: why for name, layer in layers if (why := reason(layer))}
 
 
@@ -61,51 +68,47 @@ class _Served:
     """What the served subclasses share."""
 
     original: type[nn.Module]
-    weight: Tensor
-    bias: Tensor | None
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Callable[..., Any], tuple[Any, ...], Any]:
         # Pickle finds a class by name, and ours are made at run time.
         return _new_served, (self.original,), self.__getstate__()
 
-    def _serve(self, x: Tensor, *, transposed: bool) -> Tensor:
-        weight, bias = self.weight, self.bias
-        if reason := _call_bar(x, weight, bias):
-            if not is_compiling():
-                warnings.warn(f"a linear layer is left to PyTorch: {reason}", stacklevel=1)
-            result: Tensor = self.original.forward(self, x)
-            return result
-        return matmul(x, weight.t() if transposed else weight, bias)
+
+def _is_served(layer: nn.Module) -> bool:
+    return isinstance(layer, _Served) or hasattr(layer, _redirect.PRECISION)
 
 
-class _ServedLinear(_Served):
-    def forward(self, input: Tensor) -> Tensor:
-        return self._serve(input, transposed=True)
+def _is_servable(layer_class: type) -> bool:
+    if issubclass(layer_class, _Served):
+        return True
+    return bool(_mixin_for(layer_class) or _redirect.attending_methods(layer_class))
 
 
-class _ServedConv1D(_Served):
-    def forward(self, x: Tensor) -> Tensor:
-        return self._serve(x, transposed=False)
+def _serve(layer: nn.Module) -> None:
+    if _redirect.can_use_registry(layer):
+        from tilewright.torch._transformers import ConfigView
+
+        layer.config = ConfigView(layer.config)  # type: ignore[assignment]
+        setattr(layer, _redirect.PRECISION, None)
+        return
+    layer.__class__ = _served_class(type(layer))
+    if isinstance(layer, nn.TransformerEncoderLayer):
+        # This only selects PyTorch's fused inference path, which calls none of the layer's parts.
+        layer.activation_relu_or_gelu = 0
 
 
-# By module and name, so that transformers need not be imported.
-_MIXINS: dict[tuple[str, str], type[_Served]] = {
-    ("torch.nn.modules.linear", "Linear"): _ServedLinear,
-    ("transformers.pytorch_utils", "Conv1D"): _ServedConv1D,
-}
-
-
-def _mixin_for(layer_class: type) -> type[_Served] | None:
+def _mixin_for(layer_class: type) -> type | None:
     names = ((base.__module__, base.__name__) for base in layer_class.__mro__)
     return next((_MIXINS[name] for name in names if name in _MIXINS), None)
 
 
 @functools.cache
 def _served_class(original: type) -> type[nn.Module]:
-    mixin = _mixin_for(original)
-    assert mixin is not None
+    methods = _redirect.attending_methods(original)
+    members = {name: _redirect.redirected(getattr(original, name)) for name in methods}
+    bases = (_Served, original) if methods else (_Served, _mixin_for(original), original)
     # It keeps the name, by which some libraries recognise layers.
-    return type(original.__name__, (mixin, original), {"original": original})
+    return type(original.__name__, bases, {"original": original, **members})  # type: ignore[arg-type]
 
 
 def _new_served(original: type) -> nn.Module:
@@ -114,49 +117,16 @@ def _new_served(original: type) -> nn.Module:
 
 
 def _bar(layer: nn.Module) -> str | None:
-    """Why a layer cannot be given a served class."""
+    """Why a layer cannot be served."""
+    if _redirect.can_use_registry(layer):
+        return None
+    methods = _redirect.attending_methods(type(layer))
     owner = next(base for base in type(layer).__mro__ if "forward" in vars(base))
-    if "forward" in vars(layer) or (owner.__module__, owner.__name__) not in _MIXINS:
+    is_known = bool(methods) or (owner.__module__, owner.__name__) in _MIXINS
+    if not is_known or any(name in vars(layer) for name in methods or ["forward"]):
         return "it has a forward() of its own"
-    if parametrize.is_parametrized(layer) or isinstance(layer, nn.LazyLinear):
+    if parametrize.is_parametrized(layer) or isinstance(layer, LazyModuleMixin):
         return "it is parametrised or lazy, so PyTorch will change its class"
+    if any("checkpoint" in word for words in methods.values() for word in words):
+        return "it checkpoints in the method that attends, whose recomputation we would miss"
     return None
-
-
-def _call_bar(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
-    """Why PyTorch must compute a call, or report what is wrong with it."""
-    if reason := _tensor_bar(x, "its input") or _tensor_bar(weight, "its weight"):
-        return reason
-    if bias is not None and (reason := _tensor_bar(bias, "its bias")):
-        return reason
-    if x.dim() > _MAX_RANK:
-        return "its input has too many axes"
-    if x.dtype != weight.dtype and not torch.is_autocast_enabled(x.device.type):
-        return "its input and weight differ in type"
-    if _routing.is_transformed():
-        return "it runs under torch.func or forward-mode differentiation"
-    return None
-
-
-def _tensor_bar(tensor: Tensor, name: str) -> str | None:
-    if not _routing.is_plain(tensor) and type(tensor) is not FakeTensor:
-        return f"{name} is no plain tensor"
-    if tensor.dtype not in _FLOAT_TYPES:
-        return f"{name} has type {tensor.dtype}"
-    if tensor.layout != torch.strided or tensor.is_nested:
-        return f"{name} is not dense"
-    if not tensor.is_cpu and not (tensor.is_cuda and _is_served_gpu(tensor)):
-        return f"{name} is on {tensor.device}"
-    return None
-
-
-def _is_served_gpu(tensor: Tensor) -> bool:
-    # A tracer may run where the GPU is absent; the op itself refuses one that is too old.
-    return torch.version.hip is None and (
-        is_compiling() or _is_ampere_or_later(tensor.get_device())
-    )
-
-
-@functools.cache
-def _is_ampere_or_later(index: int) -> bool:
-    return torch.cuda.get_device_capability(index) >= (8, 0)

@@ -109,7 +109,9 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Any, ...]:
         saved = ctx.saved_tensors
         tensors = (torch.zeros_like(saved[0]) if d_out is None else d_out, d_lse, *saved)
-        compute = _compute_backward if _routing.choose(*tensors) == _routing.DIRECT else _backward_op
+        compute = (
+            _compute_backward if _routing.choose(*tensors) == _routing.DIRECT else _backward_op
+        )
         gradients = compute(*tensors, *ctx.numbers, _family(ctx.kernel))
         return None, *gradients, *[None] * (len(Options._fields) + 1)
 
