@@ -5,8 +5,8 @@ import pytest
 import torch
 from torch import nn
 from torch.nn.utils.parametrizations import weight_norm
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from served import CallCounter
 from tilewright.torch import accelerate, unserved
 
 pytestmark = pytest.mark.filterwarnings("error:.*left to PyTorch")
@@ -21,18 +21,10 @@ class Doubled(nn.Linear):
         return 2 * super().forward(x)
 
 
-class CallCounter(TorchDispatchMode):
-    calls = 0
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        self.calls += function.namespace == "tilewright"
-        return function(*args, **(kwargs or {}))
-
-
 def served_calls(model, x):
     with CallCounter() as counter:
         model(x)
-    return counter.calls
+    return counter.calls["matmul"]
 
 
 @pytest.fixture
@@ -133,10 +125,10 @@ def test_what_cannot_be_served_is_reported():
             "fp64": nn.Linear(2, 2).double(),
             "meta": nn.Linear(2, 2, device="meta"),
             "normed": weight_norm(nn.Linear(2, 2)),
-            "attention": nn.MultiheadAttention(2, 1),
+            "attention": nn.MultiheadAttention(2, 1, add_bias_kv=True),
         }
     )
-    with pytest.warns(UserWarning, match="6 linear layers are left to PyTorch"):
+    with pytest.warns(UserWarning, match="6 layers are left to PyTorch"):
         accelerate(model)
     assert set(unserved(model)) == {
         "own",
@@ -144,7 +136,7 @@ def test_what_cannot_be_served_is_reported():
         "fp64",
         "meta",
         "normed",
-        "attention.out_proj",
+        "attention",
     }
     assert type(model["own"]) is Doubled
 

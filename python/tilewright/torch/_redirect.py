@@ -79,7 +79,7 @@ def can_use_registry(layer: nn.Module) -> bool:
     shared = getattr(sys.modules.get("transformers.modeling_utils"), _REGISTRY, None)
     if not hasattr(shared, "register") or not hasattr(layer, "config"):
         return False
-    words: set[str] = set().union(*attending_methods(type(layer)).values())
+    words = _attending_words(layer)
     own = getattr(sys.modules.get(type(layer).__module__), _REGISTRY, None)
     return own is shared and _REGISTRY in words and not words & {*_CALLS, "sdpa"}
 
@@ -87,7 +87,13 @@ def can_use_registry(layer: nn.Module) -> bool:
 def implementation_bar(layer: nn.Module) -> str | None:
     """Why a served layer of transformers will not call PyTorch's attention."""
     name = getattr(getattr(layer, "config", None), "_attn_implementation", "sdpa")
-    return None if name in ("sdpa", "tilewright") else f"its attn_implementation is {name!r}"
+    if name in ("sdpa", "tilewright") or _REGISTRY not in _attending_words(layer):
+        return None
+    return f"its attn_implementation is {name!r}"
+
+
+def _attending_words(layer: nn.Module) -> set[str]:
+    return {word for words in attending_methods(type(layer)).values() for word in words}
 
 
 def _is_foreign_function(value: object) -> bool:
