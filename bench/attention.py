@@ -103,7 +103,8 @@ def make_peer(row: Row, blocks: Tensor | None) -> Attend:
         mask = flex_attention.BlockMask.from_kv_blocks(
             torch.zeros_like(counts), torch.zeros_like(places), counts, places, BLOCK_SIZE=BLOCK
         )
-        return partial(torch.compile(flex_attention.flex_attention), block_mask=mask)
+        compiled: Any = torch.compile(flex_attention.flex_attention)
+        return partial(compiled, block_mask=mask)
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         with sdpa_kernel(BACKENDS[row.peer]):
@@ -152,7 +153,7 @@ def errors(
     exact = [out] if row.passes == "forward" else torch.autograd.grad(out, (q, k, v), d_out)
 
     def error(result: Tensor, truth: Tensor) -> Tensor:
-        return ((result[-1, -1, rows] - truth).norm() / truth.norm()).detach()
+        return torch.div((result[-1, -1, rows] - truth).norm(), truth.norm()).detach()
 
     return [float(torch.stack(list(map(error, results, exact))).max()) for results in contenders]
 

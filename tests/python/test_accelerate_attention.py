@@ -124,7 +124,7 @@ def test_compile_export_and_8bit(make):
 
 
 def test_an_error_leaves_no_mode_behind():
-    with pytest.raises(ValueError, match="K"):
+    with pytest.raises(ValueError, match="expected b to have 3 rows"):
         accelerate(Own())(torch.ones(3, 3))
     assert torch._C._len_torch_function_stack() == 0
 

@@ -88,12 +88,12 @@ def test_opcheck_of_merge(device):
 
 def test_compile_with_gradients_and_changing_sizes(device):
     def network(q, k, v):
-        tokens_first = q.transpose(1, 2).contiguous().transpose(1, 2)
-        return tw.attention(tokens_first, k, v, True, window=(k.shape[2] // 2, None))
+        return tw.attention(q.transpose(1, 2), k, v, True, window=(k.shape[2] // 2, None))
 
     compiled = torch.compile(network, fullgraph=True, dynamic=True)
     for queries in (5, 19):
         inputs = operands(device, queries=queries, keys=queries + 4, grad=True)
+        inputs[0] = inputs[0].detach().transpose(1, 2).contiguous().requires_grad_()
         actual, expected = compiled(*inputs), network(*inputs)
         d_out = torch.randn_like(expected)
         assert_same(*((x, torch.autograd.grad(x, inputs, d_out)) for x in (actual, expected)))

@@ -91,7 +91,8 @@ def _serve(layer: nn.Module) -> None:
         layer.config = ConfigView(layer.config)  # type: ignore[assignment]
         setattr(layer, _redirect.PRECISION, None)
         return
-    layer.__class__ = _served_class(type(layer))
+    original: type = type(layer)
+    layer.__class__ = _served_class(original)
     if isinstance(layer, nn.TransformerEncoderLayer):
         # This only selects PyTorch's fused inference path, which calls none of the layer's parts.
         layer.activation_relu_or_gelu = 0

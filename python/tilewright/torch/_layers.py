@@ -136,7 +136,7 @@ class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
     def _split_heads(self, x: Tensor) -> Tensor:
         """A [B, H, S, D] view."""
         batched = x.unsqueeze(0) if x.dim() == 2 else self._batch_first(x)
-        return batched.unflatten(2, (self.num_heads, self.head_dim)).transpose(1, 2)
+        return torch.unflatten(batched, 2, (self.num_heads, self.head_dim)).transpose(1, 2)
 
     def _join_masks(self, padding: Tensor | None, mask: Tensor | None, batch: int) -> Tensor | None:
         """One mask with attention's meaning. In these two, True hides a key."""

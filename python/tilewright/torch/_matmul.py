@@ -83,7 +83,8 @@ def _dispatch(*arguments: Any) -> Tensor:
     *others, out_dtype, kernel = arguments
     if isinstance(out_dtype, str):
         out_dtype = getattr(torch, out_dtype)
-    return _op(*others, out_dtype, kernel)
+    result: Tensor = _op(*others, out_dtype, kernel)
+    return result
 
 
 def _fake(a: Tensor, b: Tensor, *others: Any) -> Tensor:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
-from torch import nn, overrides
+import torch
+from torch import Tensor, nn, overrides
 from torch._C import _is_torch_function_mode_enabled
 from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
@@ -31,6 +32,8 @@ class Redirect(overrides.TorchFunctionMode):
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is functional.scaled_dot_product_attention:
             return scaled_dot_product_attention(*args, **(kwargs or {}), precision=self.precision)
+        if is_dynamo_compiling() and function is Tensor.unflatten:
+            function = torch.unflatten  # Dynamo cannot follow the method's call of super()
         return function(*args, **kwargs) if kwargs else function(*args)
 
 
@@ -58,9 +61,13 @@ def call_outside(function: Callable[..., Any], *args: Any) -> Any:
         return function(*args)
 
 
-@functools.cache
 def attending_methods(layer_class: type) -> dict[str, set[str]]:
     """Those of forward() and the methods it calls that attend, each with the words in its code."""
+    return _search_class(layer_class)
+
+
+@functools.cache
+def _search_class(layer_class: type) -> dict[str, set[str]]:
     # A layer of diffusers hands its work to a processor, which users may replace.
     signs = {*_CALLS, _REGISTRY, *(["processor"] if hasattr(layer_class, "set_processor") else [])}
     methods: dict[str, set[str]] = {}

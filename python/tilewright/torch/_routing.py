@@ -129,17 +129,17 @@ def register(
     name = _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     op: Callable[..., Any] = getattr(torch.ops.tilewright, name).default
 
-    def below_autograd(*arguments: Any) -> Tensor:
+    def below_autograd(*arguments: Any) -> Any:
         with torch._C._AutoDispatchBelowAutograd():
             return op(*arguments)
 
-    def with_autograd(*arguments: Any) -> Tensor:
+    def with_autograd(*arguments: Any) -> Any:
         # In forward mode, the Function refuses a tangent that the kernel would drop.
         if needs_gradient(*arguments) or forward_ad._current_level >= 0:
             return differentiable(below_autograd, *arguments)
         return below_autograd(*arguments)
 
-    def with_autocast(device: str, *arguments: Any) -> Tensor:
+    def with_autocast(device: str, *arguments: Any) -> Any:
         operands = [autocast(operand) for operand in arguments[:autocast_operands]]
         with torch.autocast(device, enabled=False):
             return op(*operands, *arguments[autocast_operands:])
