@@ -36,7 +36,12 @@ class TmaStore {
   }
 
   template <class Sums, int slabs>
-  TW_INLINE void store(const Sums (&sums)[slabs], const Position& corner) {
+  TW_INLINE void store(Sums (&sums)[slabs], const Position& corner) {
+    if constexpr (!same_type<Out, int32_t>) {
+      if (!plain_ || !same_type<typename Sums::Sum, float>) {
+        scale_and_shift(sums);
+      }
+    }
     static_for<slabs * boxes>([&](auto index) {
       constexpr int slab = index / boxes;
       constexpr int box = index % boxes;
@@ -59,50 +64,36 @@ class TmaStore {
   static constexpr int boxes = columns / box_columns;
   static constexpr int groups = box_columns / 8;
   static_assert(columns % box_columns == 0);
-  using Value = Choose<same_type<Out, int32_t>, int32_t, float>;
+
+  // In place, since the widest tiles leave no registers to spare. The sums are floats afterwards.
+  template <class Sums, int slabs>
+  TW_INLINE void scale_and_shift(Sums (&sums)[slabs]) const {
+#pragma unroll
+    for (int index = 0; index < columns / 4; ++index) {
+      const int group = index / 2;
+      const float bias = read_lane(bias_[group / 4], Sums::column(group % 4) + index % 2);
+#pragma unroll
+      for (int row = 0; row < 2 * slabs; ++row) {
+        uint32_t& bits = sums[row / 2].bits[4 * group + row % 2 * 2 + index % 2];
+        const auto sum = static_cast<float>(bit_cast<typename Sums::Sum>(bits));
+        bits = bit_cast<uint32_t>(alpha_ * sum + bias);
+      }
+    }
+  }
 
   template <int box, class Sums>
   TW_INLINE void fill(char* slot, const Sums& sums) const {
-    Vector<Value, 2> values[groups][2];
 #pragma unroll
     for (int index = 0; index < 2 * groups; ++index) {
-      const auto group = sums.group(box * groups + index / 2);
-      values[index / 2][index % 2] = {static_cast<Value>(group[index % 2 * 2]),
-                                      static_cast<Value>(group[index % 2 * 2 + 1])};
-    }
-    if constexpr (same_type<Value, float>) {
-      if (!plain_) {
-        scale_and_shift<box, Sums>(values);
-      }
-    }
-#pragma unroll
-    for (int index = 0; index < 2 * groups; ++index) {
+      const uint32_t* pair = &sums.bits[4 * box * groups + 2 * index];
       const int byte = Sums::column(index / 2) * sizeof(Out);
       char* place = slot + swizzled<row_bytes>(Sums::row(index % 2), byte);
-      const auto pair = narrow_pair(values[index / 2][index % 2]);
-      *reinterpret_cast<decltype(narrow_pair({}))*>(place) = pair;
-    }
-  }
-
-  template <int box, class Sums>
-  TW_INLINE void scale_and_shift(Vector<float, 2> (&values)[groups][2]) const {
-#pragma unroll
-    for (int index = 0; index < 2 * groups; ++index) {
-      const int group = box * groups + index / 2;
-      const float bias = read_lane(bias_[group / 4], Sums::column(group % 4) + index % 2);
-      for (Vector<float, 2>& pair : values[index / 2]) {
-        pair[index % 2] = alpha_ * pair[index % 2] + bias;
+      if constexpr (sizeof(Out) == 2) {
+        *reinterpret_cast<uint32_t*>(place) =
+            narrow_pair<Out>(bit_cast<float>(pair[0]), bit_cast<float>(pair[1]));
+      } else {
+        *reinterpret_cast<Vector<uint32_t, 2>*>(place) = {pair[0], pair[1]};
       }
-    }
-  }
-
-  static TW_INLINE auto narrow_pair(const Vector<Value, 2>& pair) {
-    if constexpr (same_type<Out, F16>) {
-      return f32_to_f16_pair(pair[0], pair[1]);
-    } else if constexpr (same_type<Out, BF16>) {
-      return f32_to_bf16_pair(pair[0], pair[1]);
-    } else {
-      return pair;
     }
   }
 

@@ -10,6 +10,12 @@
 
 namespace tw {
 
+// Two values as neighbouring elements of a 16-bit type.
+template <class T>
+TW_INLINE uint32_t narrow_pair(float low, float high) {
+  return same_type<T, F16> ? f32_to_f16_pair(low, high) : f32_to_bf16_pair(low, high);
+}
+
 // The outputs that one lane finishes: `length` of them, evenly spaced, of which `count` exist.
 template <int length, int row_step, int column_step>
 struct OutputRun {

@@ -1,36 +1,172 @@
+// A block's step along K pays for each unit that it uses, and blocks run in waves. That time
+// overlaps imperfectly with the time that memory takes, so the two add as sides of a right angle.
+// To that come the fixed costs of each kernel and each tile's store.
+//
+// The constants are fitted to H100 timings of every candidate on random shapes, with most weight on
+// the candidates near the best. They rank plans; they are not measurements of the hardware.
 #include "select/gemm_cost.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "core/dtype.h"
 
 namespace tw::select {
+namespace {
+
+// All in microseconds.
+struct Costs {
+  double launch;
+  double product;      // of two 16-bit elements, or as many bytes of another type
+  double shared_byte;  // read or written by one processor
+  double l2_byte;      // read by any
+  double memory_byte;
+  double load_latency;  // spread over the stages in flight
+  double step;
+  double patch_output;  // one output through the general epilogue
+  double tile;
+  double second_kernel;
+  double crowding;  // the share lost when two blocks land on one processor and none on another
+};
+
+constexpr Costs wgmma_costs = {.launch = 1.47,
+                               .product = 1.85e-7,
+                               .shared_byte = 3.20e-7,
+                               .l2_byte = 7.67e-8,
+                               .memory_byte = 2.28e-7,
+                               .load_latency = 0.18,
+                               .step = 0.02,
+                               .patch_output = 5.00e-5,
+                               .tile = 0.0132,
+                               .second_kernel = 2.09,
+                               .crowding = 0.104};
+constexpr Costs matrix_step_costs = {.launch = 1.27,
+                                     .product = 1.15e-7,
+                                     .shared_byte = 2.47e-6,
+                                     .l2_byte = 2.49e-8,
+                                     .memory_byte = 2.31e-7,
+                                     .load_latency = 0.304,
+                                     .step = 0.033,
+                                     .patch_output = 5.88e-5,
+                                     .tile = 0.585,
+                                     .second_kernel = 2.83,
+                                     .crowding = 0.0393};
+constexpr Costs plain_step_costs = {.launch = 1.13,
+                                    .product = 3.35e-6,
+                                    .shared_byte = 7.40e-7,
+                                    .l2_byte = 9.53e-8,
+                                    .memory_byte = 3.25e-7,
+                                    .load_latency = 0.175,
+                                    .step = 0.0261,
+                                    .patch_output = 5.60e-6,
+                                    .tile = 1.07,
+                                    .second_kernel = 2.52,
+                                    .crowding = 0.304};
+constexpr double tma_output_byte = 3.02e-6;
+constexpr double cluster_launch = 0.307;
+constexpr double spilled_sum = 1.92e-4;
+constexpr double padding_line = 1.64e-4;  // that TMA fills with zeros
+constexpr double copied_byte = 3.55e-7;
+
+// A cluster must fit in one group of 16 or 18 processors, so large ones leave some idle.
+constexpr std::array<double, 9> share_of_processors = {0, 1, 1, 0.89, 0.91, 0.8, 0.78, 0.8, 0.91};
+
+class Estimate {
+ public:
+  Estimate(const GemmPlan& plan, const GemmShape& shape, const GpuTarget& target)
+      : plan_(plan), config_(plan.config), shape_(shape) {
+    const int cluster = config_.cluster_size();
+    const double at_once =
+        std::max(1.0, std::floor(target.processors * share_of_processors.at(cluster) / cluster));
+    waves_ = std::ceil(static_cast<double>(plan.clusters) / at_once);
+    busy_ = std::min(static_cast<double>(plan.clusters), at_once) * cluster;
+    const int by_registers = tile_outputs_ >= 128 * 256 ? 1 : (is_hopper_ ? 2 : 3);
+    const int resident =
+        std::clamp(target.shared_bytes / shared_bytes(plan, shape.dtype), 1, by_registers);
+    neighbours_ = std::min<double>(resident, waves_);
+    is_crowded_ = resident > 1 && waves_ == 1 && 2 * busy_ > target.processors;
+  }
+
+  [[nodiscard]] double microseconds() const {
+    const double loop = static_cast<double>(plan_.steps) * step();
+    const bool hides_store = config_.teams > 1 || neighbours_ > 1;
+    const double tile = hides_store ? std::hypot(loop, store() / 2) : loop + store();
+    const double compute = ((waves_ - 1) * tile + loop) * (is_crowded_ ? 1 + costs_.crowding : 1);
+    const double bytes = a_bytes() + b_bytes() + outputs() * out_size_ * (waves_ - 1) / waves_;
+    return costs_.launch + (config_.cluster_size() > 1 ? cluster_launch : 0) +
+           std::hypot(compute, bytes * costs_.memory_byte) + store() + other_kernels();
+  }
+
+ private:
+  [[nodiscard]] double a_bytes() const {
+    return m_ * k_bytes_ * static_cast<double>(plan_.a.copies);
+  }
+  [[nodiscard]] double b_bytes() const {
+    return n_ * k_bytes_ * static_cast<double>(plan_.b.copies);
+  }
+  [[nodiscard]] double outputs() const { return m_ * n_ * static_cast<double>(shape_.batch()); }
+
+  [[nodiscard]] double step() const {
+    const double line_bytes = config_.tile_k * size_;
+    const double idle_schedulers = is_hopper_ ? 1 : std::max(1.0, 4 / (warps_ * neighbours_));
+    const double lines_read =
+        is_hopper_ ? config_.tile_m * (1 + config_.tile_n / 64.0)
+                   : config_.tile_m * config_.warps_n + config_.tile_n * config_.warps_m;
+    const double rows = m_ / static_cast<double>(plan_.cluster_rows * config_.cluster_m);
+    const double columns = n_ / static_cast<double>(plan_.cluster_columns * config_.cluster_n);
+    const double lines_fetched = rows / config_.cluster_n + columns / config_.cluster_m;
+    const double lines = config_.tile_m + config_.tile_n;
+    return tile_outputs_ * line_bytes / 2 * costs_.product * idle_schedulers +
+           (lines_read + lines) * line_bytes * costs_.shared_byte +
+           lines_fetched * line_bytes * busy_ * costs_.l2_byte +
+           (is_hopper_ ? (lines - rows - columns) * padding_line : 0) +
+           (costs_.load_latency / config_.stages + costs_.step) / neighbours_;
+  }
+
+  [[nodiscard]] double store() const {
+    const double rows = std::min<double>(config_.tile_m, m_);
+    const double columns = std::min<double>(config_.tile_n, n_);
+    const double by_eight_warps = plan_.layout.store == GemmStore::tma
+                                      ? rows * columns * out_size_ * tma_output_byte
+                                      : std::max(rows, 16 * warps_) * columns * costs_.patch_output;
+    const double spill = tile_outputs_ * spilled_sum + (waves_ > 1 ? costs_.launch : 0);
+    return costs_.tile + by_eight_warps * 8 / warps_ / config_.cluster_k +
+           (config_.cluster_k > 1 ? spill : 0);
+  }
+
+  [[nodiscard]] double other_kernels() const {
+    const auto copy = [&](bool happens, double bytes) {
+      return happens ? costs_.second_kernel + 2 * bytes * copied_byte : 0;
+    };
+    return copy(plan_.relays_a(), a_bytes()) + copy(plan_.relays_b(), b_bytes()) +
+           copy(config_.slices > 1, config_.slices * outputs() * sizeof(float));
+  }
+
+  const GemmPlan& plan_;
+  const GemmConfig& config_;
+  const GemmShape& shape_;
+  const bool is_hopper_ = config_.loop == GemmLoop::hopper;
+  const Costs& costs_ = is_hopper_
+                            ? wgmma_costs
+                            : (shape_.dtype == DType::f32 ? plain_step_costs : matrix_step_costs);
+  const double size_ = info(shape_.dtype).size;
+  const double out_size_ = info(shape_.out_dtype).size;
+  const double m_ = static_cast<double>(plan_.m);
+  const double n_ = static_cast<double>(plan_.n);
+  const double k_bytes_ = static_cast<double>(shape_.k) * size_;
+  const double tile_outputs_ = config_.tile_m * config_.tile_n;
+  const double warps_ = config_.warps_m * config_.warps_n;
+  double waves_;
+  double busy_;        // processors
+  double neighbours_;  // blocks that share one
+  bool is_crowded_;
+};
+
+}  // namespace
 
 double estimate_seconds(const GemmPlan& plan, const GemmShape& shape, const GpuTarget& target) {
-  const GemmConfig& c = plan.config;
-  const double size = info(shape.dtype).size;
-  const bool hopper = c.loop == GemmLoop::hopper;
-  const double slots = c.cluster_size() > 2
-                           ? std::floor(target.processors * 0.92 / c.cluster_size())
-                           : target.processors / c.cluster_size();
-  const double waves = std::ceil(plan.clusters / slots);
-  const double rate = shape.dtype == DType::f32 ? 100 : (hopper ? 4096 : 2600) / size;
-  const double mma = 1.0 * c.tile_m * c.tile_n * c.tile_k / rate;
-  const double feed = (1.0 * std::min<int64_t>(c.tile_m, plan.m) / c.cluster_n +
-                       1.0 * std::min<int64_t>(c.tile_n, plan.n) / c.cluster_m) *
-                      c.tile_k * size / 32;
-  const double step = std::max({mma, feed, 150.0}) + 0.1 * feed;
-  const double store =
-      c.tile_m * c.tile_n * (plan.layout.store == GemmStore::tma ? 0.05 : 0.12) / c.teams;
-  double cycles = waves * (plan.steps * step + store + (c.cluster_k > 1 ? 1500 : 0));
-  if (c.slices > 1)
-    cycles += 4000 + 8.0 * c.slices * plan.m * plan.n * shape.batch() / 1500;
-  if (plan.relays_a())
-    cycles += 3000 + 2.0 * plan.m * shape.k * size * plan.a.copies / 1500;
-  if (plan.relays_b())
-    cycles += 3000 + 2.0 * plan.n * shape.k * size * plan.b.copies / 1500;
-  return cycles / 1.7e9;
+  return 1e-6 * Estimate(plan, shape, target).microseconds();
 }
 
 }  // namespace tw::select

@@ -91,6 +91,11 @@ class Candidates {
     add(whole);
     const GemmPlan plan = plan_gemm(shape_, whole);
     const int64_t blocks = plan.clusters * whole.cluster_size();
+    // With a narrow tile, two processors in five already draw all that memory delivers.
+    if (whole.loop == GemmLoop::hopper && whole.tile_n < 64 &&
+        5 * blocks >= 2 * target_.processors) {
+      return;
+    }
     const int64_t most = std::min(2 * int64_t{target_.processors} / blocks, plan.steps / 2);
     for (const int parts : {2, 3, 4, 6, 8}) {
       GemmConfig in_cluster = whole;
@@ -124,7 +129,10 @@ class Candidates {
     if (config.loop == GemmLoop::hopper) {
       plan.config.prefetch = prefetch_steps(plan);
     }
-    if (broken_rule(plan, shape_, target_) == nullptr) {
+    // Sharing loads does not repay a cluster's slower launch in a short loop.
+    const int64_t waves = divide_up(plan.clusters * config.cluster_size(), target_.processors);
+    const bool is_pointless = config.cluster_m * config.cluster_n > 1 && waves * plan.steps < 24;
+    if (!is_pointless && broken_rule(plan, shape_, target_) == nullptr) {
       plans.push_back(plan);
     }
   }

@@ -21,7 +21,7 @@ tune::MatmulCase problem_for(const Case& tested) {
   const auto [dtype, transpose_a, transpose_b, is_thin] = tested;
   tune::MatmulCase problem = {.m = is_thin ? 13 : 333,
                               .n = 328,
-                              .k = 2001,
+                              .k = 6201,
                               .dtype = dtype,
                               .a = {.transposed = transpose_a, .alignment = 16},
                               .b = {.transposed = transpose_b, .alignment = 16}};
