@@ -119,7 +119,8 @@ Compiled compile_with_nvrtc(const KernelSource& kernel, const std::string& targe
   if (result == 0) {
     result = nvrtc.compile(program, options.size(), options.data());
   }
-  std::string log = read(program, nvrtc.log_size, nvrtc.log).c_str();
+  std::string log = read(program, nvrtc.log_size, nvrtc.log);
+  std::erase(log, '\0');
   if (result != 0) {
     fail(TW_ERROR_COMPILER, "NVRTC could not compile {} for {}: {}\n{}", kernel.name, target,
          nvrtc.error_text(result), log);

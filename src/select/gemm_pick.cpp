@@ -121,6 +121,19 @@ class Candidates {
         std::min({bytes / hopper::row_bytes / lines, plan.steps, int64_t{config.stages}}));
   }
 
+  // Kernels that are right, but need more registers than there are.
+  [[nodiscard]] bool spills(const GemmPlan& plan) const {
+    const GemmConfig& config = plan.config;
+    const int sums_per_thread =
+        config.tile_m * config.tile_n / (config.warps_m * config.warps_n * target_.lanes);
+    const bool finishes_in_f64 =
+        plan.out_dtype == DType::i32 && plan.layout.store != GemmStore::tma;
+    const bool gathers_fragments =
+        target_.is_rdna() && !(plan.layout.a_k_major && plan.layout.b_k_major);
+    return (finishes_in_f64 && sums_per_thread > 128) ||
+           (gathers_fragments && sums_per_thread > 32);
+  }
+
   void add(GemmConfig config) {
     GemmPlan plan = plan_gemm(shape_, config);
     while (plan.config.stages > 2 && shared_bytes(plan, shape_.dtype) > target_.shared_bytes) {
@@ -132,7 +145,7 @@ class Candidates {
     // Sharing loads does not repay a cluster's slower launch in a short loop.
     const int64_t waves = divide_up(plan.clusters * config.cluster_size(), target_.processors);
     const bool is_pointless = config.cluster_m * config.cluster_n > 1 && waves * plan.steps < 24;
-    if (!is_pointless && broken_rule(plan, shape_, target_) == nullptr) {
+    if (!is_pointless && !spills(plan) && broken_rule(plan, shape_, target_) == nullptr) {
       plans.push_back(plan);
     }
   }

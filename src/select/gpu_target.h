@@ -12,6 +12,7 @@ struct GpuTarget {
   int shared_bytes = 0;  // the most that one block may have
 
   [[nodiscard]] bool is_hopper() const { return name == "sm_90a"; }
+  [[nodiscard]] bool is_rdna() const { return name.starts_with("gfx1"); }
 };
 
 }  // namespace tw::select

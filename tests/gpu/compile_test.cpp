@@ -31,6 +31,10 @@ struct Case {
   const char* matrix_instruction;  // in AMD assembly
 };
 
+std::ostream& operator<<(std::ostream& stream, const Case& tested) {
+  return stream << tested.target.name << '_' << info(tested.dtype).name;
+}
+
 // One kernel for each tile and kind of store among the picks for many shapes, and the helpers. The
 // layouts are those of the first shape with that pick, so they vary from kernel to kernel.
 std::vector<KernelSource> default_kernels(const Case& tested) {
@@ -118,17 +122,13 @@ TEST_P(AmdKernels, CompileWithNoSpill) {
   }
 }
 
-std::string case_name(const testing::TestParamInfo<Case>& tested) {
-  return tested.param.target.name + "_" + info(tested.param.dtype).name;
-}
-
 // f16 and bf16 differ by one instruction's name, so each target compiles one of them.
 INSTANTIATE_TEST_SUITE_P(Compile, NvidiaKernels,
                          testing::Values(Case{h100(), DType::bf16, ""}, Case{h100(), DType::i8, ""},
                                          Case{h100(), DType::f32, ""}, Case{a100(), DType::f16, ""},
                                          Case{a100(), DType::i8, ""},
                                          Case{rtx4090(), DType::bf16, ""}),
-                         case_name);
+                         testing::PrintToStringParamName());
 
 INSTANTIATE_TEST_SUITE_P(Compile, AmdKernels,
                          testing::Values(Case{mi300x(), DType::bf16, "v_mfma_f32_16x16x16_bf16"},
@@ -137,7 +137,7 @@ INSTANTIATE_TEST_SUITE_P(Compile, AmdKernels,
                                          Case{rx7900(), DType::f16, "v_wmma_f32_16x16x16_f16"},
                                          Case{rx7900(), DType::i8, "v_wmma_i32_16x16x16_iu8"},
                                          Case{rx7900(), DType::f32, "fma"}),
-                         case_name);
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tw::test
