@@ -17,3 +17,6 @@ template <class T>
 T __shfl_sync(unsigned lanes, T value, int lane);
 void __syncwarp();
 __SIZE_TYPE__ __cvta_generic_to_shared(const void* pointer);
+__SIZE_TYPE__ __cvta_generic_to_global(const void* pointer);
+void* __cvta_shared_to_generic(__SIZE_TYPE__ address);
+void* __cvta_global_to_generic(__SIZE_TYPE__ address);

@@ -125,7 +125,7 @@ class PatchStore {
     const auto* words = reinterpret_cast<const uint32_t*>(&output_);
     uint32_t touched = words[sizeof(Output) / 4 - 1];
 #pragma unroll
-    for (int index = 0; index < sizeof(Output) / 4; index += 16) {
+    for (int index = 0; index < int{sizeof(Output) / 4}; index += 16) {
       touched ^= words[index];
     }
     patch_.at(0, lane_index() % width) = bit_cast<Sum>(touched);

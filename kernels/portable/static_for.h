@@ -8,6 +8,7 @@ namespace tw {
 template <int constant>
 struct Index {
   static constexpr int value = constant;
+  // NOLINTNEXTLINE(google-explicit-constructor)
   TW_INLINE constexpr operator int() const { return constant; }
 };
 

@@ -83,8 +83,8 @@ TW_INLINE uint32_t pinned(uint32_t value) {
 }
 
 TW_INLINE char* shared_memory() {
-  extern __shared__ __align__(1024) char bytes[];
-  return bytes;
+  extern __shared__ __align__(1024) char block_bytes[];
+  return block_bytes;
 }
 
 // Inner loops name places in shared memory by these 32-bit addresses.

@@ -90,7 +90,7 @@ class AmdKernels : public testing::TestWithParam<Case> {
         "'{}' -x hip -std=c++20 -O3 -Wall -Werror --offload-arch={} --cuda-device-only -nogpulib "
         "-nogpuinc -I'{}' -S - -o '{}'",
         TW_AMD_CLANG, GetParam().target.name, TW_KERNEL_FOLDER, output().string());
-    FILE* compiler = popen(command.c_str(), "w");
+    FILE* compiler = popen(command.c_str(), "w");  // NOLINT(bugprone-command-processor)
     std::fputs(kernel.text().c_str(), compiler);
     EXPECT_EQ(pclose(compiler), 0) << kernel.type;
     std::ostringstream assembly;
