@@ -1,10 +1,15 @@
 tw_add_part(tw_cpu
   SOURCES
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
-    matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/tasks.cpp
-    matmul/tiles.cpp
+    matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
+    matmul/tasks.cpp matmul/tiles.cpp
     backend.cpp families.cpp machine.cpp memory.cpp team.cpp threads.cpp
   LIBRARIES tw_highway Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
 # ISO C++ mode stops some compilers from fusing the multiplies and adds of the activations.
 target_compile_options(tw_cpu PRIVATE -ffp-contract=fast)
+
+# Left to itself, the compiler merges neighbouring pointers and strides into vectors. Those take the
+# micro-kernels' registers, and loading one that was stored in halves stalls the core.
+set_source_files_properties(isa/avx2.cpp isa/avx512.cpp matmul/dots.cpp matmul/tiles.cpp
+  PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -84,6 +84,7 @@ struct BlockSizes {
 struct Kernels {
   using Pack = void (*)(const Lines& from, Words to);
   using Multiply = void (*)(const Tile& tile, Prefetcher& ahead);
+  using MultiplyAndPack = void (*)(const Tile& tile, std::byte* panel, Prefetcher& ahead);
   using Dot = void (*)(const Tile& tile, const Lines& b, Prefetcher& ahead);
 
   std::string_view name;  // the family, then the instruction: "avx512 bf16"
@@ -103,6 +104,10 @@ struct Kernels {
 
   // By vectors - 1, then rows - 1.
   std::array<std::array<Multiply, max_tile_rows>, max_tile_vectors> multiply = {};
+
+  // By rows - 1. Here Tile::b is unpacked: rows of `nr` elements, `group` rows to a word. They are
+  // left as a dense panel for the tiles below.
+  std::array<MultiplyAndPack, max_tile_rows> multiply_and_pack = {};
 
   // By rows - 1. Takes packed rows, and in place of Tile::b up to `dot_lines` unpacked lines that
   // are contiguous along K.

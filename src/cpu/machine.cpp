@@ -1,8 +1,7 @@
 #include "cpu/machine.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
-
-#include <algorithm>
 #include <fstream>
 #include <thread>
 
@@ -30,13 +29,14 @@ std::string model_name() {
   return "CPU";
 }
 
-// 0 if the system does not say.
+// The share that one core can use, or 0. On AMD's servers sysconf would give the whole socket's.
 uint64_t last_level_cache_bytes() {
-#ifdef _SC_LEVEL3_CACHE_SIZE
-  return std::max({sysconf(_SC_LEVEL3_CACHE_SIZE), sysconf(_SC_LEVEL2_CACHE_SIZE), 0L});
-#else
-  return 0;
-#endif
+  uint64_t kibibytes = 0;
+  for (const int index : {2, 3}) {
+    std::ifstream(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/size", index)) >>
+        kibibytes;
+  }
+  return kibibytes << 10;
 }
 
 }  // namespace

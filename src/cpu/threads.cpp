@@ -6,10 +6,10 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
-#include <cstdio>
-#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <string>
 #include <thread>
 
 #ifdef _OPENMP
@@ -31,16 +31,17 @@ std::atomic<int> chosen_count = 0;
 // The library may be loaded after the fork, too late for a handler to see it. Linux remembers.
 bool was_forked_before_loading() {
   constexpr unsigned forked_without_exec = 0x40;  // PF_FORKNOEXEC
-  std::array<char, 256> status = {};
-  if (std::FILE* file = std::fopen("/proc/self/stat", "re")) {
-    status[std::fread(status.data(), 1, status.size() - 1, file)] = '\0';
-    std::fclose(file);
+  std::string status;
+  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
+  // The flags are the seventh field after the program's name, which may itself hold anything.
+  std::istringstream fields(status.substr(status.rfind(')') + 1));
+  std::string skipped;
+  for (int index = 0; index < 6; ++index) {
+    fields >> skipped;
   }
-  const char* name_end = std::strrchr(status.data(), ')');
   unsigned flags = 0;
-  return name_end != nullptr &&
-         std::sscanf(name_end, ") %*c %*d %*d %*d %*d %*d %u", &flags) == 1 &&
-         (flags & forked_without_exec) != 0;
+  fields >> flags;
+  return (flags & forked_without_exec) != 0;
 }
 
 bool is_forked = was_forked_before_loading();

@@ -10,8 +10,21 @@ namespace {
 // The two extensions are written as assembly. Their intrinsics would let the compiler use them all
 // over this file, which must also run without them.
 
-// The instruction takes subnormal operands and sums as zero.
+// Both of its instructions take subnormal numbers as zero.
 struct Bf16Step : Step<BF16, float> {
+  struct Rounding {
+    template <class Out, class V>
+    static HWY_INLINE Vec<Bits<Out>> to_bits(V sums) {
+      if constexpr (same_type<Out, BF16>) {
+        Vec<uint16_t> bits;
+        asm("vcvtneps2bf16 %1, %0" : "=v"(bits.raw) : "v"(sums.raw));
+        return bits;
+      } else {
+        return narrow_to_bits<Out>(sums);
+      }
+    }
+  };
+
   static HWY_INLINE Vector multiply_add(Vector a, Vector b, Vector sums) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(b.raw), "v"(a.raw));
     return sums;

@@ -6,6 +6,8 @@
 
 namespace tw::cpu {
 
+class Packed;
+
 // A rectangle of one output matrix, summed over a range of K. Its place counts from the start of
 // that matrix, which is where `a`, `b` and the epilogue point.
 struct Block {
@@ -45,18 +47,17 @@ inline Lines columns_of(const Matrix& b, int64_t column, int64_t count, int64_t 
 }
 
 // Fetches lines in the order of memory, if they are contiguous either way.
-inline Prefetcher prefetch(const Lines& lines, DType dtype, int64_t steps) {
-  const int64_t size = info(dtype).size;
-  if (lines.count <= 0 || lines.depth <= 0) {
-    return {};
+inline void prefetch(Prefetcher& prefetcher, const Lines& lines, int64_t element_bytes,
+                     int64_t steps) {
+  const bool is_along = lines.depth_stride == 1;
+  const int64_t runs = is_along ? lines.count : lines.depth;
+  const int64_t length = is_along ? lines.depth : lines.count;
+  const int64_t stride = is_along ? lines.line_stride : lines.depth_stride;
+  if (runs > 0 && length > 0 && (is_along || lines.line_stride == 1)) {
+    prefetcher.aim(lines.data, runs, length * element_bytes, stride * element_bytes, steps);
+  } else {
+    prefetcher.rest();
   }
-  if (lines.depth_stride == 1) {
-    return {lines.data, lines.count, lines.depth * size, lines.line_stride * size, steps};
-  }
-  if (lines.line_stride == 1) {
-    return {lines.data, lines.depth, lines.count * size, lines.depth_stride * size, steps};
-  }
-  return {};
 }
 
 }  // namespace tw::cpu

@@ -23,14 +23,16 @@ void add_products(const Plan& plan, const Block& block, Words a, int64_t k, int6
   };
   const int64_t steps = divide_up(block.rows, max_dot_rows) * (words / kernels.sizes.lanes);
   for (int64_t column = 0; column < block.columns; column += lines) {
-    Prefetcher prefetcher =
-        plan.prefetches ? prefetch(lines_from(column + lines), kernels.dtype, steps) : Prefetcher();
+    Prefetcher prefetcher;
+    if (plan.prefetches) {
+      prefetch(prefetcher, lines_from(column + lines), info(kernels.dtype).size, steps);
+    }
     for (int64_t row = 0; row < block.rows; row += max_dot_rows) {
       const Tile tile = {.a = a.from(row, 0),
                          .b = {},
                          .words = words,
                          .offsets = &offsets[row],
-                         .earlier = k == 0 ? Words{} : sums.from(row, column),
+                         .earlier = {k == 0 ? nullptr : sums.from(row, column).data, sums.stride},
                          .sums = sums.from(row, column)};
       kernels.dot[smaller<int64_t>(max_dot_rows, block.rows - row) - 1](tile, lines_from(column),
                                                                         prefetcher);

@@ -13,26 +13,27 @@ namespace {
 
 // What context.kernel asks for.
 struct Request {
+  std::string_view text;
   std::string_view name;  // without the loop
   std::optional<Loop> loop;
 };
 
 Request read_request(std::string_view kernel) {
   const size_t space = kernel.rfind(' ');
-  if (space != std::string_view::npos) {
+  if (space != std::string_view::npos && space > 0) {
     const auto* known = std::ranges::find(loop_names, kernel.substr(space + 1));
     if (known != loop_names.end()) {
-      return {kernel.substr(0, space), static_cast<Loop>(known - loop_names.begin())};
+      return {kernel, kernel.substr(0, space), static_cast<Loop>(known - loop_names.begin())};
     }
   }
-  return {kernel, std::nullopt};
+  return {kernel, kernel, std::nullopt};
 }
 
 const Kernels& choose_kernels(const Request& request, DType dtype, const PackedMatrix* packed_b) {
   const Kernels* kernels = find_kernels(dtype, request.name);
   if (kernels == nullptr) {
     fail(TW_ERROR_ARGUMENT, "context.kernel is \"{}\"; for {} on this CPU, expected one of: {}",
-         request.name, info(dtype).name, kernel_choices(dtype));
+         request.text, info(dtype).name, kernel_choices(dtype));
   }
   if (packed_b == nullptr) {
     return *kernels;
@@ -40,7 +41,7 @@ const Kernels& choose_kernels(const Request& request, DType dtype, const PackedM
   const Kernels& packer = static_cast<const Packed*>(packed_b)->kernels();
   if (!packer.goes_by(request.name)) {
     fail(TW_ERROR_ARGUMENT,
-         "context.kernel is \"{}\"; expected \"{}\", which packed_b was packed for", request.name,
+         "context.kernel is \"{}\"; expected \"{}\", which packed_b was packed for", request.text,
          packer.name);
   }
   return packer;

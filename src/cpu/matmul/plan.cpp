@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/dtype.h"
-#include "core/error.h"
 #include "cpu/threads.h"
 
 namespace tw::cpu {
 namespace {
 
-// The error of an f32 sum grows with the root of the number of terms that are added in a row.
-constexpr int64_t max_chain = 256;
+// The error of a sum grows with the root of the number of terms that are added in a row. This keeps
+// f32 level with PyTorch's. The other types' own rounding hides a longer chain's.
+constexpr int64_t max_f32_chain = 192;
+constexpr int64_t max_chain = 512;
+constexpr int64_t max_strips = 64;  // likewise, for the strips below
 
 // A K of twice this many words is cut into parts, if the parts' sums fit in the given memory.
 constexpr int64_t min_part_words = 4096;
@@ -20,45 +21,22 @@ constexpr double max_part_sums = 1 << 21;
 
 constexpr int64_t max_sums = 1 << 19;  // that a task keeps between blocks of K
 
-bool has_columns_along_k(const Matmul& problem) {
-  return problem.packed_b == nullptr && (problem.b.row_stride == 1 || problem.k <= 1);
-}
+// Operands up to this size are taken to be in the cache already.
+constexpr int64_t cached_words = 1 << 16;
 
-// The route for a problem whose rows are few, and whose time therefore goes into reading B.
-Route route_few_rows(const Kernels& kernels, const Matmul& problem) {
-  const int64_t words = kernels.words_in(problem.k);
-  const int64_t lanes = kernels.sizes.lanes;
-  if (!has_columns_along_k(problem)) {
-    return {Loop::stream, false};
-  }
-  if (problem.m <= lanes / 2 && words >= lanes * problem.m) {
-    return {Loop::dot, false};
-  }
-  // Transposed, the large operand needs no packing, but the few rows are padded to whole vectors.
-  if (kernels.padded(problem.m) - problem.m <= lanes / 2) {
-    return {Loop::tiled, true};
-  }
-  return {Loop::stream, false};
-}
+// A tile that sums this many words takes long enough to hide the last one's epilogue.
+constexpr int64_t min_hiding_words = 96;
 
-Route best_route(const Kernels& kernels, const Matmul& problem) {
-  const Matrix& out = problem.epilogue.out;
-  if (problem.packed_b != nullptr) {
-    return {problem.m <= max_chunk_rows ? Loop::stream : Loop::tiled, false};
-  }
-  const int64_t few = std::min(problem.m, problem.n);
-  const int64_t many = std::max(problem.m, problem.n);
-  const int64_t words = kernels.words_in(problem.k);
-  const bool is_thin = few <= max_chunk_rows && words >= 2 * few && words >= kernels.sizes.lanes &&
-                       (many >= 4 * few || few <= max_dot_rows);
-  if (!is_thin) {
-    return {Loop::tiled, out.column_stride != 1 && out.row_stride == 1};
-  }
-  if (problem.m <= problem.n) {
-    return route_few_rows(kernels, problem);
-  }
-  const Route route = route_few_rows(kernels, problem.transposed());
-  return {route.loop, !route.is_transposed};
+constexpr int64_t max_block_rows = 4096;
+constexpr int64_t max_block_columns = 2048;
+
+// Memory gives a row-major B fastest in strips of a few long rows. But the sums are read and
+// written for each strip, so more rows of A call for a deeper one, and in the end for panels
+// instead.
+constexpr int64_t max_strip_rows = 24;
+
+int64_t strip_words(const Matmul& problem) {
+  return problem.m <= 4 ? 8 : 16;
 }
 
 // The size of the fewest equal pieces that are no larger than `limit`, in whole units.
@@ -67,49 +45,77 @@ int64_t even_piece(int64_t count, int64_t limit, int64_t unit) {
 }
 
 // A long K with a small output has too few blocks for the threads, and too long a row of additions.
+// So has a shorter K when it is added up strip by strip.
 void cut_into_parts(Plan& plan, const Matmul& problem, double outputs) {
   const int64_t words = plan.kernels.words_in(problem.k);
+  int64_t parts = words / min_part_words;
+  if (plan.reads_strips) {
+    // The square of the error goes with strips / parts^2.
+    for (parts = 1; parts * parts * max_strips * strip_words(problem) < words;) {
+      parts *= 2;
+    }
+  }
   plan.part_depth = problem.k;
-  if (words >= 2 * min_part_words && 2 * outputs <= max_part_sums) {
-    const int64_t parts = std::min(
-        {words / min_part_words, max_parts, static_cast<int64_t>(max_part_sums / outputs)});
-    plan.part_depth = round_up(divide_up(words, parts), max_chain) * plan.kernels.group;
+  if (parts > 1 && 2 * outputs <= max_part_sums) {
+    parts = std::min({parts, max_parts, static_cast<int64_t>(max_part_sums / outputs)});
+    plan.part_depth =
+        round_up(divide_up(words, parts), plan.kernels.sizes.lanes) * plan.kernels.group;
     plan.parts = divide_up(problem.k, plan.part_depth);
   }
 }
 
-// Sets the sizes that suit the caches. mc and nc are upper limits here.
-void size_blocks(Plan& plan, const Matmul& problem) {
+// Each of these sets the sizes that suit the caches. mc and nc are upper limits so far.
+
+// The packed rows stay in L1 while B streams past them.
+void size_dots(Plan& plan, const Matmul& problem, int64_t words) {
+  const int64_t limit = problem.m <= max_dot_rows ? 2048 : 1024;
+  plan.kc = plan.chain = even_piece(words, limit, plan.kernels.sizes.lanes);
+  plan.mc = plan.chunk_rows = 2 * max_dot_rows;
+  plan.nc = 4096;
+}
+
+// A piece of a panel stays in L1 for all the rows, and the sums in L2.
+void size_stream(Plan& plan, const Matmul& problem, int64_t words) {
+  plan.kc = plan.chain = std::min<int64_t>(words, plan.reads_strips ? strip_words(problem) : 128);
+  plan.mc = plan.chunk_rows = max_stream_rows;
+  plan.nc = plan.reads_strips ? 2048 : 1024;
+}
+
+// A block of B stays in L2 for all the rows. A narrow one has room for more of K, and then A is
+// read in longer runs.
+void size_tiles(Plan& plan, const Matmul& problem, int64_t words) {
   const BlockSizes& sizes = plan.kernels.sizes;
+  const int64_t block_words = int64_t{sizes.kc} * sizes.nc;
+  const int64_t max_kc = problem.n <= sizes.nr ? block_words / plan.kernels.padded(problem.n)
+                                               : sizes.kc + sizes.kc / 4;
+  const int64_t longest_chain = plan.kernels.dtype == DType::f32 ? max_f32_chain : max_chain;
+  plan.chain = even_piece(words, std::min<int64_t>(longest_chain, sizes.kc), sizes.lanes);
+  plan.kc = words <= max_kc ? words : max_kc / plan.chain * plan.chain;
+
+  plan.nc = max_block_columns;
+  if (problem.n * plan.kc > block_words) {
+    plan.nc = std::clamp<int64_t>(block_words / plan.kc / sizes.nr * sizes.nr, sizes.nr, plan.nc);
+  }
+  plan.mc = max_block_rows;
+  if (words > plan.kc) {
+    plan.mc = std::min(plan.mc, max_sums / std::min(plan.nc, problem.n));
+  }
+  // Two chunks share the rest of L2. Their heights are whole numbers of tiles.
+  plan.chunk_rows = 48;
+  if (plan.kc > 2 * sizes.kc) {
+    plan.chunk_rows = plan.kc > 4 * sizes.kc ? 8 : 24;
+  }
+}
+
+void size_blocks(Plan& plan, const Matmul& problem) {
   const int64_t words = std::max<int64_t>(plan.kernels.words_in(plan.part_depth), 1);
-  const int64_t cached_words = int64_t{sizes.kc} * sizes.nc;
   switch (plan.loop) {
     case Loop::dot:
-      plan.kc = plan.chain = even_piece(words, max_chain * sizes.lanes, sizes.lanes);
-      plan.mc = plan.chunk_rows = 2 * max_dot_rows;
-      plan.nc = 4096;
-      break;
-    case Loop::stream: {
-      // Row-major B is read in strips of a few long rows; otherwise a panel's piece fits in L1.
-      const bool is_row_major = problem.packed_b == nullptr && problem.b.column_stride == 1;
-      plan.kc = plan.chain = std::min<int64_t>(words, is_row_major ? 32 : 128);
-      plan.mc = plan.chunk_rows = max_chunk_rows;
-      plan.nc = 1024;
-      break;
-    }
-    case Loop::tiled: {
-      plan.chain = even_piece(words, max_chain, sizes.lanes);
-      // A narrow B leaves room for more of K, and then A is read in longer runs.
-      const int64_t limit = problem.n <= sizes.nr ? 4 * sizes.kc : sizes.kc + sizes.kc / 4;
-      plan.kc = words <= limit ? words : limit / plan.chain * plan.chain;
-      plan.chunk_rows = problem.n <= sizes.nr && plan.kc > sizes.kc ? 24 : 48;
-      plan.nc = problem.n <= sizes.nr
-                    ? sizes.nr
-                    : std::clamp<int64_t>(cached_words / plan.kc / sizes.nr, 1, 32) * sizes.nr;
-      plan.mc =
-          words <= limit ? 4096 : std::min<int64_t>(4096, max_sums / std::min(plan.nc, problem.n));
-      break;
-    }
+      return size_dots(plan, problem, words);
+    case Loop::stream:
+      return size_stream(plan, problem, words);
+    case Loop::tiled:
+      return size_tiles(plan, problem, words);
   }
 }
 
@@ -123,12 +129,14 @@ void share_out(Plan& plan, const Matmul& problem, int64_t copies) {
     plan.nc = pieces_of(problem.n, nr) * nr;
     return;
   }
-  // Fetching and packing a block's B costs as much as this many more rows, and its A as columns.
-  constexpr double extra_rows = 24;
-  constexpr double extra_columns = 6;
+  // Getting a block's B costs as much as this many more rows: more, if it is not in the cache. Its
+  // A and the cache lines of output that it contends for with its neighbours cost as many columns.
+  const int64_t words = std::max<int64_t>(plan.kernels.words_in(plan.part_depth), 1);
+  const double extra_rows = problem.n * words <= 4 * cached_words ? 8 : 24;
+  const double extra_columns = 6 + 3000 / static_cast<double>(words);
   const int64_t panels = divide_up(problem.n, nr);
   double best = std::numeric_limits<double>::infinity();
-  for (int64_t across = least_across; across <= std::min(panels, least_across + plan.workers - 1);
+  for (int64_t across = least_across; across <= std::min(panels, least_across + 2 * plan.workers);
        ++across) {
     const int64_t nc = divide_up(panels, across) * nr;
     const int64_t stacks = divide_up(problem.n, nc) * copies;
@@ -164,18 +172,6 @@ void size_scratch(Plan& plan) {
 
 }  // namespace
 
-Route choose_route(const Kernels& kernels, const Matmul& problem, std::optional<Loop> wanted) {
-  const Route best = best_route(kernels, problem);
-  if (!wanted || *wanted == best.loop) {
-    return best;
-  }
-  if (*wanted == Loop::dot && !has_columns_along_k(problem)) {
-    fail(TW_ERROR_ARGUMENT,
-         "context.kernel asks for the dot loop; expected an unpacked b that is contiguous along K");
-  }
-  return {*wanted, false};
-}
-
 Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
   const int64_t matrices = problem.batch.outer * problem.batch.inner;
   const auto m = static_cast<double>(problem.m);
@@ -188,7 +184,11 @@ Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
 
   Plan plan = {.kernels = kernels, .loop = loop};
   plan.workers = workers_for(cycles * static_cast<double>(matrices));
-  plan.prefetches = (m + n) * words > 1 << 16;
+  plan.prefetches = (m + n) * words > cached_words;
+  plan.finishes_tiles = 4 * m * n > cached_words && words >= min_hiding_words &&
+                        problem.epilogue.out.column_stride == 1;
+  plan.reads_strips = loop == Loop::stream && problem.packed_b == nullptr &&
+                      problem.b.column_stride == 1 && problem.m <= max_strip_rows;
   cut_into_parts(plan, problem, static_cast<double>(matrices) * m * n);
   size_blocks(plan, problem);
   share_out(plan, problem, matrices * plan.parts);

@@ -4,32 +4,11 @@
 // depend on the problem alone, so its bits are the same for any number of threads.
 #pragma once
 
-#include <optional>
-
-#include "core/matmul.h"
-#include "cpu/kernels.h"
+#include "cpu/matmul/route.h"
 
 namespace tw::cpu {
 
-class Packed;
-
-enum class Loop {
-  tiled,   // blocks of B stay in the L2 cache while many rows of A pass
-  stream,  // the same loop cut for few rows, where B passes once and at the speed of memory
-  dot      // very few rows against columns that are contiguous along K
-};
-
-inline constexpr std::array<std::string_view, 3> loop_names = {"tiled", "stream", "dot"};
-
-inline constexpr int64_t max_chunk_rows = 96;
-
-struct Route {
-  Loop loop = Loop::tiled;
-  bool is_transposed = false;  // whether to work out out' = b' * a'
-};
-
-// Fails if the loop that is asked for cannot serve the problem.
-Route choose_route(const Kernels& kernels, const Matmul& problem, std::optional<Loop> wanted);
+inline constexpr int64_t max_chunk_rows = max_stream_rows;
 
 struct Plan {
   const Kernels& kernels;
@@ -48,7 +27,9 @@ struct Plan {
   int64_t parts = 1;
 
   int workers = 1;
-  bool prefetches = false;  // whether the operands are too large to be in the cache already
+  bool reads_strips = false;    // whether B is fetched by its rows, not by its panels
+  bool finishes_tiles = false;  // one by one, so that their stores hide behind the next tile
+  bool prefetches = false;      // whether the operands are too large to be in the cache already
 
   // A worker's scratch, each a whole number of cache lines.
   int64_t rows_bytes = 0;

@@ -8,6 +8,10 @@
 namespace tw::cpu {
 namespace {
 
+// Unused bytes after each worker's scratch. A core's stride prefetcher runs a dozen panels past the
+// end of its sums, and taking the next worker's cache lines from it would halve that one's speed.
+constexpr int64_t worker_gap = 384 << 10;
+
 // Takes the lowest digit off a number whose base there is `base`.
 int64_t take_digit(int64_t& number, int64_t base) {
   if (base == 1) {
@@ -20,8 +24,11 @@ int64_t take_digit(int64_t& number, int64_t base) {
 
 // One matrix of the batch.
 Matmul member(const Matmul& problem, int64_t index) {
-  const int64_t inner = take_digit(index, problem.batch.inner);
   Matmul one = problem;
+  if (index == 0) {
+    return one;
+  }
+  const int64_t inner = take_digit(index, problem.batch.inner);
   for (Matrix* view : {&one.a, &one.b, &one.epilogue.out, &one.epilogue.c, &one.epilogue.bias}) {
     const int64_t bytes = view->offset(index, inner, 0, 0) * info(view->dtype).size;
     view->data = static_cast<std::byte*>(view->data) + bytes;
@@ -42,7 +49,8 @@ class Tasks {
       : plan_(plan),
         problem_(problem),
         matrices_(problem.batch.outer * problem.batch.inner),
-        worker_bytes_(plan.rows_bytes + plan.panels_bytes + plan.sums_bytes),
+        worker_bytes_(plan.rows_bytes + plan.panels_bytes + plan.sums_bytes +
+                      (plan.workers > 1 ? worker_gap : 0)),
         part_bytes_(plan.parts > 1 ? problem.m * problem.n * word_bytes : 0),
         // The epilogue may read a vector past the last sum.
         scratch_(scratch_memory(plan.workers * worker_bytes_ +
@@ -77,22 +85,17 @@ class Tasks {
     return {scratch_ + start, sum_type(), problem_.n, 1};
   }
 
+  // The loops get their own copies of the plan and the problem, away from the caller's busy stack.
   void run_task(int64_t index, int worker) const {
-    const int64_t column = take_digit(index, plan_.across) * plan_.nc;
-    const int64_t row = take_digit(index, plan_.down) * plan_.mc;
-    const int64_t part = take_digit(index, plan_.parts);
-    if (index == 0 && plan_.parts == 1) {
-      run_block(problem_, row, column, 0, worker);
-      return;
-    }
+    const Plan plan = plan_;
+    const int64_t column = take_digit(index, plan.across) * plan.nc;
+    const int64_t row = take_digit(index, plan.down) * plan.mc;
+    const int64_t part = take_digit(index, plan.parts);
+    const int64_t k = part * plan.part_depth;
     Matmul one = member(problem_, index);
-    if (plan_.parts > 1) {
+    if (plan.parts > 1) {
       one.epilogue = {.out = part_sums(index, part), .c = {}, .bias = {}};
     }
-    run_block(one, row, column, part * plan_.part_depth, worker);
-  }
-
-  void run_block(const Matmul& one, int64_t row, int64_t column, int64_t k, int worker) const {
     const Block block = {.a = one.a,
                          .b = one.b,
                          .packed = static_cast<const Packed*>(one.packed_b),
@@ -100,13 +103,13 @@ class Tasks {
                          .row = row,
                          .column = column,
                          .k = k,
-                         .rows = smaller(plan_.mc, one.m - row),
-                         .columns = smaller(plan_.nc, one.n - column),
-                         .depth = smaller(plan_.part_depth, one.k - k)};
+                         .rows = smaller(plan.mc, one.m - row),
+                         .columns = smaller(plan.nc, one.n - column),
+                         .depth = smaller(plan.part_depth, one.k - k)};
     std::byte* own = scratch_ + worker * worker_bytes_;
-    const Workspace workspace = {own, own + plan_.rows_bytes,
-                                 own + plan_.rows_bytes + plan_.panels_bytes};
-    (plan_.loop == Loop::dot ? multiply_dots : multiply_tiles)(plan_, block, workspace);
+    const Workspace workspace = {own, own + plan.rows_bytes,
+                                 own + plan.rows_bytes + plan.panels_bytes};
+    (plan.loop == Loop::dot ? multiply_dots : multiply_tiles)(plan, block, workspace);
   }
 
   // Adds up one row's parts, always in the same order, and finishes it.

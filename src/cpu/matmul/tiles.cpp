@@ -2,11 +2,14 @@
 //
 //   for each block of K                      kc words
 //     for each chunk of rows                 packed only if they cannot be read in place
-//       for each panel of columns            packed when the first chunk meets it, then kept in L2
+//       for each panel of columns            packed when the first tile meets it, then kept in L2
 //         for each tile, and chain in it     the micro-kernel
 //
 // A worker packs all that it reads, so workers never wait for each other. While the micro-kernels
-// run, they prefetch whichever operand is to be touched next for the first time.
+// run, they prefetch whichever operand is next to be touched for the first time.
+//
+// Structs are filled in field by field here. Copying one that was just written makes the core wait
+// until the last tile's stores are done, which halves the speed of a thin product.
 #include "cpu/matmul/block.h"
 #include "cpu/matmul/packed.h"
 
@@ -22,8 +25,8 @@ class TileLoop {
         workspace_(workspace),
         nr_(kernels_.sizes.nr),
         kc_depth_(plan.kc * kernels_.group),
-        sum_type_(info(kernels_.dtype).sum),
-        stores_sums_(block.epilogue.is_plain() && block.epilogue.out.dtype == sum_type_ &&
+        type_(info(kernels_.dtype)),
+        stores_sums_(block.epilogue.is_plain() && block.epilogue.out.dtype == type_.sum &&
                      block.epilogue.out.column_stride == 1) {}
 
   void run() {
@@ -32,8 +35,8 @@ class TileLoop {
       words_ = kernels_.words_in(depth_from(k_));
       for (row_ = 0; row_ < block_.rows; row_ += plan_.chunk_rows) {
         load_chunk();
-        for (int64_t column = 0; column < block_.columns; column += nr_) {
-          multiply_panel(column);
+        for (column_ = 0; column_ < block_.columns; column_ += nr_) {
+          multiply_panel();
         }
       }
     }
@@ -50,7 +53,7 @@ class TileLoop {
                    block_.k + k_, depth_from(k_));
   }
 
-  [[nodiscard]] Lines panel_source(int64_t column, int64_t k) const {
+  [[nodiscard, gnu::always_inline]] Lines panel_source(int64_t column, int64_t k) const {
     if (block_.packed != nullptr) {
       return block_.packed->panel(block_.column + column, block_.k + k, depth_from(k));
     }
@@ -61,118 +64,127 @@ class TileLoop {
   void load_chunk() {
     const Lines source = chunk_source(row_);
     rows_ = source.count;
+    vectors_ = 0;
     if (!kernels_.widens && source.depth_stride == 1 && source.depth == words_ * kernels_.group) {
-      a_ = {source.data, source.line_stride * info(kernels_.dtype).size};
+      a_ = {source.data, source.line_stride * type_.size};
     } else {
-      const Words copy = {workspace_.rows, plan_.row_bytes()};
-      kernels_.pack_rows(source, copy);
-      a_ = copy;
+      a_ = {workspace_.rows, plan_.row_bytes()};
+      kernels_.pack_rows(source, {workspace_.rows, plan_.row_bytes()});
     }
     if (kernels_.find_offsets != nullptr) {
       kernels_.find_offsets(a_, rows_, words_, offsets_.data());
     }
   }
 
-  // Rows of f32 are a panel as they lie. That is as good as a copy if they are read only once or
-  // twice, or are as compact as one.
-  [[nodiscard]] bool is_usable_in_place(const Lines& source) const {
-    if (kernels_.dtype != DType::f32 || source.line_stride != 1 ||
-        source.count != kernels_.padded(source.count)) {
-      return false;
-    }
-    const bool is_aligned = reinterpret_cast<uintptr_t>(source.data) % cache_line == 0;
-    return block_.rows <= 12 || (is_aligned && source.depth_stride == source.count);
+  // Tiles are of nearly equal height: a low one would wait for its own results.
+  void cut_into_tiles(int64_t vectors) {
+    vectors_ = vectors;
+    tiles_ = pieces_of(rows_, kernels_.sizes.mr[vectors - 1]);
+    height_ = tiles_ == 1 ? rows_ : rows_ / tiles_;
   }
 
-  ConstWords load_panel(int64_t column) {
-    const Lines source = panel_source(column, k_);
-    if ((block_.packed != nullptr && !kernels_.widens) || is_usable_in_place(source)) {
-      return {source.data, source.depth_stride * word_bytes};
-    }
-    const int64_t slot = block_.rows > plan_.chunk_rows ? column * plan_.kc * word_bytes : 0;
-    const Words copy = {workspace_.panels + slot, kernels_.padded(source.count) * word_bytes};
-    if (row_ == 0) {
-      kernels_.pack_panel(source, copy);
-    }
-    return copy;
-  }
-
-  // `steps` is how many the micro-kernels take over this panel.
-  void aim_prefetcher(int64_t column, int64_t steps) {
-    const int64_t panels_left = divide_up(block_.columns - column, nr_);
-    const int64_t next_k = k_ + kc_depth_;
-    const bool is_strip =
-        plan_.loop == Loop::stream && block_.packed == nullptr && block_.b.column_stride == 1;
-    Lines next;
-    if (is_strip) {
-      // Memory gives a strip's long rows faster than its panels' short ones.
-      if (column > 0) {
-        return;
-      }
-      next = panel_source(0, next_k);
-      next.count = block_.columns;
-      steps *= panels_left;
-    } else if (row_ == 0 && panels_left > 1) {
-      next = panel_source(column + nr_, k_);
-    } else if (row_ == 0 || column == 0) {
-      const bool is_last_chunk = row_ + rows_ == block_.rows;
-      next = is_last_chunk ? panel_source(0, next_k) : chunk_source(row_ + rows_);
-      steps *= panels_left;
-    } else {
+  void load_panel() {
+    const Lines source = panel_source(column_, k_);
+    unpacked_.data = nullptr;
+    if (block_.packed != nullptr && !kernels_.widens) {
+      b_ = {source.data, source.depth_stride * word_bytes};
       return;
     }
-    prefetcher_ = prefetch(next, kernels_.dtype, steps);
+    copy_ =
+        workspace_.panels + (block_.rows > plan_.chunk_rows ? column_ * plan_.kc * word_bytes : 0);
+    b_ = {copy_, kernels_.padded(source.count) * word_bytes};
+    if (row_ > 0) {
+      return;
+    }
+    if (source.line_stride == 1 && source.count == nr_ && source.depth == words_ * kernels_.group) {
+      unpacked_ = {source.data, source.depth_stride * type_.size};
+    } else {
+      kernels_.pack_panel(source, {copy_, b_.stride});
+    }
+  }
+
+  void aim_prefetcher() {
+    const bool is_panel_next = row_ == 0 && !plan_.reads_strips;
+    if (is_panel_next && column_ + nr_ < block_.columns) {
+      prefetch(prefetcher_, panel_source(column_ + nr_, k_), type_.size, tiles_ * words_);
+      return;
+    }
+    if (!is_panel_next && column_ > 0) {
+      return;  // it is still busy with what the first panel gave it
+    }
+    // The rest of this chunk's steps go to the next chunk, or to the next block of K.
+    const int64_t steps = tiles_ * words_ * pieces_of(block_.columns - column_, nr_);
+    const int64_t k = k_ + kc_depth_;
+    if (row_ + rows_ < block_.rows) {
+      prefetch(prefetcher_, chunk_source(row_ + rows_), type_.size, steps);
+    } else if (plan_.reads_strips) {
+      prefetch(prefetcher_,
+               columns_of(block_.b, block_.column, block_.columns, block_.k + k, depth_from(k)),
+               type_.size, steps);
+    } else {
+      prefetch(prefetcher_, panel_source(0, k), type_.size, steps);
+    }
   }
 
   // Sums that outlive a block of K each have their own place; others share one that stays in L1.
-  [[nodiscard]] Words sums_of(int64_t column, int64_t width) const {
-    const int64_t start = block_.depth > kc_depth_ ? column * block_.rows + row_ * width : 0;
-    return {workspace_.sums + start * word_bytes, width * word_bytes};
+  // The last block writes straight to the output if it can.
+  void place_sums() {
+    const int64_t width = vectors_ * kernels_.sizes.lanes;
+    const int64_t start = block_.depth > kc_depth_ ? column_ * block_.rows + row_ * width : 0;
+    const Matrix& out = block_.epilogue.out;
+    const bool is_last = k_ + kc_depth_ >= block_.depth;
+    const bool writes_out = is_last && stores_sums_ && width == width_from(column_);
+    needs_finish_ = is_last && !writes_out;
+    sums_ = {workspace_.sums + start * word_bytes, width * word_bytes};
+    result_ = {
+        writes_out ? address_of(out, block_.row + row_, block_.column + column_) : sums_.data,
+        (writes_out ? out.row_stride : width) * word_bytes};
   }
 
-  void multiply_panel(int64_t column) {
-    const int64_t columns = width_from(column);
-    const int64_t vectors = kernels_.vectors_in(columns);
-    const int64_t width = kernels_.padded(columns);
-    const int64_t tiles = pieces_of(rows_, kernels_.sizes.mr[vectors - 1]);
-    const ConstWords b = load_panel(column);
-    if (plan_.prefetches) {
-      aim_prefetcher(column, tiles * words_);
+  void multiply_panel() {
+    if (const int64_t vectors = kernels_.vectors_in(width_from(column_)); vectors != vectors_) {
+      cut_into_tiles(vectors);
     }
-
-    const bool is_last = k_ + kc_depth_ >= block_.depth;
-    const bool writes_out = is_last && stores_sums_ && columns == width;
-    const Matrix& out = block_.epilogue.out;
-    const Words sums = sums_of(column, width);
-    const Words result = writes_out
-                             ? Words{address_of(out, block_.row + row_, block_.column + column),
-                                     out.row_stride * word_bytes}
-                             : sums;
-    // Tiles of nearly equal height: a low one would wait for its own results.
-    const int64_t height = tiles == 1 ? rows_ : rows_ / tiles;
-    const int64_t taller_tiles = rows_ - height * tiles;
-    for (int64_t index = 0, row = 0; index < tiles; ++index) {
-      const int64_t rows = index < taller_tiles ? height + 1 : height;
-      multiply_tile(kernels_.multiply[vectors - 1][rows - 1], row, b, sums, result);
+    load_panel();
+    place_sums();
+    if (plan_.prefetches) {
+      aim_prefetcher();
+    }
+    const int64_t taller_tiles = rows_ - height_ * tiles_;
+    for (int64_t index = 0, row = 0; index < tiles_; ++index) {
+      const int64_t rows = index < taller_tiles ? height_ + 1 : height_;
+      multiply_tile(row, rows);
+      if (needs_finish_ && plan_.finishes_tiles) {
+        finish(row, rows);
+      }
       row += rows;
     }
-    if (is_last && !writes_out) {
-      kernels_.finish(block_.epilogue,
-                      {sums, sum_type_, block_.row + row_, block_.column + column, rows_, columns});
+    if (needs_finish_ && !plan_.finishes_tiles) {
+      finish(0, rows_);
     }
   }
 
-  void multiply_tile(Kernels::Multiply multiply, int64_t row, ConstWords b, Words sums,
-                     Words result) {
+  void finish(int64_t row, int64_t rows) const {
+    kernels_.finish(block_.epilogue, {sums_.from(row, 0), type_.sum, block_.row + row_ + row,
+                                      block_.column + column_, rows, width_from(column_)});
+  }
+
+  void multiply_tile(int64_t row, int64_t rows) {
+    const bool packs = row == 0 && unpacked_.data != nullptr;
     for (int64_t word = 0; word == 0 || word < words_; word += plan_.chain) {
+      const bool is_first = k_ == 0 && word == 0;
       const bool is_last = word + plan_.chain >= words_;
-      multiply({.a = a_.from(row, word),
-                .b = b.from(word, 0),
-                .words = is_last ? words_ - word : plan_.chain,
-                .offsets = word == 0 ? &offsets_[row] : nullptr,
-                .earlier = k_ == 0 && word == 0 ? Words{} : sums.from(row, 0),
-                .sums = (is_last ? result : sums).from(row, 0)},
-               prefetcher_);
+      const Tile tile = {.a = a_.from(row, word),
+                         .b = packs ? unpacked_.from(word * kernels_.group, 0) : b_.from(word, 0),
+                         .words = is_last ? words_ - word : plan_.chain,
+                         .offsets = word == 0 ? &offsets_[row] : nullptr,
+                         .earlier = {is_first ? nullptr : sums_.from(row, 0).data, sums_.stride},
+                         .sums = (is_last ? result_ : sums_).from(row, 0)};
+      if (packs) {
+        kernels_.multiply_and_pack[rows - 1](tile, copy_ + word * b_.stride, prefetcher_);
+      } else {
+        kernels_.multiply[vectors_ - 1][rows - 1](tile, prefetcher_);
+      }
     }
   }
 
@@ -182,7 +194,7 @@ class TileLoop {
   const Workspace& workspace_;
   const int64_t nr_;
   const int64_t kc_depth_;  // kc in elements
-  const DType sum_type_;
+  const TypeInfo& type_;
   const bool stores_sums_;  // whether the output is just the sums, for the micro-kernels to write
   Prefetcher prefetcher_;
 
@@ -190,11 +202,23 @@ class TileLoop {
   int64_t k_ = 0;
   int64_t words_ = 0;
 
-  // The current chunk.
+  // The current chunk, and its tiles for a panel of `vectors_`.
   int64_t row_ = 0;
   int64_t rows_ = 0;
   ConstWords a_;
   std::array<int32_t, max_chunk_rows> offsets_;
+  int64_t vectors_ = 0;
+  int64_t tiles_ = 0;
+  int64_t height_ = 0;
+
+  // The current panel.
+  int64_t column_ = 0;
+  ConstWords b_;
+  std::byte* copy_ = nullptr;  // where it is packed to
+  ConstWords unpacked_;        // its source, if the first tile is to pack it
+  Words sums_;
+  Words result_;  // where a tile's last chain goes
+  bool needs_finish_ = false;
 };
 
 }  // namespace

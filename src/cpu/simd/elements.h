@@ -77,12 +77,12 @@ HWY_INLINE auto widen_bits(Vec<Bits<T>, width> bits) {
   }
 }
 
-// The bits of the nearest elements of a float type, ties to even.
-template <class T>
-HWY_INLINE Vec<Bits<T>> narrow_to_bits(Vec<float> values) {
+// The bits of the nearest elements, ties to even: of a float type from f32, or of i32 from itself.
+template <class T, class V>
+HWY_INLINE Vec<Bits<T>> narrow_to_bits(V values) {
   const Tag<uint32_t> words;
   const Tag<Bits<T>> tag;
-  if constexpr (same_type<T, float>) {
+  if constexpr (same_type<T, hn::TFromV<V>>) {
     return hn::BitCast(tag, values);
   } else if constexpr (same_type<T, BF16>) {
     // Highway 1.0.3 would truncate.

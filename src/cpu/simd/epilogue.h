@@ -29,6 +29,11 @@ struct Output {
     }
   }
 
+  static HWY_INLINE Reals load_sums(const std::byte* from, DType dtype) {
+    return dtype == DType::f32 ? to_reals(load_words<float, width>(from))
+                               : to_reals(load_words<int32_t, width>(from));
+  }
+
   template <class T>
   static HWY_INLINE Reals load_as(const Matrix& matrix, int64_t offset, int64_t count) {
     const T* from = static_cast<const T*>(matrix.data) + offset;
@@ -88,7 +93,7 @@ struct Output {
   }
 };
 
-template <class Out, bool is_plain>
+template <class Out>
 HWY_NOINLINE void finish_rows(const Epilogue& epilogue, const Sums& block) {
   using Output = Output<Out>;
   constexpr int width = Output::width;
@@ -98,42 +103,71 @@ HWY_NOINLINE void finish_rows(const Epilogue& epilogue, const Sums& block) {
     Out* to = static_cast<Out*>(out.data) + out.offset(0, 0, sums.row + row, sums.column);
     for (int64_t column = 0; column < sums.columns; column += width) {
       const int64_t count = sums.columns - column;
-      const std::byte* from = sums.words.from(row, column).data;
-      auto x = sums.dtype == DType::f32 ? Output::to_reals(load_words<float, width>(from))
-                                        : Output::to_reals(load_words<int32_t, width>(from));
-      if constexpr (!is_plain) {
-        x = Output::evaluate(epilogue, x, sums.row + row, sums.column + column, count);
-      }
+      const auto sum = Output::load_sums(sums.words.from(row, column).data, sums.dtype);
+      const auto x = Output::evaluate(epilogue, sum, sums.row + row, sums.column + column, count);
       store_bits<width>(Output::round(x), to + column * out.column_stride, out.column_stride,
                         count);
     }
   }
 }
 
-template <class Out>
-HWY_INLINE void finish_as(const Epilogue& epilogue, const Sums& sums) {
-  if (epilogue.is_plain()) {
-    finish_rows<Out, true>(epilogue, sums);
-  } else {
-    finish_rows<Out, false>(epilogue, sums);
+// How plain sums are rounded. A port may know a faster way for the sums of some instruction.
+struct PortableRounding {
+  template <class Out, class V>
+  static HWY_INLINE Vec<Bits<Out>> to_bits(V sums) {
+    return narrow_to_bits<Out>(sums);
+  }
+};
+
+// The commonest case: sums that are only to be rounded, into contiguous rows.
+template <class Out, class Rounding>
+HWY_NOINLINE void store_rows(const Matrix& out, const Sums& block) {
+  using Sum = std::conditional_t<same_type<Out, int32_t>, int32_t, float>;
+  const Sums sums = block;
+  const int64_t stride = out.row_stride;
+  Out* to = static_cast<Out*>(out.data) + out.offset(0, 0, sums.row, sums.column);
+  const int64_t whole = sums.columns / lanes * lanes;
+  for (int64_t row = 0; row < sums.rows; ++row, to += stride) {
+    for (int64_t column = 0; column < whole; column += lanes) {
+      const auto values = load_words<Sum>(sums.words.from(row, column).data);
+      store_bits<lanes>(Rounding::template to_bits<Out>(values), to + column, 1, lanes);
+    }
+    if (whole < sums.columns) {
+      const auto values = load_words<Sum>(sums.words.from(row, whole).data);
+      store_bits<lanes>(Rounding::template to_bits<Out>(values), to + whole, 1,
+                        sums.columns - whole);
+    }
   }
 }
 
-inline void finish_by_rows(const Epilogue& epilogue, const Sums& sums) {
+template <class Out, class Rounding>
+HWY_INLINE void finish_as(const Epilogue& epilogue, const Sums& sums) {
+  constexpr bool is_integer = same_type<Out, int32_t>;
+  const bool is_contiguous = epilogue.out.column_stride == 1 || epilogue.out.column_stride == 0;
+  if (epilogue.is_plain() && is_contiguous && is_integer == (sums.dtype == DType::i32)) {
+    store_rows<Out, Rounding>(epilogue.out, sums);
+  } else {
+    finish_rows<Out>(epilogue, sums);
+  }
+}
+
+template <class Rounding>
+void finish_by_rows(const Epilogue& epilogue, const Sums& sums) {
   switch (epilogue.out.dtype) {
     case DType::f16:
-      return finish_as<F16>(epilogue, sums);
+      return finish_as<F16, Rounding>(epilogue, sums);
     case DType::bf16:
-      return finish_as<BF16>(epilogue, sums);
+      return finish_as<BF16, Rounding>(epilogue, sums);
     case DType::i32:
-      return finish_as<int32_t>(epilogue, sums);
+      return finish_as<int32_t, Rounding>(epilogue, sums);
     default:
-      return finish_as<float>(epilogue, sums);
+      return finish_as<float, Rounding>(epilogue, sums);
   }
 }
 
 // For an output whose columns are contiguous: transposes the sums, a piece at a time.
-inline void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
+template <class Rounding>
+void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
   constexpr int64_t side = 64;
   alignas(cache_line) std::array<std::byte, side * side * word_bytes> buffer;
   const Words piece = {buffer.data(), side * word_bytes};
@@ -145,17 +179,18 @@ inline void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
       const Lines lines = {sums.words.from(row, column).data, sums.words.stride / word_bytes, 1,
                            rows, columns};
       pack<Format<float, float>, Direction::across>(lines, piece);
-      finish_by_rows(transposed,
-                     {piece, sums.dtype, sums.column + column, sums.row + row, columns, rows});
+      finish_by_rows<Rounding>(
+          transposed, {piece, sums.dtype, sums.column + column, sums.row + row, columns, rows});
     }
   }
 }
 
-inline void finish(const Epilogue& epilogue, const Sums& sums) {
+template <class Rounding>
+void finish(const Epilogue& epilogue, const Sums& sums) {
   if (epilogue.out.column_stride != 1 && epilogue.out.row_stride == 1) {
-    finish_by_columns(epilogue, sums);
+    finish_by_columns<Rounding>(epilogue, sums);
   } else {
-    finish_by_rows(epilogue, sums);
+    finish_by_rows<Rounding>(epilogue, sums);
   }
 }
 

@@ -1,6 +1,7 @@
 // The innermost loops, written once over a port's multiply-add instruction.
 #pragma once
 
+#include "cpu/simd/epilogue.h"
 #include "cpu/simd/pack.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -14,6 +15,7 @@ struct Step {
   using LaneOfA = std::conditional_t<same_type<BLane, uint8_t>, int8_t, BLane>;
   using Sum = SumType;
   using Vector = Vec<Sum>;  // operands travel as this type too
+  using Rounding = PortableRounding;
   static constexpr bool is_biased = !same_type<LaneOfA, LaneOfB>;
 };
 
@@ -50,12 +52,7 @@ class Accumulators {
     }
   }
 
-  HWY_INLINE void multiply_add(ConstWords a, const std::byte* b) {
-    std::array<Vector, vectors> lines;
-    TW_UNROLL
-    for (int index = 0; index < vectors; ++index) {
-      lines[index] = load_words<Sum>(b + index * vector_bytes);
-    }
+  HWY_INLINE void multiply_add(ConstWords a, const std::array<Vector, vectors>& lines) {
     TW_UNROLL
     for (int row = 0; row < rows; ++row) {
       const Vector word = hn::Set(Tag<Sum>(), read_word<Sum>(a.from(row, 0).data));
@@ -66,6 +63,22 @@ class Accumulators {
     }
   }
 
+  // Earlier sums are added last, so that rounding errors grow only within one call.
+  HWY_INLINE void store(const Tile& tile) {
+    if (tile.earlier.data != nullptr) {
+      add(tile.earlier);
+    }
+    const Words to = tile.sums;
+    TW_UNROLL
+    for (int row = 0; row < rows; ++row) {
+      TW_UNROLL
+      for (int64_t index = 0; index < vectors; ++index) {
+        store_words(sums_[row][index], to.from(row, index * lanes).data);
+      }
+    }
+  }
+
+ private:
   HWY_INLINE void add(ConstWords from) {
     TW_UNROLL
     for (int row = 0; row < rows; ++row) {
@@ -77,34 +90,50 @@ class Accumulators {
     }
   }
 
-  HWY_INLINE void store(Words to) const {
-    TW_UNROLL
-    for (int row = 0; row < rows; ++row) {
-      TW_UNROLL
-      for (int64_t index = 0; index < vectors; ++index) {
-        store_words(sums_[row][index], to.from(row, index * lanes).data);
-      }
-    }
-  }
-
- private:
   std::array<std::array<Vector, vectors>, rows> sums_;
 };
 
-// Earlier sums are added last, so that rounding errors grow only within one call.
 template <class Step, int rows, int vectors>
 void multiply(const Tile& tile, Prefetcher& ahead) {
   Accumulators<Step, rows, vectors> sums(tile.offsets);
   Prefetcher prefetcher = ahead;
-  for (int64_t word = 0; word < tile.words; ++word) {
+  ConstWords a = tile.a;
+  ConstWords b = tile.b;
+  for (int64_t left = tile.words; left > 0; --left, a = a.from(0, 1), b = b.from(1, 0)) {
     prefetcher.step();
-    sums.multiply_add(tile.a.from(0, word), tile.b.from(word, 0).data);
+    std::array<typename Step::Vector, vectors> lines;
+    TW_UNROLL
+    for (int64_t index = 0; index < vectors; ++index) {
+      lines[index] = load_words<typename Step::Sum>(b.from(0, index * lanes).data);
+    }
+    sums.multiply_add(a, lines);
   }
-  ahead = prefetcher;
-  if (tile.earlier.data != nullptr) {
-    sums.add(tile.earlier);
+  ahead.catch_up(prefetcher);
+  sums.store(tile);
+}
+
+// Packing on its own would leave both the multipliers and the prefetcher idle.
+template <class Format, class Step, int rows, int vectors>
+void multiply_and_pack(const Tile& tile, std::byte* panel, Prefetcher& ahead) {
+  Accumulators<Step, rows, vectors> sums(tile.offsets);
+  Prefetcher prefetcher = ahead;
+  ConstWords a = tile.a;
+  const auto* from = reinterpret_cast<const typename Format::Element*>(tile.b.data);
+  const int64_t stride = tile.b.stride / int64_t{sizeof(*from)};
+  for (int64_t left = tile.words; left > 0; --left, a = a.from(0, 1)) {
+    prefetcher.step();
+    std::array<typename Step::Vector, vectors> lines;
+    TW_UNROLL
+    for (int64_t index = 0; index < vectors; ++index, panel += vector_bytes) {
+      const auto words = Format::load_across(from + index * lanes, 1, stride, lanes, Format::group);
+      store_words(words, panel);
+      lines[index] = hn::BitCast(Tag<typename Step::Sum>(), words);
+    }
+    sums.multiply_add(a, lines);
+    from += stride * Format::group;
   }
-  sums.store(tile.sums);
+  ahead.catch_up(prefetcher);
+  sums.store(tile);
 }
 
 // A tile of dot products in registers, each spread over the lanes of a vector.
@@ -179,7 +208,7 @@ void dot(const Tile& tile, const Lines& b, Prefetcher& ahead) {
     prefetcher.step();
     sums.multiply_add(tile.a, word, step);
   }
-  ahead = prefetcher;
+  ahead.catch_up(prefetcher);
   if (depth > 0) {
     sums.multiply_add(tile.a, word, depth);
   }
@@ -190,11 +219,22 @@ void dot(const Tile& tile, const Lines& b, Prefetcher& ahead) {
 template <class Step>
 void find_offsets(ConstWords a, int64_t rows, int64_t words, int32_t* offsets) {
   using Signed = Format<int8_t, int8_t>;
+  constexpr int64_t ways = 4;  // sums side by side, to hide the instruction's latency
   const Tag<int32_t> tag;
   const auto bias = hn::BitCast(tag, Format<int8_t, uint8_t>::biased(hn::Zero(Tag<Word>())));
   for (int64_t row = 0; row < rows; ++row) {
-    auto gain = hn::Zero(tag);
-    for (int64_t word = 0; word < words; word += lanes) {
+    std::array<Vec<int32_t>, ways> gains = {hn::Zero(tag), hn::Zero(tag), hn::Zero(tag),
+                                            hn::Zero(tag)};
+    int64_t word = 0;
+    for (; word + ways * lanes <= words; word += ways * lanes) {
+      TW_UNROLL
+      for (int64_t way = 0; way < ways; ++way) {
+        const auto elements = load_words<int32_t>(a.from(row, word + way * lanes).data);
+        gains[way] = Step::multiply_add(elements, bias, gains[way]);
+      }
+    }
+    auto gain = hn::Add(hn::Add(gains[0], gains[1]), hn::Add(gains[2], gains[3]));
+    for (; word < words; word += lanes) {
       const auto* from = reinterpret_cast<const int8_t*>(a.from(row, word).data);
       const auto elements = Signed::load_along(from, 1, (words - word) * Signed::group);
       gain = Step::multiply_add(hn::BitCast(tag, elements), bias, gain);

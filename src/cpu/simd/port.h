@@ -39,7 +39,7 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
                      .sizes = sizes,
                      .pack_rows = pack<FormatOfA, Direction::along>,
                      .pack_panel = pack<FormatOfB, Direction::across>,
-                     .finish = finish};
+                     .finish = finish<typename Step::Rounding>};
   if constexpr (Step::is_biased) {
     kernels.find_offsets = find_offsets<Step>;
   }
@@ -47,6 +47,10 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
     for_one_to<sizes.mr[vectors - 1]>([&]<int rows>() {
       kernels.multiply[vectors - 1][rows - 1] = multiply<Step, rows, vectors>;
     });
+  });
+  for_one_to<sizes.mr[sizes.nr / lanes - 1]>([&]<int rows>() {
+    kernels.multiply_and_pack[rows - 1] =
+        multiply_and_pack<FormatOfB, Step, rows, sizes.nr / lanes>;
   });
   for_one_to<max_dot_rows>(
       [&]<int rows>() { kernels.dot[rows - 1] = dot<FormatOfB, Step, rows, sizes.dot_lines>; });
