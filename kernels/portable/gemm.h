@@ -126,9 +126,10 @@ class Gemm {
     wait_for_next_stage();
     load(fragments_[0], 0, 0);
 
-    // Checking each copy against the edges costs a fifth of the speed, so most steps do not.
-    const bool is_inside =
-        corner.row + config.tile_m <= output.m && corner.column + config.tile_n <= output.n;
+    // Checking each copy against the edges takes more instructions than the copy, so most steps do
+    // not. A copy through registers has that shortcut in itself.
+    const bool is_inside = copies_in_background && corner.row + config.tile_m <= output.m &&
+                           corner.column + config.tile_n <= output.n;
     const int unchecked = is_inside ? (k_end - k_begin) / config.tile_k - (stages - 1) : 0;
     int step = 0;
 #pragma unroll 1

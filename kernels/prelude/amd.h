@@ -88,6 +88,8 @@ TW_INLINE char* shared_pointer(uint32_t address) {
   return shared_bytes + address;
 }
 
+constexpr bool copies_in_background = false;
+
 // The copy goes through registers and is done on return, so there is nothing to wait for.
 TW_INLINE void start_copy(uint32_t to, const void* from) {
   *reinterpret_cast<Vector<uint32_t, 4>*>(shared_bytes + to) =

@@ -16,6 +16,7 @@
 namespace tw {
 
 constexpr int lane_count = 32;
+constexpr bool copies_in_background = true;
 
 TW_INLINE int thread_index() {
   return static_cast<int>(threadIdx.x);

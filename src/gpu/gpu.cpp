@@ -20,6 +20,14 @@ Function Gpu::function(const KernelSource& kernel) {
   return slot.function;
 }
 
+void Gpu::discard(void* buffer) noexcept {
+  try {
+    release(buffer);
+  } catch (const Error&) {
+    return;
+  }
+}
+
 Scratch::Scratch(Gpu& gpu, const Context& context, size_t bytes) : gpu_(gpu), context_(context) {
   if (bytes == 0) {
     return;

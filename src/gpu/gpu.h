@@ -43,6 +43,10 @@ class Gpu : public Backend {
   // From memory, else the disk cache, else the compiler. Threads compile different kernels at once.
   Function function(const KernelSource& kernel);
 
+  // Frees a buffer where nothing can be thrown. Only a lost context makes that fail, and it takes
+  // the buffer with it.
+  void discard(void* buffer) noexcept;
+
   // `arguments` points at the kernel's one parameter.
   virtual void launch(tw_stream stream, const Launch& launch, const void* arguments) = 0;
 

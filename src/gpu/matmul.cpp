@@ -6,7 +6,6 @@
 #include <unordered_map>
 
 #include "core/dtype.h"
-#include "core/error.h"
 #include "gpu/matmul_kernels.h"
 #include "gpu/relayout.h"
 #include "select/config_text.h"
@@ -255,13 +254,7 @@ std::unique_ptr<PackedMatrix> Gpu::pack(const Context& context, const Matrix& b,
   if (k > 0 && n > 0) {
     const Relayout copy(b.transposed(), n, k, Batch{});
     Function kernel = function(relayout_kernel(b.dtype));
-    packed->memory = {allocate(copy.bytes()), [this](void* memory) {
-                        try {
-                          release(memory);
-                        } catch (const Error&) {
-                          // The context is gone or broken, and the memory with it.
-                        }
-                      }};
+    packed->memory = {allocate(copy.bytes()), [this](void* memory) { discard(memory); }};
     packed->b = copy.run(*this, context.stream, kernel, packed->memory.get()).transposed();
   }
   return packed;

@@ -72,6 +72,10 @@ constexpr double copied_byte = 3.55e-7;
 // A cluster must fit in one group of 16 or 18 processors, so large ones leave some idle.
 constexpr std::array<double, 9> share_of_processors = {0, 1, 1, 0.89, 0.91, 0.8, 0.78, 0.8, 0.91};
 
+const Costs& portable_costs(DType dtype) {
+  return dtype == DType::f32 ? plain_step_costs : matrix_step_costs;
+}
+
 class Estimate {
  public:
   Estimate(const GemmPlan& plan, const GemmShape& shape, const GpuTarget& target)
@@ -81,7 +85,8 @@ class Estimate {
         std::max(1.0, std::floor(target.processors * share_of_processors.at(cluster) / cluster));
     waves_ = std::ceil(static_cast<double>(plan.clusters) / at_once);
     busy_ = std::min(static_cast<double>(plan.clusters), at_once) * cluster;
-    const int by_registers = tile_outputs_ >= 128 * 256 ? 1 : (is_hopper_ ? 2 : 3);
+    const int most_blocks = is_hopper_ ? 2 : 3;
+    const int by_registers = tile_outputs_ >= 128 * 256 ? 1 : most_blocks;
     const int resident =
         std::clamp(target.shared_bytes / shared_bytes(plan, shape.dtype), 1, by_registers);
     neighbours_ = std::min<double>(resident, waves_);
@@ -147,9 +152,7 @@ class Estimate {
   const GemmConfig& config_;
   const GemmShape& shape_;
   const bool is_hopper_ = config_.loop == GemmLoop::hopper;
-  const Costs& costs_ = is_hopper_
-                            ? wgmma_costs
-                            : (shape_.dtype == DType::f32 ? plain_step_costs : matrix_step_costs);
+  const Costs& costs_ = is_hopper_ ? wgmma_costs : portable_costs(shape_.dtype);
   const double size_ = info(shape_.dtype).size;
   const double out_size_ = info(shape_.out_dtype).size;
   const double m_ = static_cast<double>(plan_.m);
