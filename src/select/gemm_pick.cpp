@@ -128,10 +128,9 @@ class Candidates {
         config.tile_m * config.tile_n / (config.warps_m * config.warps_n * target_.lanes);
     const bool finishes_in_f64 =
         plan.out_dtype == DType::i32 && plan.layout.store != GemmStore::tma;
-    const bool gathers_fragments =
-        target_.is_rdna() && !(plan.layout.a_k_major && plan.layout.b_k_major);
-    return (finishes_in_f64 && sums_per_thread > 128) ||
-           (gathers_fragments && sums_per_thread > 32);
+    // On RDNA 3 each half of a wave holds whole fragments, which doubles their registers.
+    return sums_per_thread > (target_.is_rdna() ? 32 : 192) ||
+           (finishes_in_f64 && sums_per_thread > 128);
   }
 
   void add(GemmConfig config) {
