@@ -78,6 +78,11 @@ struct BlockSizes {
   int dot_lines = 0;                          // lines of B in a tile of dot products
   int kc = 0;                                 // kc words of nc lines fill half of the L2 cache
   int nc = 0;
+
+  // Words between two steps of the prefetcher. A narrow tile has too little work to hide one each.
+  [[nodiscard]] constexpr int words_per_step(int64_t vectors) const {
+    return 2 * vectors * lanes <= nr ? 4 : 1;
+  }
 };
 
 // The kernels for one operand type on one instruction set.
@@ -94,7 +99,8 @@ struct Kernels {
   bool widens = false;  // whether elements take more room in words than in memory
   BlockSizes sizes;
 
-  // Both pad with zeros to whole vectors: rows along K, a panel across its lines.
+  // Both pad with zeros to whole vectors: rows along K, a panel across its lines. A panel's words
+  // are written in order, so those of a narrow one may overwrite each other's padding.
   Pack pack_rows = nullptr;
   Pack pack_panel = nullptr;
 
@@ -104,6 +110,9 @@ struct Kernels {
 
   // By vectors - 1, then rows - 1.
   std::array<std::array<Multiply, max_tile_rows>, max_tile_vectors> multiply = {};
+
+  // By rows - 1, for a dense panel that is half a vector wide. Null if `dot` covers as many lines.
+  std::array<Multiply, max_tile_rows> multiply_half = {};
 
   // By rows - 1. Here Tile::b is unpacked: rows of `nr` elements, `group` rows to a word. They are
   // left as a dense panel for the tiles below.

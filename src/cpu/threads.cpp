@@ -17,6 +17,7 @@
 #endif
 
 #include "cpu/backend.h"
+#include "cpu/prefetcher.h"
 #include "cpu/team.h"
 
 namespace tw::cpu {
@@ -65,6 +66,32 @@ bool is_nested() {
 }
 #endif
 
+struct Job {
+  int64_t count;
+  Task task;
+  const void* body;
+  int64_t body_bytes;
+  std::atomic<int64_t>* taken;
+};
+
+// A worker's first task is fixed, so a repeated op finds its data in that core's cache. The rest go
+// to whoever is free.
+void work(const Job& job, int worker, int workers) {
+  if (worker >= workers) {
+    return;
+  }
+  for (int64_t byte = 0; byte < job.body_bytes + cache_line; byte += cache_line) {
+    __builtin_prefetch(static_cast<const char*>(job.body) + std::min(byte, job.body_bytes - 1));
+  }
+  for (int64_t index = worker; index < job.count;) {
+    job.task(job.body, index, worker);
+    if (workers == job.count) {
+      return;
+    }
+    index = workers + job.taken->fetch_add(1, std::memory_order_relaxed);
+  }
+}
+
 }  // namespace
 
 void set_thread_count(int count) {
@@ -83,27 +110,21 @@ int workers_for(double cycles) {
   return static_cast<int>(std::min<double>(thread_count(), cycles / cycles_per_worker));
 }
 
-void run_tasks(int64_t count, int workers, Task task, const void* body) {
+void run_tasks(int64_t count, int workers, Task task, const void* body, int64_t body_bytes) {
   const auto active = static_cast<int>(std::min<int64_t>(workers, count));
-  // A worker's first task is fixed, so a repeated op finds its data in that core's cache. The rest
-  // go to whoever is free.
-  std::atomic<int64_t> taken = 0;
-  const auto work = [&, count, task, body](int worker, int team_size) {
-    const int present = std::min(active, team_size);
-    for (int64_t index = worker; worker < present && index < count;) {
-      task(body, index, worker);
-      index = present == count ? count : present + taken.fetch_add(1, std::memory_order_relaxed);
-    }
-  };
+  alignas(cache_line) std::atomic<int64_t> taken = 0;
 #ifdef _OPENMP
   if (!is_forked) {
     // Always the whole team: libgomp ends the threads that a smaller one leaves out.
-#pragma omp parallel num_threads(std::max(active, thread_count()))
-    work(omp_get_thread_num(), omp_get_num_threads());
+#pragma omp parallel num_threads(std::max(active, thread_count())) \
+    firstprivate(count, task, body, body_bytes, active)
+    work({count, task, body, body_bytes, &taken}, omp_get_thread_num(),
+         std::min(active, omp_get_num_threads()));
     return;
   }
 #endif
-  run_on_team(active, std::cref(work));
+  const Job job = {count, task, body, body_bytes, &taken};
+  run_on_team(active, [&job](int worker, int team_size) { work(job, worker, team_size); });
 }
 
 }  // namespace tw::cpu

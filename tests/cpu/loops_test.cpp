@@ -70,7 +70,7 @@ TEST_P(CpuLoop, IsTheOneThatRuns) {
 
 TEST_P(CpuLoop, EveryShapeOfTile) {
   for (int64_t m = 1; m <= 9; ++m) {
-    for (const int64_t n : {3, 16, 31, 48, 65}) {
+    for (const int64_t n : {7, 16, 31, 48, 65}) {
       expect_right(fitted({.m = m, .n = n, .k = 67 + m % 2}));
     }
   }

@@ -10,7 +10,7 @@ void add_products(const Plan& plan, const Block& block, Words a, int64_t k, int6
                   Words sums) {
   const Kernels& kernels = plan.kernels;
   const int64_t words = kernels.words_in(depth);
-  std::array<int32_t, max_chunk_rows> offsets;
+  std::array<int32_t, max_dot_rows> offsets;
   kernels.pack_rows(rows_of(block.a, block.row, block.rows, block.k + k, depth), a);
   if (kernels.find_offsets != nullptr) {
     kernels.find_offsets(a, block.rows, words, offsets.data());
@@ -21,22 +21,18 @@ void add_products(const Plan& plan, const Block& block, Words a, int64_t k, int6
     return columns_of(block.b, block.column + column, smaller(lines, block.columns - column),
                       block.k + k, depth);
   };
-  const int64_t steps = divide_up(block.rows, max_dot_rows) * (words / kernels.sizes.lanes);
   for (int64_t column = 0; column < block.columns; column += lines) {
     Prefetcher prefetcher;
     if (plan.prefetches) {
-      prefetch(prefetcher, lines_from(column + lines), info(kernels.dtype).size, steps);
+      prefetch(prefetcher, lines_from(column + lines), info(kernels.dtype).size,
+               words / kernels.sizes.lanes);
     }
-    for (int64_t row = 0; row < block.rows; row += max_dot_rows) {
-      const Tile tile = {.a = a.from(row, 0),
-                         .b = {},
-                         .words = words,
-                         .offsets = &offsets[row],
-                         .earlier = {k == 0 ? nullptr : sums.from(row, column).data, sums.stride},
-                         .sums = sums.from(row, column)};
-      kernels.dot[smaller<int64_t>(max_dot_rows, block.rows - row) - 1](tile, lines_from(column),
-                                                                        prefetcher);
-    }
+    const Tile tile = {.a = a.from(0, 0),
+                       .b = {},
+                       .offsets = offsets.data(),
+                       .earlier = {k == 0 ? nullptr : sums.from(0, column).data, sums.stride},
+                       .sums = sums.from(0, column)};
+    kernels.dot[block.rows - 1](tile, lines_from(column), prefetcher);
   }
 }
 

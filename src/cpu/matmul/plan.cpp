@@ -67,10 +67,9 @@ void cut_into_parts(Plan& plan, const Matmul& problem, double outputs) {
 // Each of these sets the sizes that suit the caches. mc and nc are upper limits so far.
 
 // The packed rows stay in L1 while B streams past them.
-void size_dots(Plan& plan, const Matmul& problem, int64_t words) {
-  const int64_t limit = problem.m <= max_dot_rows ? 2048 : 1024;
-  plan.kc = plan.chain = even_piece(words, limit, plan.kernels.sizes.lanes);
-  plan.mc = plan.chunk_rows = 2 * max_dot_rows;
+void size_dots(Plan& plan, int64_t words) {
+  plan.kc = plan.chain = even_piece(words, 2048, plan.kernels.sizes.lanes);
+  plan.mc = plan.chunk_rows = max_dot_rows;
   plan.nc = 4096;
 }
 
@@ -111,7 +110,7 @@ void size_blocks(Plan& plan, const Matmul& problem) {
   const int64_t words = std::max<int64_t>(plan.kernels.words_in(plan.part_depth), 1);
   switch (plan.loop) {
     case Loop::dot:
-      return size_dots(plan, problem, words);
+      return size_dots(plan, words);
     case Loop::stream:
       return size_stream(plan, problem, words);
     case Loop::tiled:
@@ -129,11 +128,13 @@ void share_out(Plan& plan, const Matmul& problem, int64_t copies) {
     plan.nc = pieces_of(problem.n, nr) * nr;
     return;
   }
-  // Getting a block's B costs as much as this many more rows: more, if it is not in the cache. Its
-  // A and the cache lines of output that it contends for with its neighbours cost as many columns.
+  // Getting a block's B costs as much as this many more rows: more if it is to be transposed, and
+  // most if it is not in the cache. Its A, and the cache lines of output that it contends for with
+  // its neighbours, cost as much as that many more columns.
   const int64_t words = std::max<int64_t>(plan.kernels.words_in(plan.part_depth), 1);
-  const double extra_rows = problem.n * words <= 4 * cached_words ? 8 : 24;
-  const double extra_columns = 6 + 3000 / static_cast<double>(words);
+  const double cached_rows = problem.b.row_stride == 1 ? 16 : 6;
+  const double extra_rows = problem.n * words <= 4 * cached_words ? cached_rows : 24;
+  const double extra_columns = 6 + 1500 / static_cast<double>(words);
   const int64_t panels = divide_up(problem.n, nr);
   double best = std::numeric_limits<double>::infinity();
   for (int64_t across = least_across; across <= std::min(panels, least_across + 2 * plan.workers);
@@ -187,6 +188,8 @@ Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
   plan.prefetches = (m + n) * words > cached_words;
   plan.finishes_tiles = 4 * m * n > cached_words && words >= min_hiding_words &&
                         problem.epilogue.out.column_stride == 1;
+  plan.has_half_panel = kernels.multiply_half[0] != nullptr && problem.packed_b == nullptr &&
+                        2 * problem.n <= kernels.sizes.lanes && words >= kernels.sizes.lanes;
   plan.reads_strips = loop == Loop::stream && problem.packed_b == nullptr &&
                       problem.b.column_stride == 1 && problem.m <= max_strip_rows;
   cut_into_parts(plan, problem, static_cast<double>(matrices) * m * n);

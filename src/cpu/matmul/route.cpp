@@ -19,11 +19,11 @@ Route route_few_rows(const Kernels& kernels, const Matmul& problem) {
     return {Loop::stream, false};
   }
   // Each dot product ends in a sum over the lanes, which only a long K makes up for.
-  if (problem.m <= lanes / 2 && words >= lanes * problem.m) {
+  if (problem.m <= max_dot_rows && words >= lanes * problem.m) {
     return {Loop::dot, false};
   }
-  // Transposed, the large operand needs no packing, but the few rows are padded to whole vectors.
-  if (kernels.padded(problem.m) - problem.m <= lanes / 2) {
+  // Transposed, the large operand needs no packing, but the few rows are padded to vectors.
+  if (problem.m <= lanes || kernels.padded(problem.m) - problem.m <= lanes / 2) {
     return {Loop::tiled, true};
   }
   return {Loop::stream, false};

@@ -43,12 +43,16 @@ void add_to(std::byte* total, const std::byte* part, int64_t count) {
   }
 }
 
+// The body of the parallel_for, with all that a worker needs held by value.
 class Tasks {
  public:
   Tasks(const Plan& plan, const Matmul& problem)
       : plan_(plan),
         problem_(problem),
         matrices_(problem.batch.outer * problem.batch.inner),
+        blocks_(matrices_ * plan.parts * plan.down * plan.across),
+        run_length_(pieces_of(blocks_, int64_t{64} * plan.workers)),
+        count_(run_length_ == 1 ? blocks_ : divide_up(blocks_, run_length_)),
         worker_bytes_(plan.rows_bytes + plan.panels_bytes + plan.sums_bytes +
                       (plan.workers > 1 ? worker_gap : 0)),
         part_bytes_(plan.parts > 1 ? problem.m * problem.n * word_bytes : 0),
@@ -56,24 +60,20 @@ class Tasks {
         scratch_(scratch_memory(plan.workers * worker_bytes_ +
                                 matrices_ * plan.parts * part_bytes_ + cache_line)) {}
 
-  void run() const {
-    const int64_t count = matrices_ * plan_.parts * plan_.down * plan_.across;
-    // Small matrices are handed out in runs, or taking one would cost more than multiplying it.
-    const int64_t length = pieces_of(count, int64_t{64} * plan_.workers);
-    parallel_for(length == 1 ? count : divide_up(count, length), plan_.workers,
-                 [&](int64_t run, int worker) {
-                   for (int64_t index = run * length; index < smaller(count, (run + 1) * length);
-                        ++index) {
-                     run_task(index, worker);
-                   }
-                 });
-    if (plan_.parts > 1) {
-      const auto sums = static_cast<double>(matrices_ * plan_.parts * problem_.m * problem_.n);
-      parallel_for(matrices_ * problem_.m, workers_for(sums / 4),
-                   [&](int64_t index, int /*worker*/) {
-                     join_parts(index / problem_.m, index % problem_.m);
-                   });
+  [[nodiscard]] int64_t count() const { return count_; }
+
+  void operator()(int64_t run, int worker) const {
+    const int64_t end = smaller(blocks_, (run + 1) * run_length_);
+    for (int64_t index = run * run_length_; index < end; ++index) {
+      multiply_block(index, worker);
     }
+  }
+
+  void join_parts() const {
+    const auto sums = static_cast<double>(matrices_ * plan_.parts * problem_.m * problem_.n);
+    parallel_for(matrices_ * problem_.m, workers_for(sums / 4), [&](int64_t index, int /*worker*/) {
+      join_row(index / problem_.m, index % problem_.m);
+    });
   }
 
  private:
@@ -85,15 +85,13 @@ class Tasks {
     return {scratch_ + start, sum_type(), problem_.n, 1};
   }
 
-  // The loops get their own copies of the plan and the problem, away from the caller's busy stack.
-  void run_task(int64_t index, int worker) const {
-    const Plan plan = plan_;
-    const int64_t column = take_digit(index, plan.across) * plan.nc;
-    const int64_t row = take_digit(index, plan.down) * plan.mc;
-    const int64_t part = take_digit(index, plan.parts);
-    const int64_t k = part * plan.part_depth;
+  void multiply_block(int64_t index, int worker) const {
+    const int64_t column = take_digit(index, plan_.across) * plan_.nc;
+    const int64_t row = take_digit(index, plan_.down) * plan_.mc;
+    const int64_t part = take_digit(index, plan_.parts);
+    const int64_t k = part * plan_.part_depth;
     Matmul one = member(problem_, index);
-    if (plan.parts > 1) {
+    if (plan_.parts > 1) {
       one.epilogue = {.out = part_sums(index, part), .c = {}, .bias = {}};
     }
     const Block block = {.a = one.a,
@@ -103,17 +101,17 @@ class Tasks {
                          .row = row,
                          .column = column,
                          .k = k,
-                         .rows = smaller(plan.mc, one.m - row),
-                         .columns = smaller(plan.nc, one.n - column),
-                         .depth = smaller(plan.part_depth, one.k - k)};
+                         .rows = smaller(plan_.mc, one.m - row),
+                         .columns = smaller(plan_.nc, one.n - column),
+                         .depth = smaller(plan_.part_depth, one.k - k)};
     std::byte* own = scratch_ + worker * worker_bytes_;
-    const Workspace workspace = {own, own + plan.rows_bytes,
-                                 own + plan.rows_bytes + plan.panels_bytes};
-    (plan.loop == Loop::dot ? multiply_dots : multiply_tiles)(plan, block, workspace);
+    const Workspace workspace = {own, own + plan_.rows_bytes,
+                                 own + plan_.rows_bytes + plan_.panels_bytes};
+    (plan_.loop == Loop::dot ? multiply_dots : multiply_tiles)(plan_, block, workspace);
   }
 
   // Adds up one row's parts, always in the same order, and finishes it.
-  void join_parts(int64_t matrix, int64_t row) const {
+  void join_row(int64_t matrix, int64_t row) const {
     const auto add = sum_type() == DType::f32 ? add_to<float> : add_to<uint32_t>;
     std::byte* total = address_of(part_sums(matrix, 0), row, 0);
     for (int64_t part = 1; part < plan_.parts; ++part) {
@@ -123,9 +121,13 @@ class Tasks {
                          {{total, 0}, sum_type(), row, 0, 1, problem_.n});
   }
 
-  const Plan& plan_;
-  const Matmul& problem_;
+  const Plan plan_;
+  const Matmul problem_;
   const int64_t matrices_;
+  const int64_t blocks_;
+  const int64_t
+      run_length_;  // small blocks go out in runs: taking one would cost more than it does
+  const int64_t count_;
   const int64_t worker_bytes_;
   const int64_t part_bytes_;  // of one matrix's sums over one part of K
   std::byte* const scratch_;
@@ -134,7 +136,11 @@ class Tasks {
 }  // namespace
 
 void run_plan(const Plan& plan, const Matmul& problem) {
-  Tasks(plan, problem).run();
+  const Tasks tasks(plan, problem);
+  parallel_for(tasks.count(), plan.workers, tasks);
+  if (plan.parts > 1) {
+    tasks.join_parts();
+  }
 }
 
 }  // namespace tw::cpu

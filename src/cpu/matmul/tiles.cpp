@@ -92,7 +92,9 @@ class TileLoop {
     }
     copy_ =
         workspace_.panels + (block_.rows > plan_.chunk_rows ? column_ * plan_.kc * word_bytes : 0);
-    b_ = {copy_, kernels_.padded(source.count) * word_bytes};
+    const int64_t width =
+        plan_.has_half_panel ? kernels_.sizes.lanes / 2 : kernels_.padded(source.count);
+    b_ = {copy_, width * word_bytes};
     if (row_ > 0) {
       return;
     }
@@ -103,26 +105,31 @@ class TileLoop {
     }
   }
 
+  // That the prefetcher takes over this panel.
+  [[nodiscard]] int64_t steps() const {
+    return tiles_ * words_ / kernels_.sizes.words_per_step(vectors_);
+  }
+
   void aim_prefetcher() {
     const bool is_panel_next = row_ == 0 && !plan_.reads_strips;
     if (is_panel_next && column_ + nr_ < block_.columns) {
-      prefetch(prefetcher_, panel_source(column_ + nr_, k_), type_.size, tiles_ * words_);
+      prefetch(prefetcher_, panel_source(column_ + nr_, k_), type_.size, steps());
       return;
     }
     if (!is_panel_next && column_ > 0) {
       return;  // it is still busy with what the first panel gave it
     }
     // The rest of this chunk's steps go to the next chunk, or to the next block of K.
-    const int64_t steps = tiles_ * words_ * pieces_of(block_.columns - column_, nr_);
+    const int64_t rest = steps() * pieces_of(block_.columns - column_, nr_);
     const int64_t k = k_ + kc_depth_;
     if (row_ + rows_ < block_.rows) {
-      prefetch(prefetcher_, chunk_source(row_ + rows_), type_.size, steps);
+      prefetch(prefetcher_, chunk_source(row_ + rows_), type_.size, rest);
     } else if (plan_.reads_strips) {
       prefetch(prefetcher_,
                columns_of(block_.b, block_.column, block_.columns, block_.k + k, depth_from(k)),
-               type_.size, steps);
+               type_.size, rest);
     } else {
-      prefetch(prefetcher_, panel_source(0, k), type_.size, steps);
+      prefetch(prefetcher_, panel_source(0, k), type_.size, rest);
     }
   }
 
@@ -170,6 +177,8 @@ class TileLoop {
   }
 
   void multiply_tile(int64_t row, int64_t rows) {
+    const auto& multiply =
+        plan_.has_half_panel ? kernels_.multiply_half : kernels_.multiply[vectors_ - 1];
     const bool packs = row == 0 && unpacked_.data != nullptr;
     for (int64_t word = 0; word == 0 || word < words_; word += plan_.chain) {
       const bool is_first = k_ == 0 && word == 0;
@@ -183,7 +192,7 @@ class TileLoop {
       if (packs) {
         kernels_.multiply_and_pack[rows - 1](tile, copy_ + word * b_.stride, prefetcher_);
       } else {
-        kernels_.multiply[vectors_ - 1][rows - 1](tile, prefetcher_);
+        multiply[rows - 1](tile, prefetcher_);
       }
     }
   }

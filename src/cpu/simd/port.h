@@ -1,8 +1,8 @@
 // Builds a port's table of kernels from its instructions and its block sizes.
 #pragma once
 
-#include "cpu/simd/epilogue.h"
-#include "cpu/simd/micro_kernels.h"
+#include "cpu/simd/dot_kernels.h"
+#include "cpu/simd/tile_kernels.h"
 
 #include "cpu/isa/ports.h"
 
@@ -45,13 +45,19 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
   }
   for_one_to<sizes.nr / lanes>([&]<int vectors>() {
     for_one_to<sizes.mr[vectors - 1]>([&]<int rows>() {
-      kernels.multiply[vectors - 1][rows - 1] = multiply<Step, rows, vectors>;
+      kernels.multiply[vectors - 1][rows - 1] =
+          multiply<Step, rows, vectors, sizes.words_per_step(vectors)>;
     });
   });
   for_one_to<sizes.mr[sizes.nr / lanes - 1]>([&]<int rows>() {
     kernels.multiply_and_pack[rows - 1] =
         multiply_and_pack<FormatOfB, Step, rows, sizes.nr / lanes>;
   });
+  if constexpr (lanes / 2 > max_dot_rows) {
+    for_one_to<sizes.mr[0]>([&]<int rows>() {
+      kernels.multiply_half[rows - 1] = multiply_half<Step, rows, sizes.words_per_step(1)>;
+    });
+  }
   for_one_to<max_dot_rows>(
       [&]<int rows>() { kernels.dot[rows - 1] = dot<FormatOfB, Step, rows, sizes.dot_lines>; });
   return kernels;
