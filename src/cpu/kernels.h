@@ -78,6 +78,11 @@ struct BlockSizes {
   int dot_lines = 0;                          // lines of B in a tile of dot products
   int kc = 0;                                 // kc words of nc lines fill half of the L2 cache
   int nc = 0;
+
+  // Words between two steps of the prefetcher. A narrow tile has too little work to hide one each.
+  [[nodiscard]] constexpr int words_per_step(int64_t vectors) const {
+    return 2 * vectors * lanes <= nr ? 4 : 1;
+  }
 };
 
 struct SoftmaxKernels;
@@ -86,6 +91,7 @@ struct SoftmaxKernels;
 struct Kernels {
   using Pack = void (*)(const Lines& from, Words to);
   using Multiply = void (*)(const Tile& tile, Prefetcher& ahead);
+  using MultiplyAndPack = void (*)(const Tile& tile, std::byte* panel, Prefetcher& ahead);
   using Dot = void (*)(const Tile& tile, const Lines& b, Prefetcher& ahead);
 
   std::string_view name;  // the family, then the instruction: "avx512 bf16"
@@ -95,7 +101,8 @@ struct Kernels {
   bool widens = false;  // whether elements take more room in words than in memory
   BlockSizes sizes;
 
-  // Both pad with zeros to whole vectors: rows along K, a panel across its lines.
+  // Both pad with zeros to whole vectors: rows along K, a panel across its lines. A panel's words
+  // are written in order, so those of a narrow one may overwrite each other's padding.
   Pack pack_rows = nullptr;
   Pack pack_panel = nullptr;
 
@@ -105,6 +112,13 @@ struct Kernels {
 
   // By vectors - 1, then rows - 1.
   std::array<std::array<Multiply, max_tile_rows>, max_tile_vectors> multiply = {};
+
+  // By rows - 1, for a dense panel that is half a vector wide. Null if `dot` covers as many lines.
+  std::array<Multiply, max_tile_rows> multiply_half = {};
+
+  // By rows - 1. Here Tile::b is unpacked: rows of `nr` elements, `group` rows to a word. They are
+  // left as a dense panel for the tiles below.
+  std::array<MultiplyAndPack, max_tile_rows> multiply_and_pack = {};
 
   // By rows - 1. Takes packed rows, and in place of Tile::b up to `dot_lines` unpacked lines that
   // are contiguous along K.

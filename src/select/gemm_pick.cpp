@@ -91,6 +91,11 @@ class Candidates {
     add(whole);
     const GemmPlan plan = plan_gemm(shape_, whole);
     const int64_t blocks = plan.clusters * whole.cluster_size();
+    // With a narrow tile, two processors in five already draw all that memory delivers.
+    if (whole.loop == GemmLoop::hopper && whole.tile_n < 64 &&
+        5 * blocks >= 2 * target_.processors) {
+      return;
+    }
     const int64_t most = std::min(2 * int64_t{target_.processors} / blocks, plan.steps / 2);
     for (const int parts : {2, 3, 4, 6, 8}) {
       GemmConfig in_cluster = whole;
@@ -116,6 +121,18 @@ class Candidates {
         std::min({bytes / hopper::row_bytes / lines, plan.steps, int64_t{config.stages}}));
   }
 
+  // Kernels that are right, but need more registers than there are.
+  [[nodiscard]] bool spills(const GemmPlan& plan) const {
+    const GemmConfig& config = plan.config;
+    const int sums_per_thread =
+        config.tile_m * config.tile_n / (config.warps_m * config.warps_n * target_.lanes);
+    const bool finishes_in_f64 =
+        plan.out_dtype == DType::i32 && plan.layout.store != GemmStore::tma;
+    // On RDNA 3 each half of a wave holds whole fragments, which doubles their registers.
+    return sums_per_thread > (target_.is_rdna() ? 32 : 192) ||
+           (finishes_in_f64 && sums_per_thread > 128);
+  }
+
   void add(GemmConfig config) {
     GemmPlan plan = plan_gemm(shape_, config);
     while (plan.config.stages > 2 && shared_bytes(plan, shape_.dtype) > target_.shared_bytes) {
@@ -124,7 +141,10 @@ class Candidates {
     if (config.loop == GemmLoop::hopper) {
       plan.config.prefetch = prefetch_steps(plan);
     }
-    if (broken_rule(plan, shape_, target_) == nullptr) {
+    // Sharing loads does not repay a cluster's slower launch in a short loop.
+    const int64_t waves = divide_up(plan.clusters * config.cluster_size(), target_.processors);
+    const bool is_pointless = config.cluster_m * config.cluster_n > 1 && waves * plan.steps < 24;
+    if (!is_pointless && !spills(plan) && broken_rule(plan, shape_, target_) == nullptr) {
       plans.push_back(plan);
     }
   }

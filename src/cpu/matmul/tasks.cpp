@@ -8,6 +8,10 @@
 namespace tw::cpu {
 namespace {
 
+// Unused bytes after each worker's scratch. A core's stride prefetcher runs a dozen panels past the
+// end of its sums, and taking the next worker's cache lines from it would halve that one's speed.
+constexpr int64_t worker_gap = 384 << 10;
+
 // Takes the lowest digit off a number whose base there is `base`.
 int64_t take_digit(int64_t& number, int64_t base) {
   if (base == 1) {
@@ -20,8 +24,11 @@ int64_t take_digit(int64_t& number, int64_t base) {
 
 // One matrix of the batch.
 Matmul member(const Matmul& problem, int64_t index) {
-  const int64_t inner = take_digit(index, problem.batch.inner);
   Matmul one = problem;
+  if (index == 0) {
+    return one;
+  }
+  const int64_t inner = take_digit(index, problem.batch.inner);
   for (Matrix* view : {&one.a, &one.b, &one.epilogue.out, &one.epilogue.c, &one.epilogue.bias}) {
     const int64_t bytes = view->offset(index, inner, 0, 0) * info(view->dtype).size;
     view->data = static_cast<std::byte*>(view->data) + bytes;
@@ -36,36 +43,37 @@ void add_to(std::byte* total, const std::byte* part, int64_t count) {
   }
 }
 
+// The body of the parallel_for, with all that a worker needs held by value.
 class Tasks {
  public:
   Tasks(const Plan& plan, const Matmul& problem)
       : plan_(plan),
         problem_(problem),
         matrices_(problem.batch.outer * problem.batch.inner),
-        worker_bytes_(plan.rows_bytes + plan.panels_bytes + plan.sums_bytes),
+        blocks_(matrices_ * plan.parts * plan.down * plan.across),
+        run_length_(pieces_of(blocks_, int64_t{64} * plan.workers)),
+        count_(run_length_ == 1 ? blocks_ : divide_up(blocks_, run_length_)),
+        worker_bytes_(plan.rows_bytes + plan.panels_bytes + plan.sums_bytes +
+                      (plan.workers > 1 ? worker_gap : 0)),
         part_bytes_(plan.parts > 1 ? problem.m * problem.n * word_bytes : 0),
         // The epilogue may read a vector past the last sum.
         scratch_(scratch_memory(plan.workers * worker_bytes_ +
                                 matrices_ * plan.parts * part_bytes_ + cache_line)) {}
 
-  void run() const {
-    const int64_t count = matrices_ * plan_.parts * plan_.down * plan_.across;
-    // Small matrices are handed out in runs, or taking one would cost more than multiplying it.
-    const int64_t length = pieces_of(count, int64_t{64} * plan_.workers);
-    parallel_for(length == 1 ? count : divide_up(count, length), plan_.workers,
-                 [&](int64_t run, int worker) {
-                   for (int64_t index = run * length; index < smaller(count, (run + 1) * length);
-                        ++index) {
-                     run_task(index, worker);
-                   }
-                 });
-    if (plan_.parts > 1) {
-      const auto sums = static_cast<double>(matrices_ * plan_.parts * problem_.m * problem_.n);
-      parallel_for(matrices_ * problem_.m, workers_for(sums / 4),
-                   [&](int64_t index, int /*worker*/) {
-                     join_parts(index / problem_.m, index % problem_.m);
-                   });
+  [[nodiscard]] int64_t count() const { return count_; }
+
+  void operator()(int64_t run, int worker) const {
+    const int64_t end = smaller(blocks_, (run + 1) * run_length_);
+    for (int64_t index = run * run_length_; index < end; ++index) {
+      multiply_block(index, worker);
     }
+  }
+
+  void join_parts() const {
+    const auto sums = static_cast<double>(matrices_ * plan_.parts * problem_.m * problem_.n);
+    parallel_for(matrices_ * problem_.m, workers_for(sums / 4), [&](int64_t index, int /*worker*/) {
+      join_row(index / problem_.m, index % problem_.m);
+    });
   }
 
  private:
@@ -77,22 +85,15 @@ class Tasks {
     return {scratch_ + start, sum_type(), problem_.n, 1};
   }
 
-  void run_task(int64_t index, int worker) const {
+  void multiply_block(int64_t index, int worker) const {
     const int64_t column = take_digit(index, plan_.across) * plan_.nc;
     const int64_t row = take_digit(index, plan_.down) * plan_.mc;
     const int64_t part = take_digit(index, plan_.parts);
-    if (index == 0 && plan_.parts == 1) {
-      run_block(problem_, row, column, 0, worker);
-      return;
-    }
+    const int64_t k = part * plan_.part_depth;
     Matmul one = member(problem_, index);
     if (plan_.parts > 1) {
       one.epilogue = {.out = part_sums(index, part), .c = {}, .bias = {}};
     }
-    run_block(one, row, column, part * plan_.part_depth, worker);
-  }
-
-  void run_block(const Matmul& one, int64_t row, int64_t column, int64_t k, int worker) const {
     const Block block = {.a = one.a,
                          .b = one.b,
                          .packed = static_cast<const Packed*>(one.packed_b),
@@ -110,7 +111,7 @@ class Tasks {
   }
 
   // Adds up one row's parts, always in the same order, and finishes it.
-  void join_parts(int64_t matrix, int64_t row) const {
+  void join_row(int64_t matrix, int64_t row) const {
     const auto add = sum_type() == DType::f32 ? add_to<float> : add_to<uint32_t>;
     std::byte* total = address_of(part_sums(matrix, 0), row, 0);
     for (int64_t part = 1; part < plan_.parts; ++part) {
@@ -120,9 +121,13 @@ class Tasks {
                          {{total, 0}, sum_type(), row, 0, 1, problem_.n});
   }
 
-  const Plan& plan_;
-  const Matmul& problem_;
+  const Plan plan_;
+  const Matmul problem_;
   const int64_t matrices_;
+  const int64_t blocks_;
+  const int64_t
+      run_length_;  // small blocks go out in runs: taking one would cost more than it does
+  const int64_t count_;
   const int64_t worker_bytes_;
   const int64_t part_bytes_;  // of one matrix's sums over one part of K
   std::byte* const scratch_;
@@ -131,7 +136,11 @@ class Tasks {
 }  // namespace
 
 void run_plan(const Plan& plan, const Matmul& problem) {
-  Tasks(plan, problem).run();
+  const Tasks tasks(plan, problem);
+  parallel_for(tasks.count(), plan.workers, tasks);
+  if (plan.parts > 1) {
+    tasks.join_parts();
+  }
 }
 
 }  // namespace tw::cpu
