@@ -16,6 +16,12 @@ double rint(double x);
 template <class T>
 T __shfl_sync(unsigned lanes, T value, int lane);
 void __syncwarp();
+unsigned __ballot_sync(unsigned lanes, int condition);
+unsigned __brev(unsigned bits);
+int __clz(unsigned bits);
+float fabsf(float x);
+float fmaxf(float a, float b);
+float fminf(float a, float b);
 __SIZE_TYPE__ __cvta_generic_to_shared(const void* pointer);
 __SIZE_TYPE__ __cvta_generic_to_global(const void* pointer);
 void* __cvta_shared_to_generic(__SIZE_TYPE__ address);

@@ -6,10 +6,10 @@
 
 namespace tw {
 
-enum class GemmLoop : int32_t { portable, hopper };
+enum class MainLoop : int32_t { portable, hopper };
 
 struct GemmConfig {
-  GemmLoop loop = GemmLoop::hopper;
+  MainLoop loop = MainLoop::hopper;
 
   // Compiled into the kernel.
   int tile_m = 128;

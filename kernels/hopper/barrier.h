@@ -19,6 +19,11 @@ TW_INLINE void sync_threads(int id, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
 }
 
+// Counts this warp in at such a barrier, and goes on.
+TW_INLINE void signal_threads(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
 // An mbarrier. A phase ends when all its arrivals, and all the bytes they announced, are in.
 struct Barrier {
   uint32_t address;
@@ -40,6 +45,11 @@ struct Barrier {
   TW_INLINE void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
+  }
+
+  // Arrives once the copies that this thread has started are done.
+  TW_INLINE void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(address) : "memory");
   }
 
   // Waits for the end of a phase of this parity. On a new barrier, a wait for parity 1 passes.

@@ -1,9 +1,11 @@
 // wgmma: four warps add a 64-row tile of A times a tile of B, over 32 bytes of K, to sums in their
-// registers. It runs in the background and reads both operands from shared memory.
+// registers. It runs in the background and reads B from shared memory, and A from there or
+// from registers.
 #pragma once
 
 #include "common/formats.h"
 #include "common/gemm_config.h"
+#include "hopper/e4m3.h"
 
 namespace tw::hopper {
 
@@ -11,16 +13,16 @@ constexpr int warpgroup_rows = 64;
 constexpr int wgmma_k_bytes = 32;
 
 // Says where an operand lies in shared memory, as TMA left it: in swizzled lines of 128 bytes. If K
-// is contiguous, a line is a row. If not, a line is 64 rows at one K, and `depth` lines make a
-// block.
-template <bool k_major, int depth>
+// is contiguous, a line is part of a row. If not, it is 64 rows at one K. Either way `lines` of
+// them make a block, and the next block goes on along the contiguous axis.
+template <bool k_major, int lines>
 struct Descriptor {
   uint32_t address;
 
   // `row` is a multiple of 64, and `step` counts wgmmas along K.
   TW_INLINE uint64_t at(int row, int step) const {
-    constexpr uint32_t block_bytes = depth * row_bytes;
-    const uint32_t offset = k_major ? row * row_bytes + step * wgmma_k_bytes
+    constexpr uint32_t block_bytes = lines * row_bytes;
+    const uint32_t offset = k_major ? row * row_bytes + step / 4 * block_bytes + step % 4 * wgmma_k_bytes
                                     : row / 64 * block_bytes + step * 16 * row_bytes;
     // The address and two strides count 16-byte units: between blocks, and between eights of lines.
     constexpr uint64_t swizzle_128 = uint64_t{1} << 62;
@@ -65,21 +67,31 @@ TW_INLINE void wait_for_wgmma() {
 #define TW_BIND_192(i) TW_BIND_128(i), TW_BIND_64((i) + 64)
 #define TW_BIND_256(i) TW_BIND_128(i), TW_BIND_128((i) + 64)
 
-#define TW_WGMMA_OF(width, types, options)                                                      \
+#define TW_WGMMA_OF(width, types, a_operand, options)                                           \
   asm volatile("{ .reg .pred add; setp.ne.b32 add, %2, 0;"                                      \
                "wgmma.mma_async.sync.aligned.m64n" #width types                                 \
-               " {" TW_SUMS_##width "}, %0, %1, add" options "; }"                              \
+               " {" TW_SUMS_##width "}, " a_operand ", %1, add" options "; }"                   \
                : "+l"(a), "+l"(b), "+r"(add), TW_BIND_##width(0)                                \
-               : "n"(a_k_major ? 0 : 1), "n"(b_k_major ? 0 : 1))
+               : "n"(a_k_major ? 0 : 1), "n"(b_k_major ? 0 : 1),                                \
+                 "r"(fragment[0]), "r"(fragment[1]), "r"(fragment[2]), "r"(fragment[3]))
 
-// `transposes` names the two operands that follow the sums.
-#define TW_WGMMA(width, transposes)                                                             \
-  if constexpr (columns == (width) && same_type<T, BF16>) {                                     \
-    TW_WGMMA_OF(width, "k16.f32.bf16.bf16", ", 1, 1, " transposes);                             \
-  } else if constexpr (columns == (width) && same_type<T, F16>) {                               \
-    TW_WGMMA_OF(width, "k16.f32.f16.f16", ", 1, 1, " transposes);                               \
+#define TW_WGMMA_OF_TYPE(width, a_operand, transposes)                                          \
+  if constexpr (same_type<T, BF16>) {                                                           \
+    TW_WGMMA_OF(width, "k16.f32.bf16.bf16", a_operand, ", 1, 1, " transposes);                  \
+  } else if constexpr (same_type<T, F16>) {                                                     \
+    TW_WGMMA_OF(width, "k16.f32.f16.f16", a_operand, ", 1, 1, " transposes);                    \
+  } else if constexpr (same_type<T, E4M3>) {                                                    \
+    TW_WGMMA_OF(width, "k32.f32.e4m3.e4m3", a_operand, ", 1, 1");                               \
+  } else {                                                                                      \
+    TW_WGMMA_OF(width, "k32.s32.s8.s8", a_operand, "");                                         \
+  }
+
+// The strings name the operands that follow the sums.
+#define TW_WGMMA(width, transpose_a, transpose_b, a_registers)                                  \
+  if constexpr (columns == (width) && in_registers) {                                           \
+    TW_WGMMA_OF_TYPE(width, a_registers, transpose_b)                                           \
   } else if constexpr (columns == (width)) {                                                    \
-    TW_WGMMA_OF(width, "k32.s32.s8.s8", "");                                                    \
+    TW_WGMMA_OF_TYPE(width, "%0", transpose_a ", " transpose_b)                                 \
   }
 // clang-format on
 
@@ -94,15 +106,12 @@ struct WgmmaSums {
   // Starts sums = a * b, or sums += a * b if `add` is not 0.
   template <bool a_k_major, bool b_k_major>
   TW_INLINE void multiply(uint64_t a, uint64_t b, int add) {
-    static_assert(sizeof(T) == 2 || (a_k_major && b_k_major),
-                  "only 16-bit types can be transposed");
-    TW_WGMMA(8, "%7, %8")
-    TW_WGMMA(16, "%11, %12")
-    TW_WGMMA(32, "%19, %20")
-    TW_WGMMA(64, "%35, %36")
-    TW_WGMMA(128, "%67, %68")
-    TW_WGMMA(192, "%99, %100")
-    TW_WGMMA(256, "%131, %132")
+    issue<false, a_k_major, b_k_major>(a, {}, b, add);
+  }
+
+  template <bool b_k_major>
+  TW_INLINE void multiply(const Vector<uint32_t, 4>& a, uint64_t b, int add) {
+    issue<true, true, b_k_major>(0, a, b, add);
   }
 
   // Follows the wait for the last wgmma, so that the compiler reads no sum before it.
@@ -122,6 +131,19 @@ struct WgmmaSums {
   }
   static TW_INLINE int column(int group) {
     return 8 * group + lane_index() % 4 * 2;
+  }
+
+ private:
+  template <bool in_registers, bool a_k_major, bool b_k_major>
+  TW_INLINE void issue(uint64_t a, const Vector<uint32_t, 4>& fragment, uint64_t b, int add) {
+    static_assert(sizeof(T) == 2 || (a_k_major && b_k_major), "only 16-bit types can be transposed");
+    TW_WGMMA(8, "%7", "%8", "{%9, %10, %11, %12}")
+    TW_WGMMA(16, "%11", "%12", "{%13, %14, %15, %16}")
+    TW_WGMMA(32, "%19", "%20", "{%21, %22, %23, %24}")
+    TW_WGMMA(64, "%35", "%36", "{%37, %38, %39, %40}")
+    TW_WGMMA(128, "%67", "%68", "{%69, %70, %71, %72}")
+    TW_WGMMA(192, "%99", "%100", "{%101, %102, %103, %104}")
+    TW_WGMMA(256, "%131", "%132", "{%133, %134, %135, %136}")
   }
 };
 

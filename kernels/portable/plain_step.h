@@ -14,6 +14,9 @@ struct PlainStep {
   static constexpr int n = 4 * lanes_n;
   static constexpr int k = 4;
   static constexpr int sum_count = 16;
+  static constexpr int row_slots = 4;
+  static constexpr int row_run = 4;
+  static constexpr bool sums_are_fragments = false;
   using Sum = SumOf<T>;
 
   struct Fragment {
@@ -47,6 +50,7 @@ struct PlainStep {
   static TW_INLINE int column(int index) {
     return spread(b_k_major, lane_index() % lanes_n, lanes_n, index % 4);
   }
+  static TW_INLINE int column_offset(int index) { return spread(b_k_major, 0, lanes_n, index % 4); }
 
  private:
   // A lane's four rows are adjacent if one access can read them. If instead it reads along K,

@@ -37,6 +37,11 @@ TW_INLINE T read_lane(T value, int lane) {
   return bit_cast<T>(__builtin_amdgcn_ds_bpermute(4 * lane, bit_cast<int>(value)));
 }
 
+TW_INLINE int first_lane_where(bool condition) {
+  const uint64_t lanes = __builtin_amdgcn_ballot_w64(condition);
+  return lanes == 0 ? lane_count : __builtin_ctzll(lanes);
+}
+
 TW_INLINE int warp_index() {
   return __builtin_amdgcn_readfirstlane(thread_index() / lane_count);
 }
@@ -139,6 +144,14 @@ TW_INLINE float exp2_fast(float x) {
 
 TW_INLINE float reciprocal_fast(float x) {
   return __builtin_amdgcn_rcpf(x);
+}
+
+TW_INLINE float log2_fast(float x) {
+  return __builtin_amdgcn_logf(x);
+}
+
+TW_INLINE float maximum(float a, float b) {
+  return __builtin_fmaxf(a, b);
 }
 
 TW_INLINE double round_to_even(double x) {

@@ -15,6 +15,9 @@ struct WaveStep {
   static constexpr int n = 16;
   static constexpr int k = depth;
   static constexpr int sum_count = m * n / lane_count;
+  static constexpr int row_slots = sum_count;
+  static constexpr int row_run = 1;
+  static constexpr bool sums_are_fragments = false;
   using Sum = SumType;
   using Sums = Registers<Sum, sum_count>;
   using Fragment = FragmentType;
@@ -39,6 +42,7 @@ struct WaveStep {
 #endif
   }
 
+  static TW_INLINE int column_offset(int /*index*/) { return 0; }
   static TW_INLINE int column(int /*index*/) {
     return lane_index() % 16;
   }

@@ -15,12 +15,27 @@ using uint64_t = unsigned long long;
 struct F16;
 struct BF16;
 
+
 template <class To, class From>
 TW_INLINE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   TW_COPY_BYTES(&to, &from, sizeof(To));
   return to;
+}
+
+TW_INLINE float infinity() {
+  return bit_cast<float>(0x7f800000U);
+}
+
+// A kernel may ask for few enough registers that this many of its blocks fit on a processor.
+template <class Kernel>
+constexpr int resident_blocks() {
+  if constexpr (requires { Kernel::resident_blocks; }) {
+    return Kernel::resident_blocks;
+  } else {
+    return 1;
+  }
 }
 
 // `count` elements that move as one access.
@@ -38,6 +53,10 @@ struct alignas(sizeof(T) * count < 16 ? sizeof(T) * count : 16) Vector {
 //   Fragment load_a(tile, row, k), load_b(tile, column, k)     from a SharedTile
 //   void multiply(Sum (&sums)[sum_count], Fragment a, Fragment b)
 //   int row(index), column(index)                              where this lane's sums lie
+//   int column_offset(index)                                   column(index) - column(0)
+//
+// A lane's sums lie in `row_slots` rows, `row_run` consecutive ones in the same. Lanes that share a
+// row are neighbours. `sums_are_fragments` says that sums lie as the next product's A must.
 template <class T>
 struct MatrixStep {
   static constexpr bool exists = false;

@@ -6,7 +6,7 @@
 
 // Defines the entry point `name` of a class with Arguments, threads and run().
 #define TW_KERNEL(name, Kernel)                                    \
-  extern "C" __global__ void __launch_bounds__(Kernel::threads, 1) \
+  extern "C" __global__ void __launch_bounds__(Kernel::threads, tw::resident_blocks<Kernel>()) \
       name(const __grid_constant__ Kernel::Arguments arguments) {  \
     Kernel::run(arguments);                                        \
   }
@@ -29,6 +29,11 @@ TW_INLINE int lane_index() {
 template <class T>
 TW_INLINE T read_lane(T value, int lane) {
   return __shfl_sync(~0U, value, lane);
+}
+
+// The lowest lane whose `condition` holds, or lane_count if none's does.
+TW_INLINE int first_lane_where(bool condition) {
+  return __clz(__brev(__ballot_sync(~0U, condition)));
 }
 
 // The shuffle shows the compiler that all lanes agree, so what follows uses uniform registers.
@@ -154,6 +159,16 @@ TW_INLINE float exp2_fast(float x) {
 TW_INLINE float reciprocal_fast(float x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
+}
+
+TW_INLINE float log2_fast(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Of a number and NaN, the number.
+TW_INLINE float maximum(float a, float b) {
+  return fmaxf(a, b);
 }
 
 TW_INLINE double round_to_even(double x) {

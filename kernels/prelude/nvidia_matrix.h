@@ -10,6 +10,9 @@ struct MmaStep {
   static constexpr int n = 16;
   static constexpr int k = depth;
   static constexpr int sum_count = 8;
+  static constexpr int row_slots = 2;
+  static constexpr int row_run = 2;
+  static constexpr bool sums_are_fragments = true;
   using Sum = SumType;
   using Fragment = Vector<uint32_t, 4>;
 
@@ -26,9 +29,8 @@ struct MmaStep {
   }
 
   static TW_INLINE int row(int index) { return lane_index() / 4 + index / 2 % 2 * 8; }
-  static TW_INLINE int column(int index) {
-    return index / 4 * 8 + lane_index() % 4 * 2 + index % 2;
-  }
+  static TW_INLINE int column(int index) { return lane_index() % 4 * 2 + column_offset(index); }
+  static TW_INLINE int column_offset(int index) { return index / 4 * 8 + index % 2; }
 
  private:
   template <class Tile>

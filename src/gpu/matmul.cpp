@@ -2,12 +2,11 @@
 // slices of K if there are any. Kernels and scratch memory are in hand before the first launch.
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
 #include <unordered_map>
 
 #include "core/dtype.h"
 #include "gpu/matmul_kernels.h"
-#include "gpu/relayout.h"
+#include "gpu/operand.h"
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
 
@@ -28,7 +27,6 @@ struct Recipe {
   GemmPlan plan;
   std::string name;
   Launch launch;
-  Function relayout = nullptr;
   Function add_slices = nullptr;
 };
 
@@ -44,10 +42,7 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   if (shape.k == 0) {
     return recipe;
   }
-  if (plan.relays_a() || plan.relays_b()) {
-    recipe.relayout = gpu.function(relayout_kernel(shape.dtype));
-  }
-  const bool is_hopper = config.loop == GemmLoop::hopper;
+  const bool is_hopper = config.loop == MainLoop::hopper;
   recipe.launch = {.function = gpu.function(gemm_kernel(plan, shape.dtype)),
                    .threads = is_hopper ? hopper::thread_count(config)
                                         : config.multiplying_warps() * gpu.target().lanes,
@@ -95,48 +90,6 @@ Matmul normalized(Matmul problem) {
   const Matrix& out = problem.epilogue.out;
   const bool by_columns = problem.m > 1 && std::abs(out.row_stride) < std::abs(out.column_stride);
   return by_columns ? problem.transposed() : problem;
-}
-
-// An operand as [rows, k], and its copy if the loop needs one.
-struct Operand {
-  Matrix matrix;
-  bool k_major;
-  std::optional<Relayout> copy;
-
-  Operand(const Matrix& view, int64_t rows, const Matmul& problem, bool is_k_major, bool is_relaid)
-      : matrix(view), k_major(is_k_major) {
-    if (is_relaid) {
-      copy = k_major ? Relayout(view, rows, problem.k, problem.batch)
-                     : Relayout(view.transposed(), problem.k, rows, problem.batch);
-    }
-  }
-
-  [[nodiscard]] size_t scratch_bytes() const { return copy ? copy->bytes() : 0; }
-
-  void make_readable(Gpu& gpu, tw_stream stream, Function relayout, void* scratch) {
-    if (copy) {
-      const Matrix lines = copy->run(gpu, stream, relayout, scratch);
-      matrix = k_major ? lines : lines.transposed();
-    }
-  }
-};
-
-// `lines` has contiguous rows. An axis of size 1 still needs a stride that TMA accepts.
-TensorMap map_lines(Gpu& gpu, const Matrix& lines, int64_t count, int64_t length,
-                    const Batch& batch, int box_lines) {
-  const int size = info(lines.dtype).size;
-  const auto bytes = [&](int64_t stride) -> uint64_t {
-    return stride == 0 ? round_up(length * size, 16) : stride * size;
-  };
-  return gpu.tensor_map(
-      {.data = lines.data,
-       .element_size = size,
-       .sizes = {static_cast<uint64_t>(length), static_cast<uint64_t>(count),
-                 static_cast<uint64_t>(lines.inner_stride == 0 ? 1 : batch.inner),
-                 static_cast<uint64_t>(lines.outer_stride == 0 ? 1 : batch.outer)},
-       .byte_strides = {bytes(lines.row_stride), bytes(lines.inner_stride),
-                        bytes(lines.outer_stride)},
-       .box_lines = box_lines});
 }
 
 HopperGemmArguments hopper_arguments(Gpu& gpu, const GemmPlan& plan, const GemmArguments& gemm,
@@ -202,16 +155,22 @@ void multiply(Gpu& gpu, const Context& context, const Recipe& recipe, const Matm
   const GemmConfig& config = plan.config;
   const bool sliced = config.slices > 1;
   const Matmul turned = config.swap != 0 ? problem.transposed() : problem;
-  Operand a(turned.a, plan.m, turned, plan.layout.a_k_major, plan.relays_a());
-  Operand b(turned.b.transposed(), plan.n, turned, plan.layout.b_k_major, plan.relays_b());
   const Batch batch = {sliced ? config.slices : problem.batch.outer, problem.batch.inner};
-  const size_t sum_bytes =
-      sliced ? batch.outer * batch.inner * plan.m * plan.n * info(plan.out_dtype).size : 0;
+  ScratchLayout layout;
+  // `matrix` is [rows, k]; the loop reads lines along its contiguous axis.
+  const auto operand = [&](const Matrix& matrix, int64_t rows, bool k_major, bool needs_copy) {
+    return k_major ? Operand(gpu, layout, matrix, rows, problem.k, problem.batch, needs_copy)
+                   : Operand(gpu, layout, matrix.transposed(), problem.k, rows, problem.batch, needs_copy);
+  };
+  const Operand a = operand(turned.a, plan.m, plan.layout.a_k_major, plan.relays_a());
+  const Operand b = operand(turned.b.transposed(), plan.n, plan.layout.b_k_major, plan.relays_b());
+  const size_t sums_offset = layout.reserve(
+      sliced ? batch.outer * batch.inner * plan.m * plan.n * info(plan.out_dtype).size : 0);
 
-  const Scratch scratch(gpu, context, a.scratch_bytes() + b.scratch_bytes() + sum_bytes);
-  char* const sums = scratch.data() + a.scratch_bytes() + b.scratch_bytes();
-  a.make_readable(gpu, context.stream, recipe.relayout, scratch.data());
-  b.make_readable(gpu, context.stream, recipe.relayout, scratch.data() + a.scratch_bytes());
+  const Scratch scratch(gpu, context, layout.bytes());
+  char* const sums = scratch.data() + sums_offset;
+  const Matrix a_lines = a.readable(context.stream, scratch);
+  const Matrix b_lines = b.readable(context.stream, scratch);
 
   const Epilogue epilogue = sliced ? to_slices(problem, sums) : problem.epilogue;
   const GemmArguments gemm = {
@@ -219,11 +178,11 @@ void multiply(Gpu& gpu, const Context& context, const Recipe& recipe, const Matm
                .steps = static_cast<int>(plan.steps),
                .sliced = sliced},
       .k = static_cast<int>(problem.k),
-      .a = a.matrix,
-      .b = b.matrix,
+      .a = plan.layout.a_k_major ? a_lines : a_lines.transposed(),
+      .b = plan.layout.b_k_major ? b_lines : b_lines.transposed(),
       .output = {config.swap != 0 ? epilogue.transposed() : epilogue, static_cast<int>(plan.m),
                  static_cast<int>(plan.n)}};
-  if (config.loop == GemmLoop::hopper) {
+  if (config.loop == MainLoop::hopper) {
     const HopperGemmArguments arguments = hopper_arguments(gpu, plan, gemm, batch);
     gpu.launch(context.stream, recipe.launch, &arguments);
   } else {
@@ -237,6 +196,7 @@ void multiply(Gpu& gpu, const Context& context, const Recipe& recipe, const Matm
 }  // namespace
 
 const char* Gpu::matmul(const Context& context, const Matmul& problem) {
+  report_fault();
   const Matmul normal = normalized(problem);
   const Recipe& recipe = recipe_for(*this, select::shape_of(normal), context.kernel);
   if (normal.k == 0) {

@@ -59,8 +59,8 @@ void parse_field(std::string_view word, GemmConfig& config) {
 
 }  // namespace
 
-const char* loop_name(GemmLoop loop) {
-  return loop == GemmLoop::hopper ? "hopper" : "portable";
+const char* loop_name(MainLoop loop) {
+  return loop == MainLoop::hopper ? "hopper" : "portable";
 }
 
 std::string config_name(const GemmConfig& config) {
@@ -73,16 +73,24 @@ std::string config_name(const GemmConfig& config) {
   return name;
 }
 
-GemmConfig parse_config(std::string_view name) {
+MainLoop parse_loop(std::string_view kernel, const GpuTarget& target) {
+  const MainLoop best = target.is_hopper() ? MainLoop::hopper : MainLoop::portable;
+  const std::string family = lower_case(kernel.substr(0, kernel.find(' ')));
+  if (kernel.empty() || family == loop_name(best)) {
+    return best;
+  }
+  if (family != loop_name(MainLoop::portable)) {
+    fail(TW_ERROR_ARGUMENT, "the kernel is '{}'; expected the family {}portable on {}", kernel,
+         target.is_hopper() ? "hopper or " : "", target.name);
+  }
+  return MainLoop::portable;
+}
+
+GemmConfig parse_config(std::string_view name, const GpuTarget& target) {
+  GemmConfig config = {.loop = parse_loop(name, target)};
   std::istringstream words(lower_case(name));
   std::string word;
   words >> word;
-  GemmConfig config;
-  if (word == loop_name(GemmLoop::portable)) {
-    config.loop = GemmLoop::portable;
-  } else if (word != loop_name(GemmLoop::hopper)) {
-    fail(TW_ERROR_ARGUMENT, "the kernel is '{}'; expected the family hopper or portable", name);
-  }
   while (words >> word) {
     parse_field(word, config);
   }
@@ -91,8 +99,8 @@ GemmConfig parse_config(std::string_view name) {
 
 std::string config_source(const GemmConfig& config) {
   const Compiled here =
-      config.loop == GemmLoop::hopper ? Compiled::in_hopper : Compiled::in_portable;
-  std::string source = fmt::format("GemmConfig{{.loop = GemmLoop::{}", loop_name(config.loop));
+      config.loop == MainLoop::hopper ? Compiled::in_hopper : Compiled::in_portable;
+  std::string source = fmt::format("GemmConfig{{.loop = MainLoop::{}", loop_name(config.loop));
   for (const Field& field : fields) {
     if (field.compiled == Compiled::always || field.compiled == here) {
       source += fmt::format(", .{} = {}", field.name, config.*field.member);

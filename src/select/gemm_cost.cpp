@@ -151,7 +151,7 @@ class Estimate {
   const GemmPlan& plan_;
   const GemmConfig& config_;
   const GemmShape& shape_;
-  const bool is_hopper_ = config_.loop == GemmLoop::hopper;
+  const bool is_hopper_ = config_.loop == MainLoop::hopper;
   const Costs& costs_ = is_hopper_ ? wgmma_costs : portable_costs(shape_.dtype);
   const double size_ = info(shape_.dtype).size;
   const double out_size_ = info(shape_.out_dtype).size;

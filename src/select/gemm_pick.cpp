@@ -27,7 +27,7 @@ constexpr std::array hopper_tiles = {
 };
 
 constexpr GemmConfig portable_tile(int m, int n, int k_bytes, int warps_m, int warps_n) {
-  return {.loop = GemmLoop::portable,
+  return {.loop = MainLoop::portable,
           .tile_m = m,
           .tile_n = n,
           .tile_k = k_bytes,
@@ -49,8 +49,8 @@ constexpr std::array plain_step_tiles = {
     portable_tile(16, 128, 128, 1, 4),
 };
 
-std::span<const GemmConfig> tiles_for(GemmLoop loop, DType dtype) {
-  if (loop == GemmLoop::hopper) {
+std::span<const GemmConfig> tiles_for(MainLoop loop, DType dtype) {
+  if (loop == MainLoop::hopper) {
     return hopper_tiles;
   }
   if (dtype == DType::f32) {
@@ -68,7 +68,7 @@ class Candidates {
     // Rows are in steps of 64 on Hopper, so a few of them go better along N.
     config.swap = config.tile_n < config.tile_m && shape_.m < shape_.n ? 1 : 0;
     add_splits(config);
-    if (config.loop == GemmLoop::hopper) {
+    if (config.loop == MainLoop::hopper) {
       const GemmPlan alone = plan_gemm(shape_, config);
       GemmConfig along_m = config;
       along_m.cluster_m = 2;
@@ -92,7 +92,7 @@ class Candidates {
     const GemmPlan plan = plan_gemm(shape_, whole);
     const int64_t blocks = plan.clusters * whole.cluster_size();
     // With a narrow tile, two processors in five already draw all that memory delivers.
-    if (whole.loop == GemmLoop::hopper && whole.tile_n < 64 &&
+    if (whole.loop == MainLoop::hopper && whole.tile_n < 64 &&
         5 * blocks >= 2 * target_.processors) {
       return;
     }
@@ -138,7 +138,7 @@ class Candidates {
     while (plan.config.stages > 2 && shared_bytes(plan, shape_.dtype) > target_.shared_bytes) {
       --plan.config.stages;
     }
-    if (config.loop == GemmLoop::hopper) {
+    if (config.loop == MainLoop::hopper) {
       plan.config.prefetch = prefetch_steps(plan);
     }
     // Sharing loads does not repay a cluster's slower launch in a short loop.
@@ -156,7 +156,7 @@ class Candidates {
 }  // namespace
 
 std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& target,
-                                      GemmLoop loop) {
+                                      MainLoop loop) {
   Candidates candidates(shape, target);
   for (const GemmConfig& tile : tiles_for(loop, shape.dtype)) {
     candidates.add_tile(tile);
@@ -165,10 +165,7 @@ std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& t
 }
 
 GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_view kernel) {
-  GemmConfig asked = {.loop = target.is_hopper() ? GemmLoop::hopper : GemmLoop::portable};
-  if (!kernel.empty()) {
-    asked = parse_config(kernel);
-  }
+  const GemmConfig asked = parse_config(kernel, target);
   if (kernel.find('=') != std::string_view::npos) {
     const GemmPlan plan = plan_gemm(shape, asked);
     if (const char* rule = broken_rule(plan, shape, target)) {
@@ -176,12 +173,8 @@ GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_
     }
     return plan;
   }
-  if (asked.loop == GemmLoop::hopper && !target.is_hopper()) {
-    fail(TW_ERROR_ARGUMENT, "the kernel is hopper, but this GPU is {}; expected portable",
-         target.name);
-  }
   // As on the CPU, a family means the best kernel up to that one: f32 has none on the Hopper loop.
-  const GemmLoop loop = shape.dtype == DType::f32 ? GemmLoop::portable : asked.loop;
+  const MainLoop loop = shape.dtype == DType::f32 ? MainLoop::portable : asked.loop;
   const std::vector<GemmPlan> plans = gemm_candidates(shape, target, loop);
   if (plans.empty()) {
     fail(TW_ERROR_ARGUMENT, "a batch of {} outputs of {} x {} is over the limit of 2^31 - 1 tiles",

@@ -11,7 +11,7 @@ namespace tw::select {
 
 // Every plan that an untuned pick is made from. Their kernels are a few tiles for each type.
 std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& target,
-                                      GemmLoop loop);
+                                      MainLoop loop);
 
 // `kernel` is empty, the name of a loop to pick within, or a whole config's name. The pick depends
 // on nothing but these arguments.

@@ -70,7 +70,7 @@ const char* broken_portable_rule(const GemmConfig& config, DType dtype, const Gp
 
 const char* broken_rule(const GemmPlan& plan, const GemmShape& shape, const GpuTarget& target) {
   const GemmConfig& config = plan.config;
-  const char* broken = config.loop == GemmLoop::hopper
+  const char* broken = config.loop == MainLoop::hopper
                            ? broken_hopper_rule(config, shape.dtype, target)
                            : broken_portable_rule(config, shape.dtype, target);
   if (broken != nullptr) {

@@ -5,9 +5,7 @@
 #include "core/dtype.h"
 
 namespace tw::select {
-namespace {
 
-// Whether TMA and 16-byte copies can address `matrix` as lines of `length` contiguous elements.
 bool has_aligned_rows(const Matrix& matrix, int64_t rows, int64_t length) {
   const int64_t size = info(matrix.dtype).size;
   const auto fits = [&](int64_t stride) {
@@ -18,6 +16,8 @@ bool has_aligned_rows(const Matrix& matrix, int64_t rows, int64_t length) {
          (matrix.column_stride == 1 || length == 1) && (matrix.row_stride >= length || rows == 1) &&
          fits(matrix.row_stride) && fits(matrix.inner_stride) && fits(matrix.outer_stride);
 }
+
+namespace {
 
 // `operand` is [rows, k].
 OperandShape operand_shape(const Matrix& operand, int64_t rows, int64_t k, const Batch& batch) {
@@ -47,7 +47,7 @@ GemmStore store_for(const GemmShape& shape, const GemmConfig& config) {
   if (config.swap != 0) {
     return GemmStore::columns;
   }
-  const bool by_tma = config.loop == GemmLoop::hopper && shape.simple_output &&
+  const bool by_tma = config.loop == MainLoop::hopper && shape.simple_output &&
                       config.cluster_k == 1 && config.slices == 1 &&
                       config.tile_n * info(shape.out_dtype).size % hopper::row_bytes == 0;
   return by_tma ? GemmStore::tma : GemmStore::rows;
@@ -80,7 +80,7 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config) {
   // No matrix instruction transposes bytes, and wgmma transposes only whole lines.
   const int size = info(shape.dtype).size;
   const bool is_narrow =
-      config.loop == GemmLoop::hopper && config.tile_n * size % hopper::row_bytes != 0;
+      config.loop == MainLoop::hopper && config.tile_n * size % hopper::row_bytes != 0;
   plan.layout = {.a_k_major = plan.a.k_major || size == 1,
                  .b_k_major = plan.b.k_major || size == 1 || is_narrow,
                  .store = store_for(shape, config)};
@@ -93,7 +93,7 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config) {
 }
 
 int shared_bytes(const GemmPlan& plan, DType dtype) {
-  return plan.config.loop == GemmLoop::hopper
+  return plan.config.loop == MainLoop::hopper
              ? hopper::shared_bytes(plan.config, info(dtype).size, plan.layout.store)
              : portable::shared_bytes(plan.config, info(dtype).size);
 }

@@ -6,6 +6,9 @@
 
 namespace tw::select {
 
+// Whether TMA and 16-byte copies can address `matrix` as lines of `length` contiguous elements.
+bool has_aligned_rows(const Matrix& matrix, int64_t rows, int64_t length);
+
 struct OperandShape {
   bool k_major = true;  // K is the axis with the smaller stride
   bool aligned = true;  // that stride is 1, and the address and other strides are multiples of 16 B

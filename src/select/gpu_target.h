@@ -13,6 +13,7 @@ struct GpuTarget {
 
   [[nodiscard]] bool is_hopper() const { return name == "sm_90a"; }
   [[nodiscard]] bool is_rdna() const { return name.starts_with("gfx1"); }
+  [[nodiscard]] bool is_nvidia() const { return name.starts_with("sm_"); }
 };
 
 }  // namespace tw::select

@@ -49,7 +49,7 @@ TEST_P(EveryCandidate, GivesTheRightResult) {
                                    .a = {.k_major = !problem.a.transposed},
                                    .b = {.k_major = problem.b.transposed}};
   int count = 0;
-  for (const GemmLoop loop : {GemmLoop::hopper, GemmLoop::portable}) {
+  for (const MainLoop loop : {MainLoop::hopper, MainLoop::portable}) {
     for (const select::GemmPlan& plan : select::gemm_candidates(shape, target, loop)) {
       const std::string name = select::config_name(plan.config);
       const tw_context context = stream.context(name.c_str());

@@ -69,9 +69,9 @@ TEST(GemmPick, SplitsALongKOverTheGpu) {
 }
 
 TEST(GemmPick, AFamilyKeepsToItsLoop) {
-  EXPECT_EQ(pick_gemm(square(4096), h100(), "").config.loop, GemmLoop::hopper);
-  EXPECT_EQ(pick_gemm(square(4096), h100(), "Portable").config.loop, GemmLoop::portable);
-  EXPECT_EQ(pick_gemm(square(4096), a100(), "").config.loop, GemmLoop::portable);
+  EXPECT_EQ(pick_gemm(square(4096), h100(), "").config.loop, MainLoop::hopper);
+  EXPECT_EQ(pick_gemm(square(4096), h100(), "Portable").config.loop, MainLoop::portable);
+  EXPECT_EQ(pick_gemm(square(4096), a100(), "").config.loop, MainLoop::portable);
 }
 
 TEST(GemmPick, RefusesAKernelAndSaysWhy) {

@@ -1,0 +1,106 @@
+// One backward pass of attention on Hopper. For each tile a warpgroup takes two turns: one for the
+// scores and their gradients, and one for the products that add to its own gradients.
+#pragma once
+
+#include "hopper/attention/block.h"
+#include "portable/attention/gradient.h"
+
+namespace tw::hopper {
+
+template <class T, class Out, AttentionConfig config>
+class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config>, T, config> {
+  using Base = AttentionBlock<AttentionBackward, T, config>;
+  friend Base;
+  using Base::pipeline;
+  using typename Base::Products;
+  using typename Base::Scores;
+  using typename Base::Weights;
+
+  TW_INLINE void multiply(const HopperAttentionArguments& /*arguments*/, const Task<config>& task) {
+    const int row = this->band_row(task);
+    QueryStatistics of_rows[2] = {};
+    if constexpr (!config.rows_are_keys()) {
+      of_rows[0] = statistics_of(task, task.head, row + Scores::row(0));
+      of_rows[1] = statistics_of(task, task.head, row + Scores::row(1));
+    }
+    WgmmaSums<T, config.head_size> first = {};
+    WgmmaSums<T, config.value_size> value = {};
+    pipeline.acquire(pipeline.residents);
+
+    bool is_last = false;
+#pragma unroll 1
+    while (!is_last) {
+      Scores scores;
+      Scores gradients = {};
+      multiply_tiles(scores, gradients);
+      const Notice notice = pipeline.notice();
+      is_last = notice.is_last();
+      if (is_last) {
+        pipeline.release(pipeline.residents);
+      }
+      const QueryStatistics* of_columns = pipeline.statistics() + Scores::first_column();
+      differentiate(task, row, notice.visit(), scores, gradients, [&](int slot, int offset) {
+        using Pair = Vector<QueryStatistics, 2>;
+        return config.rows_are_keys() ? reinterpret_cast<const Pair*>(of_columns)[offset / 2][offset % 2] : of_rows[slot];
+      });
+      accumulate(first, value, scores, gradients);
+    }
+
+    if constexpr (config.has_first_gradient()) {
+      auto band = bit_cast<WarpBand<config.head_size>>(first);
+      store_gradient<Out, false>(task, row, band);
+    }
+    if constexpr (config.has_value_gradient()) {
+      auto band = bit_cast<WarpBand<config.value_size>>(value);
+      store_gradient<Out, true>(task, row, band);
+    }
+  }
+
+  TW_INLINE void multiply_tiles(Scores& scores, Scores& gradients) {
+    Products first;
+    Products second;
+    pipeline.acquire(pipeline.firsts);
+    pipeline.acquire(pipeline.seconds);
+    this->wait_for_turn();
+    this->template start_products<false>(first);
+    if constexpr (config.has_first_gradient()) {
+      this->template start_products<true>(second);
+    }
+    this->pass_turn();
+    wait_for_wgmma<0>();
+    scores = Base::to_scores(first);
+    if constexpr (config.has_first_gradient()) {
+      gradients = Base::to_scores(second);
+    }
+    if constexpr (!config.has_value_gradient()) {
+      pipeline.release(pipeline.seconds);
+    }
+  }
+
+  template <class First, class Value>
+  TW_INLINE void accumulate(First& first, Value& value, const Scores& scores, const Scores& gradients) {
+    Weights for_first;
+    Weights for_value;
+    for_first.set(gradients);
+    for_value.set(scores);
+    this->wait_for_turn();
+    if constexpr (config.has_value_gradient()) {
+      this->template start_sums<true>(value, for_value);
+    }
+    if constexpr (config.has_first_gradient()) {
+      this->template start_sums<false>(first, for_first);
+    }
+    this->pass_turn();
+    wait_for_wgmma<0>();
+    pipeline.release(pipeline.firsts);
+    if constexpr (config.has_first_gradient()) {
+      first.settle();
+    }
+    if constexpr (config.has_value_gradient()) {
+      value.settle();
+      pipeline.release(pipeline.seconds);
+    }
+  }
+};
+
+}  // namespace tw::hopper

@@ -1,0 +1,126 @@
+// What every Hopper attention pass is made of: a persistent block of one loading warpgroup and two
+// that multiply, each on 64 of the task's rows.
+//
+// The two take turns to issue their products. That keeps them out of step, so that one's
+// exponentials run while the tensor cores work for the other.
+#pragma once
+
+#include "hopper/attention/loader.h"
+#include "hopper/wgmma.h"
+#include "portable/attention/band.h"
+
+namespace tw::hopper {
+
+// wgmma lays out each warp's 16 rows as mma.sync does.
+template <int columns>
+using WarpBand = Band<MatrixStep<BF16>, columns>;
+
+// Derived has multiply(task), which a multiplying warp calls for each of the block's tasks.
+template <class Derived, class T, AttentionConfig config>
+class AttentionBlock {
+ public:
+  using Arguments = HopperAttentionArguments;
+  static constexpr int threads = thread_count(config);
+
+  static TW_INLINE void run(const Arguments& arguments) {
+    Derived block;
+    block.pipeline.initialize();
+    if (warp_index() >= config.warps) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(loader_registers));
+      AttentionLoader<T, config>(arguments, block.pipeline).run();
+    } else {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((504 - loader_registers) / 2));
+      wait_for_earlier_kernels();
+      if (block.warpgroup_ == 1) {
+        block.pass_turn();
+      }
+      for_each_task<config>(arguments.attention, [&](const Task<config>& task) { block.multiply(arguments, task); });
+      if (block.warpgroup_ == 0) {
+        block.wait_for_turn();  // leaves no barrier half way
+      }
+    }
+  }
+
+ protected:
+  using Operand = Choose<config.eight_bit, int8_t, T>;
+  using Products = WgmmaSums<Operand, config.columns>;
+  using Scores = WarpBand<config.columns>;
+
+  Pipeline<T, config> pipeline;
+
+  // The row of the sequence at which this warp's band begins.
+  TW_INLINE int band_row(const Task<config>& task) const {
+    return task.first_row + warp_index() * warp_rows;
+  }
+
+  TW_INLINE void wait_for_turn() const { sync_threads(1 + warpgroup_, 256); }
+  TW_INLINE void pass_turn() const { signal_threads(2 - warpgroup_, 256); }
+
+  // Starts products = resident . streamed.
+  template <bool second>
+  TW_INLINE void start_products(Products& products) const {
+    constexpr int depth = (second ? config.value_size : config.head_size) * sizeof(Operand);
+    const Descriptor<true, config.rows> rows = {pipeline.template resident<second>() + warpgroup_ * warpgroup_rows * row_bytes};
+    const Descriptor<true, config.columns> columns = {pipeline.template streamed<second>()};
+    open_wgmma_group();
+#pragma unroll
+    for (int step = 0; step < depth / wgmma_k_bytes; ++step) {
+      products.template multiply<true, true>(rows.at(0, step), columns.at(0, step), step);
+    }
+    close_wgmma_group();
+  }
+
+  // The products, once they have been waited for.
+  static TW_INLINE Scores to_scores(Products& products) {
+    products.settle();
+    Scores scores;
+#pragma unroll
+    for (int index = 0; index < config.columns / 2; ++index) {
+      scores.values[index / 8][index % 8] = static_cast<float>(bit_cast<typename Products::Sum>(products.bits[index]));
+    }
+    return scores;
+  }
+
+  // A band of weights as wgmma's A operand, in 16 bits or in e4m3.
+  struct Weights {
+    static constexpr int steps = config.columns * sizeof(Operand) / wgmma_k_bytes;
+    Vector<uint32_t, 4> fragments[steps];
+
+    // An 8-bit fragment wants four neighbours in a lane, where it has two pairs. V's keys were put
+    // in the order that makes up for it.
+    TW_INLINE void set(const Scores& band) {
+#pragma unroll
+      for (int step = 0; step < Scores::steps; ++step) {
+        const auto& v = band.values[step];
+        if constexpr (config.eight_bit) {
+          fragments[step / 2][step % 2 * 2] = f32_to_e4m3(v[0], v[1], v[4], v[5]);
+          fragments[step / 2][step % 2 * 2 + 1] = f32_to_e4m3(v[2], v[3], v[6], v[7]);
+        } else {
+          fragments[step] = as_fragment<T>(v);
+        }
+      }
+    }
+  };
+
+  // Starts sums += weights * streamed, or = if 8-bit.
+  template <bool second, class Sums>
+  TW_INLINE void start_sums(Sums& sums, const Weights& weights) const {
+    const Descriptor<config.eight_bit, config.columns> tile = {pipeline.template streamed<second>()};
+    sums.settle();
+    open_wgmma_group();
+#pragma unroll
+    for (int step = 0; step < Weights::steps; ++step) {
+      sums.template multiply<config.eight_bit>(weights.fragments[step], tile.at(0, step),
+                                                     config.eight_bit ? step : 1);
+    }
+    close_wgmma_group();
+  }
+
+ private:
+  static constexpr int loader_registers = Pipeline<T, config>::gathers ? 56 : 40;
+  static_assert(config.warps == 8 && config.rows == 128);
+
+  const int warpgroup_ = warp_index() / 4;
+};
+
+}  // namespace tw::hopper

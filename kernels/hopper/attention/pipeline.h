@@ -1,0 +1,115 @@
+// The shared memory of a Hopper attention block, as its loading and its multiplying warps see it.
+#pragma once
+
+#include "hopper/tma.h"
+#include "portable/attention/task.h"
+
+namespace tw::hopper {
+
+// What the loader tells the others about a streamed tile. It travels with the first operand.
+struct alignas(16) Notice {
+  int column;
+  int head;
+  uint32_t flags;
+  float key_scale;  // 8-bit only
+  float value_scale;
+
+  enum Flag : uint32_t { crosses_begin = 1, crosses_end = 2, last = 4 };
+
+  TW_INLINE bool is_last() const { return (flags & last) != 0; }
+  TW_INLINE Visit visit() const {
+    return {column, head, (flags & crosses_begin) != 0, (flags & crosses_end) != 0};
+  }
+};
+
+// The two streamed operands have a ring each, since one is finished with well before the other.
+// A tile is a sequence of blocks, each 128 bytes of every line.
+template <class T, AttentionConfig config>
+class Pipeline {
+  const uint32_t base_ = shared_address(shared_memory());
+
+ public:
+  static constexpr int element_size = config.eight_bit ? 1 : sizeof(T);
+
+  // TMA cannot zero what lies past a sequence's end, nor follow small pages, so threads copy those.
+  static constexpr bool gathers = config.ragged && !config.eight_bit;
+  static constexpr int gathering_threads = 128;
+
+  Ring residents = {base_, config.resident_stages};
+  Ring firsts = {base_ + 128, config.stages};
+  Ring seconds = {base_ + 256, config.stages};
+
+  // Every thread of the block calls it.
+  TW_INLINE void initialize() const {
+    if (warp_index() == 0) {
+      const int loaders = 1 + (gathers ? gathering_threads : 0);
+      residents.initialize(loaders, config.warps);
+      firsts.initialize(loaders, config.warps);
+      seconds.initialize(loaders, config.warps);
+    }
+    publish_barriers(thread_count(config));
+  }
+
+  template <bool second>
+  TW_INLINE Ring& ring() {
+    return second ? seconds : firsts;
+  }
+
+  // The tiles at the rings' present stages.
+  template <bool second>
+  TW_INLINE uint32_t resident() const {
+    return base_ + tiles_offset(config) + residents.stage() * config.resident_bytes(element_size) +
+           (second ? config.rows * config.head_size * element_size : 0);
+  }
+
+  template <bool second>
+  TW_INLINE uint32_t streamed() const {
+    return base_ + tiles_offset(config) + config.resident_stages * config.resident_bytes(element_size) +
+           (second ? seconds : firsts).stage() * config.stage_bytes(element_size) +
+           (second ? config.columns * config.head_size * element_size : 0);
+  }
+
+  TW_INLINE Notice& notice() const {
+    return reinterpret_cast<Notice*>(shared_pointer(base_ + 512))[firsts.stage()];
+  }
+
+  TW_INLINE QueryStatistics* statistics() const {
+    return reinterpret_cast<QueryStatistics*>(shared_pointer(base_ + 1024)) + firsts.stage() * config.columns;
+  }
+
+  // For a multiplying warp that is done with a ring's stage.
+  static TW_INLINE void release(Ring& ring) {
+    sync_warp();
+    if (lane_index() == 0) {
+      ring.empty(ring.stage()).arrive();
+    }
+    ring.advance();
+  }
+
+  static TW_INLINE void acquire(const Ring& ring) {
+    ring.wait_until_full();
+    if constexpr (gathers) {
+      publish_shared_writes();
+    }
+  }
+
+ private:
+  static_assert(config.stages <= 8);
+};
+
+// Calls work(task) for each of this block's tasks that has rows. Tasks come sorted by size, so
+// blocks take them in alternating directions and end up with nearly equal shares.
+template <AttentionConfig config, class Work>
+TW_INLINE void for_each_task(const AttentionArguments& arguments, Work work) {
+  uint32_t place = block_index();
+#pragma unroll 1
+  for (uint32_t first = 0; first + place < arguments.work.grid.count; first += block_count()) {
+    const Task<config> task(arguments, first + place);
+    if (!task.is_empty()) {
+      work(task);
+    }
+    place = block_count() - 1 - place;
+  }
+}
+
+}  // namespace tw::hopper

@@ -1,0 +1,159 @@
+// What a block does in every portable attention pass: it holds the resident tiles, streams the
+// others through shared memory one step ahead of their use, and multiplies them.
+#pragma once
+
+#include "portable/attention/band.h"
+#include "portable/attention/operands.h"
+#include "portable/plain_step.h"
+
+namespace tw::portable {
+
+// Of each pair of tiles, the first has the head size and the second the value size.
+template <class T, AttentionConfig config>
+class AttentionBlock {
+ public:
+  static constexpr int threads = config.warps * lane_count;
+
+  using ScoreStep = Choose<MatrixStep<T>::exists, MatrixStep<T>, PlainStep<T, true, true>>;
+  using OutputStep = Choose<MatrixStep<T>::exists, MatrixStep<T>, PlainStep<T, true, false>>;
+  static constexpr int warp_rows = config.rows / config.warps;
+  static constexpr int bands = warp_rows / ScoreStep::m;
+  using Scores = Band<ScoreStep, config.columns>;
+  template <bool second>
+  using Outputs = Band<OutputStep, second ? config.value_size : config.head_size>;
+
+  TW_INLINE explicit AttentionBlock(const Task<config>& task) : task_(task) {}
+
+  // The row of the sequence at which one of this warp's bands begins.
+  TW_INLINE int band_row(int band) const { return task_.first_row + warp_row_ + band * ScoreStep::m; }
+
+  // Calls use(visit) for each tile of columns, once it has arrived.
+  template <class Use>
+  TW_INLINE void stream(Use use) {
+    TileWalk<config> walk(task_);
+    if (walk.is_done()) {
+      return;
+    }
+    start<config.rows, false>(resident<false>(), resident_rows<T, false>(task_), task_.first_row);
+    if constexpr (!config.is_forward()) {
+      start<config.rows, true>(resident<true>(), resident_rows<T, true>(task_), task_.first_row);
+    }
+    // The first round only loads, so that the code of the loads exists once.
+    Visit loaded = {};
+    bool has_loaded = false;
+    while (has_loaded || !walk.is_done()) {
+      wait_for_copies<0>();
+      sync_block();
+      const Visit visit = loaded;
+      const bool is_ready = has_loaded;
+      stage_ = (stage_ + 1) % config.stages;
+      has_loaded = !walk.is_done() && (config.stages > 1 || !is_ready);
+      if (has_loaded) {
+        loaded = walk.visit();
+        start_streamed(loaded, (stage_ + 1) % config.stages);
+        walk.advance();
+      }
+      if (is_ready) {
+        use(visit);
+      }
+    }
+  }
+
+  // scores = resident . streamed
+  template <bool second>
+  TW_INLINE void multiply_tiles(Scores (&scores)[bands]) const {
+    constexpr int size = second ? config.value_size : config.head_size;
+    const SharedTile<T, config.rows, size, true> rows = {resident<second>(), warp_row_};
+    const SharedTile<T, config.columns, size, true> columns = {streamed<second>(stage_)};
+    multiply<size>(scores, columns, [&](int band, int k) {
+      return ScoreStep::load_a(rows, band * ScoreStep::m, k);
+    });
+  }
+
+  // outputs += weights * streamed
+  template <bool second>
+  TW_INLINE void accumulate(Outputs<second> (&outputs)[bands], Scores (&weights)[bands]) const {
+    const SharedTile<T, Outputs<second>::columns, config.columns, false> tile = {streamed<second>(stage_)};
+    if constexpr (ScoreStep::sums_are_fragments) {
+      multiply<config.columns>(outputs, tile, [&](int band, int k) {
+        return as_fragment<T>(weights[band].values[k / ScoreStep::n]);
+      });
+    } else {
+      const WeightTile staged = stage_weights(weights);
+      multiply<config.columns>(outputs, tile, [&](int band, int k) {
+        return OutputStep::load_a(staged, band * ScoreStep::m, k);
+      });
+    }
+  }
+
+ private:
+  using WeightTile = SharedTile<T, config.rows, config.columns, true>;
+  static constexpr int head_bytes = config.head_size * sizeof(T);
+
+  template <bool second>
+  TW_INLINE uint32_t resident() const {
+    return base_ + (second ? config.rows * head_bytes : 0);
+  }
+
+  template <bool second>
+  TW_INLINE uint32_t streamed(int stage) const {
+    return base_ + config.resident_bytes(sizeof(T)) + stage * config.stage_bytes(sizeof(T)) +
+           (second ? config.columns * head_bytes : 0);
+  }
+
+  template <int lines, bool second>
+  static TW_INLINE void start(uint32_t tile, const Rows<T>& rows, int first) {
+    constexpr int line_bytes = (second ? config.value_size : config.head_size) * sizeof(T);
+    start_rows<threads, lines, line_bytes, line_bytes>(tile, thread_index(), rows, first);
+  }
+
+  TW_INLINE void start_streamed(const Visit& visit, int stage) const {
+    start<config.columns, false>(streamed<false>(stage), streamed_rows<T, false>(task_, visit), visit.column);
+    start<config.columns, true>(streamed<true>(stage), streamed_rows<T, true>(task_, visit), visit.column);
+    close_copy_group();
+  }
+
+  template <int depth, class Sums, class Tile, class LoadA>
+  static TW_INLINE void multiply(Sums (&sums)[bands], const Tile& b_tile, LoadA load_a) {
+    using Step = typename Sums::Step;
+#pragma unroll
+    for (int k = 0; k < depth; k += Step::k) {
+      typename Step::Fragment a[bands];
+#pragma unroll
+      for (int band = 0; band < bands; ++band) {
+        a[band] = load_a(band, k);
+      }
+#pragma unroll
+      for (int step = 0; step < Sums::steps; ++step) {
+        const auto b = Step::load_b(b_tile, step * Step::n, k);
+#pragma unroll
+        for (int band = 0; band < bands; ++band) {
+          Step::multiply(sums[band].values[step], a[band], b);
+        }
+      }
+    }
+  }
+
+  // Each warp has its own rows of a tile after the stages.
+  TW_INLINE WeightTile stage_weights(Scores (&weights)[bands]) const {
+    const WeightTile tile = {streamed<false>(config.stages), warp_row_};
+    sync_warp();
+#pragma unroll
+    for (int band = 0; band < bands; ++band) {
+      weights[band].for_each([&](float weight, int slot, int offset) {
+        const uint32_t place = WeightTile::place(warp_row_ + band * ScoreStep::m + Scores::row(slot),
+                                                 Scores::first_column() + offset);
+        *reinterpret_cast<T*>(shared_pointer(tile.start + place)) = narrow<T>(weight);
+      });
+    }
+    sync_warp();
+    return tile;
+  }
+
+  const Task<config>& task_;
+  const uint32_t base_ = shared_address(shared_memory());
+  const int warp_row_ = warp_index() * warp_rows;
+  int stage_ = 0;  // the one in use
+};
+
+}  // namespace tw::portable

@@ -1,0 +1,33 @@
+// The frame of the small kernels around attention's main loops, which work row by row.
+#pragma once
+
+#include "portable/attention/task.h"
+
+namespace tw {
+
+// Calls visit(batch, head, query, sequence) for each query of `heads` heads. `warps` neighbouring
+// warps take each together: one, or the whole block.
+template <int warps, class Visitor>
+TW_INLINE void for_each_query(const AttentionCall& call, int heads, Visitor visit) {
+  constexpr int rows_per_block = row_kernel_warps / warps;
+  const int queries = call.problem.queries;
+  wait_for_earlier_kernels();
+  allow_next_kernel();
+  const int64_t count = int64_t{call.problem.batch} * heads * queries;
+  for (int64_t index = int64_t{block_index()} * rows_per_block + warp_index() / warps; index < count;
+       index += int64_t{block_count()} * rows_per_block) {
+    const int slot = static_cast<int>(index / queries);
+    const int query = static_cast<int>(index % queries);
+    const Sequence sequence = checked_sequence(call, slot / heads);
+    if (query < sequence.queries) {
+      visit(slot / heads, slot % heads, query, sequence);
+    }
+  }
+}
+
+template <class T>
+TW_INLINE T& element(const Matrix& matrix, int64_t batch, int head, int row, int column = 0) {
+  return static_cast<T*>(matrix.data)[matrix.offset(batch, head, row, column)];
+}
+
+}  // namespace tw

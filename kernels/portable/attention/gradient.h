@@ -1,0 +1,56 @@
+// The arithmetic of the backward passes between their products, and the store of their results.
+#pragma once
+
+#include "portable/attention/scores.h"
+
+namespace tw {
+
+// On entry `scores` is Q . K and `gradients` is dO . V. On return they are the weights that met V,
+// and the gradients of the scores. statistics(slot, offset) gives those of each place's query.
+template <AttentionConfig config, class Band, class Statistics>
+TW_INLINE void differentiate(const Task<config>& task, int row, const Visit& visit, Band& scores,
+                             Band& gradients, Statistics statistics) {
+  const ScoreRules<config, Band> rules(task, row, visit);
+  const float to_log2 = task.problem().scale * log2_e;
+  const float kept_factor = config.general ? 1 / (1 - task.problem().dropout) : 1;
+  const auto subtract_delta = [&](float& gradient, int slot, int offset) {
+    gradient -= statistics(slot, offset).delta;
+  };
+  if constexpr (config.general) {
+    rules.drop(gradients, kept_factor);
+    gradients.for_each(subtract_delta);  // before the soft cap's derivative multiplies it
+  }
+  rules.apply(scores, gradients);
+  scores.for_each_with(gradients, [&](float& score, int slot, int offset, float& gradient) {
+    if constexpr (!config.general) {
+      subtract_delta(gradient, slot, offset);
+    }
+    score = weight_of<config>(score, statistics(slot, offset).level, to_log2);
+    gradient *= score;
+  });
+  if constexpr (config.has_value_gradient()) {
+    rules.drop(scores, kept_factor);
+  }
+}
+
+// Stores the band that begins at `row` of the sequence, as d_v or else as d_q or d_k.
+template <class T, bool is_value, AttentionConfig config, class Band>
+TW_INLINE void store_gradient(const Task<config>& task, int row, Band& band) {
+  const Attention& problem = task.problem();
+  const Matrix& matrix = is_value ? task.arguments.gradients.value : task.arguments.gradients.first;
+  const int head = config.rows_are_keys() ? task.key_head : task.head;
+  const int first = config.rows_are_keys() ? task.sequence.first_key : task.sequence.first_query;
+  if constexpr (!is_value) {
+    band.for_each([&](float& value, int, int) { value *= problem.scale; });
+  }
+  band.template store<T>(
+      [&](int slot) {
+        const int its_row = row + Band::row(slot);
+        T* start = static_cast<T*>(matrix.data) + matrix.offset(task.batch, head, first + its_row, 0);
+        return its_row < task.row_count() ? start : nullptr;
+      },
+      matrix.column_stride, is_value ? problem.value_size : problem.head_size,
+      task.arguments.work.paired);
+}
+
+}  // namespace tw

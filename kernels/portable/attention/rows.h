@@ -1,0 +1,92 @@
+// Where a head's rows lie in global memory, and their copy to a tile in shared memory.
+#pragma once
+
+#include "common/attention_arguments.h"
+#include "portable/shared_tile.h"
+
+namespace tw {
+
+// Row r lies at (r / run) * major + (r % run) * minor. Runs are pages, which go through a table, or
+// the packed heads of one query; plain rows have runs of 1.
+template <class T>
+struct Rows {
+  const AttentionCall& call;
+  int batch;
+  T* start;
+  int count;
+  int length;  // elements in a row
+  int64_t major;
+  int64_t minor = 0;
+  Divisor run = Divisor::of(1);
+  bool is_paged = false;
+
+  // Q or a tensor shaped like it.
+  static TW_INLINE Rows of_queries(const AttentionCall& call, const Matrix& matrix, int length,
+                                   int batch, int head, const Sequence& sequence) {
+    T* start = static_cast<T*>(matrix.data) + matrix.offset(batch, head, sequence.first_query, 0);
+    return {call, batch, start, sequence.queries, length, matrix.row_stride};
+  }
+
+  // K or V.
+  static TW_INLINE Rows of_keys(const AttentionCall& call, const Matrix& matrix, int length,
+                                int batch, int key_head, const Sequence& sequence, bool is_paged) {
+    T* start = static_cast<T*>(matrix.data) +
+               matrix.offset(is_paged ? 0 : batch, key_head, sequence.first_key, 0);
+    return {call,  batch, start, sequence.keys, length, is_paged ? matrix.outer_stride : matrix.row_stride,
+            matrix.row_stride, is_paged ? call.page_size : Divisor::of(1), is_paged};
+  }
+
+  // Null for a row past the end, or in a page that does not exist.
+  TW_INLINE T* at(int row) const {
+    if (row >= count) {
+      return nullptr;
+    }
+    int index = run.quotient(row);
+    if (is_paged) {
+      index = call.problem.page_table.at(batch, index);
+      if (index < 0 || index >= call.problem.pages) {
+        call.fault.raise(Fault::page_table, batch);
+        return nullptr;
+      }
+    }
+    return start + index * major + run.remainder(row) * minor;
+  }
+};
+
+// Starts to copy `lines` rows from `first` on, with zeros for what does not exist. The rows are
+// contiguous and aligned. The tile is a sequence of blocks, each `block_bytes` of every line.
+template <int threads, int lines, int line_bytes, int block_bytes, class T>
+TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int first) {
+  constexpr int across = smaller(line_bytes / chunk_bytes, threads);
+  constexpr int down = threads / across;
+  static_assert(lines % down == 0);
+  const auto place = [&](int line, int byte) {
+    return tile + byte / block_bytes * lines * block_bytes +
+           swizzled<block_bytes>(line, byte % block_bytes);
+  };
+  const int row_bytes = rows.length * sizeof(T);
+  const bool is_whole =
+      rows.run.value == 1 && !rows.is_paged && first + lines <= rows.count && row_bytes == line_bytes;
+#pragma unroll
+  for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
+    const int byte = skip + thread % across * chunk_bytes;
+    if (is_whole) {
+      const T* from = rows.start + (first + thread / across) * rows.major + byte / sizeof(T);
+#pragma unroll
+      for (int line = 0; line < lines; line += down) {
+        start_copy(pinned(place(thread / across + line % 8, byte)) + line / 8 * 8 * block_bytes, from);
+        from = step_global(from, down * rows.major * sizeof(T));
+      }
+      continue;
+    }
+    const int bytes = larger(smaller(row_bytes - byte, chunk_bytes), 0);
+#pragma unroll 4
+    for (int line = 0; line < lines; line += down) {
+      const T* row = rows.at(first + line + thread / across);
+      start_copy(place(line + thread / across, byte), row == nullptr ? rows.start : row + byte / sizeof(T),
+                 row == nullptr ? 0 : bytes);
+    }
+  }
+}
+
+}  // namespace tw

@@ -1,0 +1,85 @@
+// The softmax of a band's rows, over tiles of keys that arrive one by one.
+#pragma once
+
+#include "portable/attention/scores.h"
+
+namespace tw {
+
+template <AttentionConfig config, class Step>
+class OnlineSoftmax {
+ public:
+  using Scores = Band<Step, config.columns>;
+  static constexpr int slots = Scores::slots;
+  using PerRow = float[slots];
+
+  TW_INLINE OnlineSoftmax() {
+#pragma unroll
+    for (int slot = 0; slot < slots; ++slot) {
+      level_[slot] = -infinity();
+    }
+  }
+
+  // Turns scores into weights relative to each row's largest score so far. `ratios` then brings
+  // what has been summed from earlier tiles to the same level.
+  TW_INLINE void add(Scores& scores, const PerRow& to_log2, PerRow& ratios) {
+    float tops[slots][2];  // two chains for each row, to halve their latency
+#pragma unroll
+    for (auto& top : tops) {
+      top[0] = top[1] = -infinity();
+    }
+    scores.for_each([&](float score, int slot, int offset) {
+      tops[slot][offset % 2] = maximum(tops[slot][offset % 2], score);
+    });
+    PerRow levels;
+#pragma unroll
+    for (int slot = 0; slot < slots; ++slot) {
+      const float top = Scores::across_row(maximum(tops[slot][0], tops[slot][1]), maximum);
+      const float level = maximum(level_[slot], (config.general ? top : top * to_log2[slot]) - headroom);
+      levels[slot] = level == -infinity() ? 0 : level;  // nothing seen yet: every weight is 0
+      ratios[slot] = weight_of<config>(level_[slot], levels[slot], 1);
+      level_[slot] = level;
+      sum_[slot] *= ratios[slot];
+    }
+    scores.for_each([&](float& score, int slot, int) {
+      score = weight_of<config>(score, levels[slot], to_log2[slot]);
+      sum_[slot] += score;
+    });
+  }
+
+  // Divides the band that begins at `row` of the sequence by its weights' sums, times `factor`, and
+  // stores it and its lse, plus `lse_offsets`.
+  template <class Out, class Outputs>
+  TW_INLINE void finish(Outputs& outputs, const Task<config>& task, int row, float factor = 1,
+                        const PerRow& lse_offsets = {}) const {
+    const Attention& problem = task.problem();
+    const bool is_split = task.arguments.work.grid.inner.value > 1;
+    const auto place = [&]<class T>(T, const Matrix& matrix, int slot) {
+      const int its_row = row + Scores::row(slot);
+      const int query = task.position(its_row) + (is_split ? 0 : task.sequence.first_query);
+      const int64_t offset = matrix.offset(task.split * problem.batch + task.batch, task.head_of(its_row), query, 0);
+      return its_row < task.row_count() ? static_cast<T*>(matrix.data) + offset : nullptr;
+    };
+    PerRow factors;
+#pragma unroll
+    for (int slot = 0; slot < slots; ++slot) {
+      const float sum = Scores::across_row(sum_[slot], plus);
+      factors[slot] = sum == 0 ? 0 : factor * reciprocal_fast(config.general ? sum * (1 - problem.dropout) : sum);
+      float* lse = problem.lse.data == nullptr ? nullptr : place(0.0F, problem.lse, slot);
+      if (lse != nullptr && lane_index() % Scores::lanes_per_row == 0) {
+        *lse = level_[slot] * (config.general ? 1 : ln_2) + log2_fast(sum) * ln_2 + lse_offsets[slot];
+      }
+    }
+    outputs.scale_rows(factors);
+    outputs.template store<Out>([&](int slot) { return place(Out{}, problem.out, slot); },
+                                problem.out.column_stride, problem.value_size, task.arguments.work.paired);
+  }
+
+ private:
+  // 8-bit weights go up to 256, since e4m3 has more of its range above 1 than below.
+  static constexpr float headroom = config.eight_bit ? (config.general ? 8 * ln_2 : 8) : 0;
+
+  PerRow level_;
+  PerRow sum_ = {};  // of this lane's weights only
+};
+
+}  // namespace tw

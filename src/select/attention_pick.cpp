@@ -1,0 +1,192 @@
+#include "select/attention_pick.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "select/config_text.h"
+
+namespace tw::select {
+namespace {
+
+// Up to here a tile of 128 rows would be mostly empty, and the time goes to reading the keys.
+constexpr int few_queries = 16;
+
+class Picker {
+ public:
+  Picker(const Attention& problem, const GpuTarget& target, AttentionPass pass, std::string_view kernel)
+      : problem_(problem), target_(target) {
+    config_ = {.loop = parse_loop(kernel, target),
+               .pass = pass,
+               .head_size = padded_head_size(problem.head_size),
+               .value_size = padded_head_size(problem.value_size),
+               .ragged = problem.query_starts.exists() || problem.key_starts.exists() || problem.key_lengths.exists(),
+               .general = !(problem.scale > 0) || problem.soft_cap != 0 || problem.dropout != 0 ||
+                          problem.alibi_slopes.data != nullptr || problem.mask.data != nullptr || has_fine_blocks(problem),
+               .mask = problem.mask.data != nullptr ? problem.mask.dtype : DType::i32};
+    is_few_ = config_.is_forward() && problem.queries <= few_queries;
+    const bool has_keys = problem.keys > 0 && problem.k.data != nullptr;  // TMA needs something to map
+    if (size_ != 2 || is_few_ || !has_keys) {
+      config_.loop = MainLoop::portable;
+    }
+  }
+
+  AttentionPlan plan() {
+    choose_tile();
+    AttentionPlan plan = {.config = config_};
+    // Heads with block masks of their own cannot share a list of tiles.
+    plan.packed = is_few_ && problem_.block_mask.data == nullptr ? group_ : 1;
+    plan.slots = config_.rows_are_keys() ? problem_.key_heads : problem_.heads / plan.packed;
+    const int64_t rows = config_.rows_are_keys() ? problem_.keys : int64_t{problem_.queries} * plan.packed;
+    plan.row_tiles = divide_up(rows, config_.rows);
+    plan.threads = is_hopper() ? hopper::thread_count(config_) : config_.warps * target_.lanes;
+    plan.shared_bytes = shared_bytes();
+    plan.splits = config_.is_forward() ? splits(plan) : 1;
+    plan.band = band(plan);
+    return plan;
+  }
+
+ private:
+  [[nodiscard]] bool is_hopper() const { return config_.loop == MainLoop::hopper; }
+  [[nodiscard]] int widest() const { return std::max(config_.head_size, config_.value_size); }
+
+  [[nodiscard]] int shared_bytes() const {
+    return is_hopper() ? hopper::shared_bytes(config_, config_.eight_bit ? 1 : size_)
+                       : portable::shared_bytes(config_, size_, size_ != 2 || !target_.is_nvidia());
+  }
+
+  [[nodiscard]] bool fits() const { return shared_bytes() <= target_.shared_bytes; }
+
+  // Blocks finer than the largest tile have to be looked up score by score.
+  static bool has_fine_blocks(const Attention& problem) {
+    return problem.block_mask.data != nullptr &&
+           1 << std::min(problem.block_row_bits, problem.block_column_bits) < 128;
+  }
+
+  void choose_tile() {
+    if (is_hopper()) {
+      choose_hopper_tile();
+    } else {
+      choose_portable_tile();
+    }
+    if (!fits()) {
+      fail(TW_ERROR_ARGUMENT, "heads of {} and {} in {} need {} bytes of shared memory, and {} has {}",
+           problem_.head_size, problem_.value_size, info(problem_.q.dtype).name, shared_bytes(),
+           target_.name, target_.shared_bytes);
+    }
+  }
+
+  // The widest tile whose scores fit in the registers beside the outputs.
+  void choose_hopper_tile() {
+    config_.eight_bit = problem_.eight_bit && widest() <= 128 && problem_.head_size % 8 == 0;
+    if (config_.eight_bit) {
+      config_.head_size = 128;
+    }
+    const bool is_tight = config_.general || (config_.rows_are_keys() && widest() > 64);
+    config_.columns = is_tight && !config_.eight_bit ? 64 : 128;
+    if (widest() > 128) {
+      config_.columns = config_.is_forward() ? 64 : 32;
+    }
+    // Loading the next task's tiles early is worth more than a third stage.
+    for (const int resident_stages : {2, 1}) {
+      for (const int stages : {4, 3, 2}) {
+        config_.resident_stages = resident_stages;
+        config_.stages = stages;
+        if (fits()) {
+          return;
+        }
+      }
+    }
+  }
+
+  void choose_portable_tile() {
+    const bool has_mma = size_ == 2 && target_.is_nvidia();
+    const int step_rows = size_ == 2 ? 16 : target_.lanes / 2;
+    // Two bands halve the reads of K and V from shared memory, where the registers allow.
+    const bool is_light = has_mma && !is_few_ && !config_.general && widest() <= 128;
+    const int warp_rows = step_rows * (is_light && config_.is_forward() ? 2 : 1);
+    config_.columns = is_light && (!config_.rows_are_keys() || widest() <= 64) ? 64 : 32;
+    for (const int stages : {2, 1}) {
+      for (int warps = is_few_ ? 1 : 4; warps >= 1; warps /= 2) {
+        config_.stages = stages;
+        config_.warps = warps;
+        config_.rows = warps * warp_rows;
+        if (fits()) {
+          return;
+        }
+      }
+    }
+  }
+
+  // Keys are split to give idle processors work, into parts of at least a few tiles.
+  [[nodiscard]] int splits(const AttentionPlan& plan) const {
+    const int per_processor = is_hopper() ? 1 : target_.shared_bytes / (plan.shared_bytes + 1024);
+    const int64_t room = int64_t{target_.processors} * std::clamp(per_processor, 1, is_few_ ? 8 : 2);
+    const int64_t tasks = int64_t{problem_.batch} * plan.slots * plan.row_tiles;
+    const int64_t seen = std::min<int64_t>(
+        problem_.keys, int64_t{problem_.window_left} + problem_.window_right + problem_.sink_tokens + config_.rows);
+    const int64_t least_tiles = is_few_ ? 2 : 8;
+    return static_cast<int>(std::max<int64_t>(1, std::min(room / tasks, seen / config_.columns / least_tiles)));
+  }
+
+  // As many heads as keep what they stream in L2.
+  [[nodiscard]] int band(const AttentionPlan& plan) const {
+    constexpr int64_t budget = 16 << 20;
+    const int64_t length = config_.rows_are_keys() ? int64_t{problem_.queries} * group_ : problem_.keys;
+    const int64_t bytes = std::max<int64_t>(length, 1) * (problem_.head_size + problem_.value_size) * size_;
+    const int64_t slots = std::max<int64_t>(budget / bytes, 1) * (plan.slots / problem_.key_heads);
+    return static_cast<int>(std::min(slots, int64_t{problem_.batch} * plan.slots));
+  }
+
+  const Attention& problem_;
+  const GpuTarget& target_;
+  const int size_ = info(problem_.q.dtype).size;
+  const int group_ = problem_.heads / problem_.key_heads;
+  AttentionConfig config_;
+  bool is_few_;
+};
+
+void require_name(const AttentionPlan& plan, std::string_view kernel) {
+  if (kernel.find(' ') != std::string_view::npos && kernel != plan.name()) {
+    fail(TW_ERROR_ARGUMENT, "the kernel is '{}'; expected a family, or '{}' for this call", kernel,
+         plan.name());
+  }
+}
+
+}  // namespace
+
+int padded_head_size(int size) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::max(size, 64))));
+}
+
+std::string AttentionPlan::name() const {
+  return fmt::format("{} {}x{}{}{}{}", loop_name(config.loop), config.rows, config.columns,
+                     config.eight_bit ? " 8bit" : "", config.general ? " general" : "",
+                     splits > 1 ? fmt::format(" splits={}", splits) : "");
+}
+
+AttentionPlan pick_attention(const Attention& problem, const GpuTarget& target,
+                             std::string_view kernel) {
+  const AttentionPlan plan = Picker(problem, target, AttentionPass::forward, kernel).plan();
+  require_name(plan, kernel);
+  return plan;
+}
+
+std::vector<AttentionPlan> pick_attention_backward(const Attention& problem,
+                                                   const GpuTarget& target, std::string_view kernel) {
+  const auto pick = [&](AttentionPass pass) { return Picker(problem, target, pass, kernel).plan(); };
+  std::vector<AttentionPlan> plans = {pick(AttentionPass::d_q)};
+  require_name(plans[0], kernel);
+  const int sums = padded_head_size(problem.head_size) + padded_head_size(problem.value_size);
+  const bool has_mma = info(problem.q.dtype).size == 2 && target.is_nvidia();
+  if (sums <= (has_mma ? 256 : 128)) {
+    plans.push_back(pick(AttentionPass::d_kv));
+  } else {
+    plans.push_back(pick(AttentionPass::d_k));
+    plans.push_back(pick(AttentionPass::d_v));
+  }
+  return plans;
+}
+
+}  // namespace tw::select
