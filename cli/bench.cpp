@@ -1,9 +1,13 @@
 // tilewright bench OP: checks an op against its reference, then times it.
 #include "bench.h"
 
+#include <cstdio>
+
 #include "commands.h"
 #include "core/device.h"
+#include "core/error.h"
 #include "tune/resources.h"
+#include "tune/text.h"
 
 namespace tw::cli {
 
@@ -22,10 +26,44 @@ tw_device BenchOptions::device() const {
   return devices.size() > 1 ? devices[1] : cpu_device;
 }
 
+void Report::add_row(const std::string& label, const tune::Result& result, const std::string& rate,
+                     double bytes) {
+  if (!result.verdict.passed()) {
+    failures_ += fmt::format("\n  {}: {}", label, result.verdict.failure);
+  }
+  if (options_.json) {
+    return;
+  }
+  constexpr std::string_view row = "{:<{}} {:>8} {:>13} {:>10}  {:<6} {:>7}  {}\n";
+  if (rows_.empty()) {
+    const tw_device device = options_.device();
+    fmt::print("{} on {}: {}\n", op_, device_name(device), tune::describe(device).name);
+    fmt::print(row, heading_, width_, "time", "rate", "memory", "check", "error", "kernel");
+  }
+  if (result.verdict.passed()) {
+    fmt::print(row, label, width_, tune::quantity_text(result.seconds, "s"), rate,
+               tune::quantity_text(bytes / result.seconds, "B/s"), "ok",
+               fmt::format("{:.1e}", result.verdict.relative_error), result.name);
+  } else {
+    fmt::print(row, label, width_, "-", "-", "-", "FAILED", "-", result.name);
+  }
+  std::fflush(stdout);
+}
+
+void Report::finish() const {
+  if (options_.json) {
+    fmt::print("{}\n", rows_.dump(2));
+  }
+  if (!failures_.empty()) {
+    fail(TW_ERROR_INTERNAL, "a result is wrong:{}", failures_);
+  }
+}
+
 void add_bench(CLI::App& app) {
   CLI::App* bench = app.add_subcommand("bench", "Check an op's result, then time it");
   bench->require_subcommand(0, 1);
   add_bench_matmul(*bench);
+  add_bench_attention(*bench);
 }
 
 }  // namespace tw::cli

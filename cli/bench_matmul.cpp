@@ -1,12 +1,6 @@
 // tilewright bench matmul [M N K]
-#include <fmt/format.h>
-
-#include <cstdio>
-#include <nlohmann/json.hpp>
-
 #include "bench.h"
 #include "core/device.h"
-#include "core/error.h"
 #include "tune/matmul_measurement.h"
 #include "tune/text.h"
 
@@ -70,55 +64,17 @@ tune::MatmulCase make_case(const Options& options, const tune::Sizes& sizes, DTy
   return problem;
 }
 
-constexpr std::string_view row_format = "{:<30} {:>8} {:>13} {:>10}  {:<6} {:>7}  {}\n";
-
-void print_heading(tw_device device) {
-  fmt::print("matmul on {}: {}\n", device_name(device), tune::describe(device).name);
-  fmt::print(row_format, "type and MxNxK", "time", "rate", "memory", "check", "error", "kernel");
-}
-
-void print_row(const tune::MatmulMeasurement& measurement) {
-  const tune::Result& result = measurement.ours;
-  if (result.verdict.passed()) {
-    fmt::print(row_format, measurement.label(), tune::quantity_text(result.seconds, "s"),
-               measurement.rate_text(result),
-               tune::quantity_text(measurement.problem.bytes() / result.seconds, "B/s"), "ok",
-               fmt::format("{:.1e}", result.verdict.relative_error), result.name);
-  } else {
-    fmt::print(row_format, measurement.label(), "-", "-", "-", "FAILED", "-", result.name);
-  }
-  std::fflush(stdout);
-}
-
 void run(const Options& options) {
   const tw_device device = options.device();
   const tune::Stream stream(device);
   const tw_context context = stream.context(options.kernel.c_str());
-  auto json = nlohmann::ordered_json::array();
-  std::string failures;
+  Report report(options, "matmul", "type and MxNxK", 30);
   for (const DType dtype : types_to_run(options)) {
     for (const tune::Sizes& sizes : sizes_to_run(options, device)) {
-      const tune::MatmulMeasurement measurement =
-          tune::measure_matmul(context, make_case(options, sizes, dtype), options.cold);
-      if (!options.json) {
-        if (json.empty()) {
-          print_heading(device);
-        }
-        print_row(measurement);
-      }
-      json.push_back(measurement.to_json());
-      if (!measurement.ours.verdict.passed()) {
-        failures +=
-            fmt::format("\n  {}: {}", measurement.label(), measurement.ours.verdict.failure);
-      }
+      report.add(tune::measure_matmul(context, make_case(options, sizes, dtype), options.cold));
     }
   }
-  if (options.json) {
-    fmt::print("{}\n", json.dump(2));
-  }
-  if (!failures.empty()) {
-    fail(TW_ERROR_INTERNAL, "a result is wrong:{}", failures);
-  }
+  report.finish();
 }
 
 }  // namespace

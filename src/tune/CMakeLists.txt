@@ -3,6 +3,7 @@ add_library(tw_tune STATIC
   attention_case.cpp
   attention_check.cpp
   attention_inputs.cpp
+  attention_measurement.cpp
   attention_tolerance.cpp
   attention_trial.cpp
   check.cpp
@@ -11,6 +12,7 @@ add_library(tw_tune STATIC
   matmul_trial.cpp
   operand.cpp
   resources.cpp
+  result.cpp
   text.cpp
   timing.cpp)
 target_link_libraries(tw_tune PUBLIC tw_reference tw_internal nlohmann_json::nlohmann_json)

@@ -111,6 +111,12 @@ AttentionCall::AttentionCall(const AttentionCase& problem, Views views) : views_
               find("d_q"),     find("d_k"), find("d_v")};
 }
 
+// A map's elements stay where they are when it moves.
+AttentionCall::AttentionCall(AttentionCall&& other) noexcept
+    : args(other.args), backward(other.backward), views_(std::move(other.views_)) {
+  backward.forward = &args;
+}
+
 void AttentionCall::run_forward(const tw_context& context) const {
   require_ok(tw_attention(&context, &args));
 }

@@ -20,6 +20,7 @@ class AttentionCall {
   AttentionCall(const AttentionCase& problem, Views views);
   AttentionCall(const AttentionCall&) = delete;
   AttentionCall& operator=(const AttentionCall&) = delete;
+  AttentionCall(AttentionCall&& other) noexcept;
 
   tw_tensor& operator[](std::string_view name) { return views_.at(name); }
 

@@ -95,18 +95,8 @@ nlohmann::ordered_json MatmulMeasurement::to_json() const {
                                  {"packed", problem.packed},
                                  {"bias", problem.bias.has_value()},
                                  {"activation", activation_name(problem.activation)},
-                                 {"cold", cold},
-                                 {"kernel", ours.name},
-                                 {"passed", ours.verdict.passed()},
-                                 {"checked_elements", ours.verdict.checked},
-                                 {"relative_error", ours.verdict.relative_error}};
-  if (!ours.verdict.passed()) {
-    json["failure"] = ours.verdict.failure;
-    return json;
-  }
-  json["seconds"] = ours.seconds;
-  json["operations_per_second"] = problem.operations() / ours.seconds;
-  json["bytes_per_second"] = problem.bytes() / ours.seconds;
+                                 {"cold", cold}};
+  ours.add_to(json, problem.operations(), problem.bytes());
   for (const Result& peer : peers) {
     json["peers"].push_back({{"name", peer.name},
                              {"relative_error", peer.verdict.relative_error},

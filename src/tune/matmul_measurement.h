@@ -1,9 +1,8 @@
 // Checking and then timing one matmul case, alone or beside other libraries.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "tune/matmul_trial.h"
+#include "tune/result.h"
 #include "tune/timing.h"
 
 namespace tw::tune {
@@ -15,12 +14,6 @@ struct Peer {
 };
 
 using MakePeers = std::function<std::vector<Peer>(const MatmulTrial& trial, int copies)>;
-
-struct Result {
-  std::string name;  // of our kernel, or of the peer
-  Verdict verdict;
-  double seconds = 0;
-};
 
 struct MatmulMeasurement {
   MatmulCase problem;

@@ -8,6 +8,8 @@
 #include "common/arithmetic.h"
 #include "core/device.h"
 #include "core/error.h"
+#include "cpu/backend.h"
+#include "cpu/threads.h"
 #include "tune/random.h"
 #include "tune/text.h"
 
@@ -28,6 +30,16 @@ std::vector<int> memory_order(int rank, const Layout& layout) {
     std::swap(order[1], order[2]);
   }
   return order;
+}
+
+// Calls body(begin, end) on ranges that cover `count` items. Only a large job takes threads, since
+// tests run side by side.
+template <class Body>
+void in_ranges(int64_t count, size_t bytes, const Body& body) {
+  const int workers = bytes < (16U << 20) ? 1 : cpu::thread_count();
+  cpu::parallel_for(workers, workers, [&](int64_t part, int /*worker*/) {
+    body(count * part / workers, count * (part + 1) / workers);
+  });
 }
 
 }  // namespace
@@ -102,37 +114,39 @@ tw_tensor Operand::on_device(int copy) const {
   return view_of(device_.get() + copy * copy_pitch_, view_.device);
 }
 
-template <class Generate>
-void Operand::generate(Generate next_value) {
-  with_type(DType{view_.dtype}, [this, &next_value]<class T>(T) {
-    const Lines lines = lines_;
-    Generate next = next_value;  // a local copy, whose state can stay in registers
-    for (int64_t line = 0; line < lines.count; ++line) {
-      T* elements = reinterpret_cast<T*>(host_.get()) + lines.first + line * lines.pitch;
-      for (int64_t index = 0; index < lines.length; ++index) {
-        if constexpr (std::is_integral_v<T> && std::is_integral_v<decltype(next())>) {
-          elements[index * lines.step] = static_cast<T>(next());
-        } else {
-          elements[index * lines.step] = narrow<T>(next());
+template <class Draw>
+void Operand::generate(uint64_t seed, Draw draw) {
+  with_type(DType{view_.dtype}, [&]<class T>(T) {
+    in_ranges(lines_.count, bytes_, [&](int64_t begin, int64_t end) {
+      const Lines lines = lines_;  // local copies can stay in registers
+      Random random(Random(seed).bits());
+      random.skip(begin * lines.length);
+      for (int64_t line = begin; line < end; ++line) {
+        T* elements = reinterpret_cast<T*>(host_.get()) + lines.first + line * lines.pitch;
+        for (int64_t index = 0; index < lines.length; ++index) {
+          if constexpr (std::is_integral_v<T> && std::is_integral_v<decltype(draw(random))>) {
+            elements[index * lines.step] = static_cast<T>(draw(random));
+          } else {
+            elements[index * lines.step] = narrow<T>(draw(random));
+          }
         }
       }
-    }
+    });
   });
 }
 
 void Operand::fill(Values values, uint64_t seed) {
-  Random random(Random(seed).bits());
   if (values == Values::small_integers) {
-    generate([random]() mutable { return static_cast<int>(random.between(-2, 2)); });
+    generate(seed, [](Random& random) { return static_cast<int>(random.between(-2, 2)); });
   } else if (info(DType{view_.dtype}).is_float()) {
-    generate([random]() mutable { return random.normal(); });
+    generate(seed, [](Random& random) { return random.normal(); });
   } else {
-    generate([random]() mutable { return static_cast<int>(random.between(-128, 127)); });
+    generate(seed, [](Random& random) { return static_cast<int>(random.between(-128, 127)); });
   }
 }
 
 void Operand::fill(double value) {
-  generate([value] { return value; });
+  generate(0, [value](Random& /*random*/) { return value; });
 }
 
 std::byte Operand::poison_byte() const {
@@ -140,7 +154,9 @@ std::byte Operand::poison_byte() const {
 }
 
 void Operand::poison() {
-  std::fill_n(host_.get(), bytes_, poison_byte());
+  in_ranges(bytes_, bytes_, [this](int64_t begin, int64_t end) {
+    std::fill(host_.get() + begin, host_.get() + end, poison_byte());
+  });
 }
 
 void Operand::download() {

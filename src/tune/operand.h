@@ -84,8 +84,9 @@ class Operand {
   void lay_out(const Layout& layout);
   [[nodiscard]] tw_tensor view_of(std::byte* storage, tw_device device) const;
 
-  template <class Generate>
-  void generate(Generate next_value);
+  // Sets each element to draw(random), which takes one number from it at the most.
+  template <class Draw>
+  void generate(uint64_t seed, Draw draw);
 
   tw_tensor view_;
   Lines lines_;

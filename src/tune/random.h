@@ -12,11 +12,14 @@ class Random {
   explicit Random(uint64_t seed) : state_(seed) {}
 
   uint64_t bits() {
-    uint64_t mixed = state_ += 0x9e3779b97f4a7c15U;
+    uint64_t mixed = state_ += increment;
     mixed = (mixed ^ mixed >> 30) * 0xbf58476d1ce4e5b9U;
     mixed = (mixed ^ mixed >> 27) * 0x94d049bb133111ebU;
     return mixed ^ mixed >> 31;
   }
+
+  // Passes over `count` draws.
+  void skip(uint64_t count) { state_ += count * increment; }
 
   // From `low` to `high`, both included.
   int64_t between(int64_t low, int64_t high) {
@@ -41,6 +44,8 @@ class Random {
   }
 
  private:
+  static constexpr uint64_t increment = 0x9e3779b97f4a7c15U;
+
   uint64_t state_;
 };
 
