@@ -7,6 +7,9 @@ project(tilewright VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LA
 
 option(TILEWRIGHT_GPU "Build the GPU back end (needs no GPU toolkit)" ON)
 option(TILEWRIGHT_CLI "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+cmake_dependent_option(TILEWRIGHT_SIM "Build the AMD GPU simulator" ON
+  "TILEWRIGHT_CLI;CMAKE_SYSTEM_NAME STREQUAL Linux" OFF)
 option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the command"
   ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_TESTS "Build the tests" OFF)
@@ -28,6 +31,9 @@ include(cmake/libraries.cmake)
 add_subdirectory(src/reference EXCLUDE_FROM_ALL)
 add_subdirectory(src/tune EXCLUDE_FROM_ALL)
 
+if(TILEWRIGHT_SIM)
+  add_subdirectory(sim)
+endif()
 if(TILEWRIGHT_CLI)
   add_subdirectory(cli)
 endif()

@@ -3,3 +3,10 @@ target_link_libraries(tilewright_cli PRIVATE tw_tune CLI11::CLI11)
 set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)
 # Reading arguments is not hot, and CLI11 and the JSON library take long to optimise.
 target_compile_options(tilewright_cli PRIVATE -O1)
+
+if(TILEWRIGHT_SIM)
+  target_sources(tilewright_cli PRIVATE sim.cpp)
+  target_include_directories(tilewright_cli PRIVATE ${PROJECT_SOURCE_DIR}/sim)
+  target_compile_definitions(tilewright_cli PRIVATE TW_HAS_SIM)
+  add_dependencies(tilewright_cli tilewright_sim)
+endif()

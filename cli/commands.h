@@ -7,5 +7,6 @@ namespace tw::cli {
 
 void add_info(CLI::App& app);
 void add_bench(CLI::App& app);
+void add_sim(CLI::App& app);
 
 }  // namespace tw::cli

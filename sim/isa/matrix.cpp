@@ -1,0 +1,194 @@
+// Where MFMA and WMMA instructions keep their matrices. The mnemonic gives the types and the shape.
+//
+// A and B always share their order along K, and the order does not change a sum, so it is left out.
+#include <charconv>
+
+#include "isa/matrix_step.h"
+
+namespace tw::sim {
+namespace {
+
+// Of v_mfma_f32_16x16x4_4b_f16: "f32", 16, 4, 4 and "f16".
+struct Shape {
+  std::string_view sums;
+  int size = 0;
+  int depth = 0;
+  int blocks = 1;
+  std::string_view inputs;
+};
+
+Shape parse_shape(std::string_view name, Chip chip) {
+  Shape shape;
+  std::string_view rest = name.substr(std::string_view("v_mfma_").size());
+  const auto number = [&](int& value) {
+    rest.remove_prefix(1);
+    rest.remove_prefix(std::from_chars(rest.begin(), rest.end(), value).ptr - rest.begin());
+  };
+  shape.sums = rest.substr(0, rest.find('_'));
+  rest.remove_prefix(shape.sums.size());
+  number(shape.size);
+  number(shape.size);
+  number(shape.depth);
+  if (rest.find("b_") != std::string_view::npos) {
+    number(shape.blocks);
+    rest.remove_prefix(1);
+  }
+  shape.inputs = rest.substr(rest.starts_with('_') ? 1 : 0);
+  // gfx90a's names leave the blocks out: there are as many as fill the lanes.
+  if (chip == Chip::gfx90a) {
+    const int short_run = shape.inputs == "bf16" ? 2 : 4;
+    const int run = shape.inputs == "f32" || shape.inputs == "f64" ? 1 : short_run;
+    shape.blocks = max_lanes * run / (shape.size * shape.depth);
+  }
+  return shape;
+}
+
+Element element_named(std::string_view name, Chip chip, bool is_signed = true) {
+  const bool is_fnuz = chip == Chip::gfx942;
+  const bool flushes = chip == Chip::gfx90a;
+  const std::pair<std::string_view, Element> elements[] = {
+      {"f64", Element::f64},
+      {"f32", Element::f32},
+      {"xf32", Element::xf32},
+      {"f16", flushes ? Element::flushed_f16 : Element::f16},
+      {"bf16", flushes ? Element::flushed_bf16 : Element::bf16},
+      {"fp8", is_fnuz ? Element::e4m3_fnuz : Element::e4m3},
+      {"bf8", is_fnuz ? Element::e5m2_fnuz : Element::e5m2},
+      {"i32", Element::i32},
+      {"i8", Element::i8},
+      {"iu8", is_signed ? Element::i8 : Element::u8},
+      {"iu4", is_signed ? Element::i4 : Element::u4}};
+  for (const auto& [prefix, element] : elements) {
+    if (name.starts_with(prefix)) {
+      return element;
+    }
+  }
+  stop("matrices of {} are not simulated", name);
+}
+
+// The names of A's and B's types.
+std::array<std::string_view, 2> input_names(const Decoder& decoder, std::string_view inputs) {
+  if (inputs == "f8f6f4") {
+    constexpr std::array<std::string_view, 8> formats = {"fp8", "bf8", "fp6", "bf6",
+                                                         "fp4", "?",   "?",   "?"};
+    return {formats[decoder.bits(8, 3)], formats[decoder.bits(61, 3)]};
+  }
+  return {inputs, inputs.ends_with("8") && inputs.size() == 7 ? inputs.substr(4) : inputs};
+}
+
+uint16_t place(int plane, int lane) {
+  return plane * max_lanes + lane;
+}
+
+uint16_t mfma_sum_row(const Shape& shape, int block, int row) {
+  if (shape.sums == "f64") {
+    return place(row / 4, 16 * (row % 4) + 4 * block);
+  }
+  if (shape.size == 32) {
+    return place(16 * block + row / 8 * 4 + row % 4, row / 4 % 2 * 32);
+  }
+  return shape.size == 16 ? place(4 * block + row % 4, row / 4 * 16) : place(row, 4 * block);
+}
+
+// BLGP makes B come from other lanes.
+int regrouped(int lane, uint32_t pattern) {
+  const std::array lanes = {lane, lane % 32, lane % 32 + 32, (lane + 16) % 64};
+  return pattern < 4 ? lanes[pattern] : lane % 16 + 16 * static_cast<int>(pattern - 4);
+}
+
+void lay_out_mfma(const Decoder& decoder, const Shape& shape, MatrixStep& step) {
+  const bool is_negation = shape.sums == "f64";
+  const bool has_patterns = !is_negation && shape.inputs != "f8f6f4";
+  const uint32_t pattern = has_patterns ? decoder.bits(61, 3) : 0;
+  const uint32_t sharing = has_patterns ? low_bits(decoder.bits(8, 3)) & (shape.blocks - 1) : 0;
+  if (pattern > 2 && shape.size == 32) {
+    stop("{} with blgp:{} is not simulated", decoder.name, pattern);
+  }
+  const int run = shape.size * shape.depth * shape.blocks / max_lanes;
+  step.a.planes = step.b.planes = run;
+  step.negated = is_negation && decoder.target.chip != Chip::gfx90a ? decoder.bits(61, 3) : 0;
+  for (int index = 0; index < shape.blocks; ++index) {
+    MatrixBlock& block = step.blocks.emplace_back();
+    const int a_block = static_cast<int>((index & ~sharing) | (decoder.bits(11, 4) & sharing));
+    for (int k = 0; k < shape.depth; ++k) {
+      const auto lane = [&](int of) { return shape.size * (of + shape.blocks * (k / run)); };
+      block.a_columns.push_back(place(k % run, lane(a_block)));
+      block.b_rows.push_back(place(k % run, regrouped(lane(index), pattern)));
+    }
+    for (int row = 0; row < shape.size; ++row) {
+      block.c_rows.push_back(mfma_sum_row(shape, index, row));
+    }
+  }
+}
+
+void lay_out_wmma(const Decoder& decoder, const Shape& shape, MatrixStep& step) {
+  const bool is_gfx11 = decoder.target.generation == 11;
+  const int groups = decoder.lanes / 16;
+  // On gfx11 every 16 lanes hold all of A and B.
+  const int run =
+      is_gfx11 ? shape.depth : std::max(shape.depth / groups, 32 / bits_of(step.a.element));
+  step.a.planes = step.b.planes = run;
+  if (shape.sums == "i32") {
+    step.saturates = decoder.bit(15);
+  } else if (decoder.bits(61, 3) != 0 || decoder.bits(8, 3) != 0) {
+    stop("{} with neg is not simulated", decoder.name);
+  }
+  if (is_gfx11 && bits_of(step.c.element) == 16) {
+    step.c.used_half = decoder.bits(13, 1);
+  }
+  MatrixBlock& block = step.blocks.emplace_back();
+  for (int k = 0; k < shape.depth; ++k) {
+    block.a_columns.push_back(place(k % run, k / run * 16));
+  }
+  block.b_rows = block.a_columns;
+  for (int row = 0; row < shape.size; ++row) {
+    const int late_group = row / 8 + (groups == 4 ? row / 4 % 2 * 2 : 0);
+    block.c_rows.push_back(is_gfx11 ? place(row / groups, row % groups * 16)
+                                    : place(row % step.c.planes, late_group * 16));
+  }
+}
+
+int register_count(const MatrixOperand& operand) {
+  return operand.planes * (operand.used_half < 0 ? bits_of(operand.element) : 32) / 32;
+}
+
+void bind_registers(Decoder& decoder, MatrixStep& step) {
+  const auto bank = [&](int bit) {
+    return decoder.is_gfx9() && decoder.bit(bit) ? reg::accumulators : 0;
+  };
+  step.a.registers = decoder.vector_source(bank(59) + decoder.bits(32, 8), register_count(step.a));
+  step.b.registers = decoder.vector_source(bank(60) + decoder.bits(41, 8), register_count(step.b));
+  step.c.registers =
+      decoder.bit(58)
+          ? decoder.vector_source(bank(15) + decoder.bits(50, 8), register_count(step.c))
+          : decoder.source(decoder.bits(50, 8),
+                           step.c.element == Element::f64 ? Type::f64 : Type::f32);
+  step.result = decoder.vector_result(bank(15) + decoder.bits(0, 8), register_count(step.c));
+}
+
+}  // namespace
+
+Decoded decode_matrix(Decoder& decoder) {
+  const bool is_mfma = decoder.name.starts_with("v_mfma_");
+  if ((!is_mfma && !decoder.name.starts_with("v_wmma_")) || decoder.name_has("ld_scale")) {
+    return nullptr;
+  }
+  decoder.unit = Unit::matrix;
+  const Chip chip = decoder.target.chip;
+  const Shape shape = parse_shape(decoder.name, chip);
+  const auto [a_name, b_name] = input_names(decoder, shape.inputs);
+  MatrixStep step;
+  step.a.element = element_named(a_name, chip, decoder.bit(61));
+  step.b.element = element_named(b_name, chip, decoder.bit(62));
+  step.c.element = element_named(shape.sums, chip);
+  step.c.planes = shape.size * shape.size * shape.blocks / decoder.lanes;
+  if (is_mfma) {
+    lay_out_mfma(decoder, shape, step);
+  } else {
+    lay_out_wmma(decoder, shape, step);
+  }
+  bind_registers(decoder, step);
+  return make_matrix_step(std::move(step));
+}
+
+}  // namespace tw::sim

@@ -1,0 +1,59 @@
+// D = A * B + C, for MFMA and WMMA alike.
+//
+// Each operand is first unpacked into planes: plane e holds element e of every lane. In every
+// layout a column of A, a row of B and a row of C then lie in consecutive lanes of one plane, so an
+// instruction is no more than a table of where each starts.
+#pragma once
+
+#include "isa/decoder.h"
+
+namespace tw::sim {
+
+enum class Element : uint8_t {
+  f64,
+  f32,
+  xf32,
+  f16,
+  bf16,
+  flushed_f16,
+  flushed_bf16,
+  e4m3,
+  e5m2,
+  e4m3_fnuz,
+  e5m2_fnuz,
+  i32,
+  i8,
+  u8,
+  i4,
+  u4
+};
+
+int bits_of(Element element);
+
+struct MatrixOperand {
+  Operand registers;
+  Element element = Element::f32;
+  int planes = 0;
+  int used_half = -1;  // gfx11 keeps 16-bit sums in only this half of each register
+};
+
+// One of the independent products that an instruction makes. Places count as plane * 64 + lane.
+struct MatrixBlock {
+  std::vector<uint16_t> a_columns;
+  std::vector<uint16_t> b_rows;
+  std::vector<uint16_t> c_rows;
+};
+
+struct MatrixStep {
+  MatrixOperand a;
+  MatrixOperand b;
+  MatrixOperand c;
+  Operand result;
+  std::vector<MatrixBlock> blocks;
+  uint32_t negated = 0;  // a bit for each of A, B and C
+  bool saturates = false;
+};
+
+Decoded make_matrix_step(MatrixStep step);
+
+}  // namespace tw::sim

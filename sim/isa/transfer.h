@@ -1,0 +1,44 @@
+// What a memory instruction does once each lane has its address, whatever the address space.
+#pragma once
+
+#include <optional>
+
+#include "isa/atomics.h"
+#include "isa/decoder.h"
+#include "machine/access.h"
+
+namespace tw::sim {
+
+struct Transfer {
+  enum class Half : uint8_t { none, low, high };
+
+  using Read = void (*)(const Access& access, int lanes, LaneMask valid, Row* to);
+  using Write = void (*)(const Access& access, LaneMask valid);
+
+  // From a mnemonic without its family's prefix, such as "load_dwordx2" or "atomic_add_u32".
+  static std::optional<Transfer> parse(std::string_view operation, const Target& target);
+
+  // The same for `count` bytes of the same registers, `offset` bytes on.
+  [[nodiscard]] Transfer piece(int offset, int count) const;
+
+  [[nodiscard]] int words() const { return (bytes + 3) / 4; }
+
+  // Moves the data of the active lanes. Those that are not in `lanes` are out of range.
+  void run(Wave& wave, Access& access, Resolvers::Resolve resolve, LaneMask lanes) const;
+
+  Use use = Use::read;
+  int bytes = 0;
+  bool is_signed = false;
+  Half half = Half::none;
+  bool keeps_other_half = false;
+  int transposed_bits = 0;  // the size of the elements that a load transposes among 16 lanes
+  std::optional<uint32_t> shared_offset = {};  // the load goes to LDS, at M0 plus this
+  const Atomic* atomic = nullptr;
+  Operand data = {};
+  Operand second = {};
+  std::optional<Operand> result = {};
+  Read read = nullptr;
+  Write write = nullptr;
+};
+
+}  // namespace tw::sim
