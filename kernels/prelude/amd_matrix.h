@@ -1,4 +1,4 @@
-// MatrixStep on AMD: 16 x 16 sums by MFMA on CDNA 3 and by WMMA on RDNA 3.
+// MatrixStep on AMD: 16 x 16 sums by MFMA on CDNA and by WMMA on RDNA.
 #pragma once
 
 namespace tw {
@@ -50,20 +50,51 @@ struct WaveStep {
   struct MatrixStep<T> : WaveStep<Registers<Word, words>, SumType, depth, run> {     \
     static TW_INLINE void multiply(Sum (&sums)[sum_count], Fragment a, Fragment b) { \
       const auto c = bit_cast<Sums>(sums);                                           \
-      const Sums d = __builtin_amdgcn_##instruction;                                 \
+      const Sums d = instruction;                                                    \
       TW_COPY_BYTES(sums, &d, sizeof(d));                                            \
     }                                                                                \
   }
 
-#if defined(__gfx942__) || defined(__gfx950__)
-TW_WAVE_STEP(F16, _Float16, 4, float, 16, 4, mfma_f32_16x16x16f16(a, b, c, 0, 0, 0));
-TW_WAVE_STEP(BF16, int16_t, 4, float, 16, 4, mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0));
-TW_WAVE_STEP(int8_t, int64_t, 1, int32_t, 32, 8, mfma_i32_16x16x32_i8(a[0], b[0], c, 0, 0, 0));
+#if defined(__gfx90a__)
+// This GPU's own steps for f16 and bf16 flush subnormals to zero, so those go through f32.
+template <float (*widen)(uint16_t)>
+TW_INLINE Registers<float, 4> widened_step(Registers<uint16_t, 4> a, Registers<uint16_t, 4> b,
+                                           Registers<float, 4> sums) {
+#pragma unroll
+  for (int index = 0; index < 4; ++index) {
+    sums = __builtin_amdgcn_mfma_f32_16x16x4f32(widen(a[index]), widen(b[index]), sums, 0, 0, 0);
+  }
+  return sums;
+}
+
+TW_INLINE float bf16_to_f32(uint16_t bits) {
+  return bit_cast<float>(static_cast<uint32_t>(bits) << 16);
+}
+
+TW_WAVE_STEP(F16, uint16_t, 4, float, 16, 4, widened_step<f16_to_f32>(a, b, c));
+TW_WAVE_STEP(BF16, uint16_t, 4, float, 16, 4, widened_step<bf16_to_f32>(a, b, c));
+TW_WAVE_STEP(int8_t, int32_t, 1, int32_t, 16, 4,
+             __builtin_amdgcn_mfma_i32_16x16x16i8(a[0], b[0], c, 0, 0, 0));
+#elif defined(__gfx942__) || defined(__gfx950__)
+TW_WAVE_STEP(F16, _Float16, 4, float, 16, 4,
+             __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0));
+TW_WAVE_STEP(BF16, int16_t, 4, float, 16, 4,
+             __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0));
+TW_WAVE_STEP(int8_t, int64_t, 1, int32_t, 32, 8,
+             __builtin_amdgcn_mfma_i32_16x16x32_i8(a[0], b[0], c, 0, 0, 0));
 #elif defined(__GFX11__)
-TW_WAVE_STEP(F16, _Float16, 16, float, 16, 16, wmma_f32_16x16x16_f16_w32(a, b, c));
-TW_WAVE_STEP(BF16, int16_t, 16, float, 16, 16, wmma_f32_16x16x16_bf16_w32(a, b, c));
+TW_WAVE_STEP(F16, _Float16, 16, float, 16, 16, __builtin_amdgcn_wmma_f32_16x16x16_f16_w32(a, b, c));
+TW_WAVE_STEP(BF16, int16_t, 16, float, 16, 16,
+             __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32(a, b, c));
 TW_WAVE_STEP(int8_t, int32_t, 4, int32_t, 16, 16,
-             wmma_i32_16x16x16_iu8_w32(true, a, true, b, c, false));
+             __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(true, a, true, b, c, false));
+#elif defined(__GFX12__)
+TW_WAVE_STEP(F16, _Float16, 8, float, 16, 8,
+             __builtin_amdgcn_wmma_f32_16x16x16_f16_w32_gfx12(a, b, c));
+TW_WAVE_STEP(BF16, int16_t, 8, float, 16, 8,
+             __builtin_amdgcn_wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
+TW_WAVE_STEP(int8_t, int32_t, 2, int32_t, 16, 8,
+             __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32_gfx12(true, a, true, b, c, false));
 #endif
 
 #undef TW_WAVE_STEP

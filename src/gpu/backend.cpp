@@ -6,14 +6,12 @@
 #include "core/device.h"
 #include "core/error.h"
 #include "gpu/cuda_gpu.h"
+#include "gpu/hip_gpu.h"
 
 namespace tw::gpu {
 
 int device_count(tw_device_kind kind) {
-  if (kind == TW_HIP) {
-    fail(TW_ERROR_NO_DEVICE, "no AMD GPU can be used: this version has no HIP driver");
-  }
-  return cuda::device_count();
+  return kind == TW_HIP ? hip::device_count() : cuda::device_count();
 }
 
 Backend& backend(tw_device device) {
@@ -28,7 +26,8 @@ Backend& backend(tw_device device) {
       fail(TW_ERROR_NO_DEVICE, "{} does not exist; this machine has {} of its kind",
            device_name(device), count);
     }
-    gpus.emplace(key, cuda::open_gpu(device.index));
+    gpus.emplace(
+        key, device.kind == TW_HIP ? hip::open_gpu(device.index) : cuda::open_gpu(device.index));
   }
   return *gpus.at(key);
 }

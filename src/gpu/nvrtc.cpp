@@ -1,34 +1,15 @@
 #include "gpu/nvrtc.h"
 
-#include <array>
 #include <cstdlib>
 #include <filesystem>
-#include <memory>
 #include <mutex>
 #include <optional>
 
 #include "core/error.h"
 #include "gpu/backend.h"
-#include "gpu/shared_library.h"
 
 namespace tw::gpu {
 namespace {
-
-using Program = void*;
-
-struct Nvrtc {
-  SharedLibrary library;
-  int (*version)(int*, int*) = library["nvrtcVersion"];
-  int (*create)(Program*, const char*, const char*, int, const char* const*,
-                const char* const*) = library["nvrtcCreateProgram"];
-  int (*destroy)(Program*) = library["nvrtcDestroyProgram"];
-  int (*compile)(Program, int, const char* const*) = library["nvrtcCompileProgram"];
-  int (*log_size)(Program, size_t*) = library["nvrtcGetProgramLogSize"];
-  int (*log)(Program, char*) = library["nvrtcGetProgramLog"];
-  int (*cubin_size)(Program, size_t*) = library["nvrtcGetCUBINSize"];
-  int (*cubin)(Program, char*) = library["nvrtcGetCUBIN"];
-  const char* (*error_text)(int) = library["nvrtcGetErrorString"];
-};
 
 constexpr int oldest_cuda = 12;
 constexpr int oldest_minor = 4;  // the first with --minimal
@@ -56,11 +37,13 @@ std::vector<std::string> search_paths(int cuda_version) {
   return paths;
 }
 
-Nvrtc load(int cuda_version) {
-  Nvrtc nvrtc = {SharedLibrary(
-      search_paths(cuda_version), TW_ERROR_COMPILER,
-      "NVRTC, the GPU compiler, was not found: install tilewright[cuda], PyTorch or the CUDA "
-      "toolkit, or set TILEWRIGHT_NVRTC to its folder")};
+RuntimeCompiler load(int cuda_version) {
+  RuntimeCompiler nvrtc = {
+      TW_CUDA,
+      SharedLibrary(
+          search_paths(cuda_version), TW_ERROR_COMPILER,
+          "NVRTC, the GPU compiler, was not found: install tilewright[cuda], PyTorch or the CUDA "
+          "toolkit, or set TILEWRIGHT_NVRTC to its folder")};
   int major = 0;
   int minor = 0;
   nvrtc.version(&major, &minor);
@@ -76,21 +59,13 @@ Nvrtc load(int cuda_version) {
   return nvrtc;
 }
 
-const Nvrtc& compiler(int cuda_version) {
-  static std::optional<Nvrtc> loaded;
+const RuntimeCompiler& compiler(int cuda_version) {
+  static std::optional<RuntimeCompiler> loaded;
   const std::lock_guard lock(mutex);
   if (!loaded) {
     loaded = load(cuda_version);
   }
   return *loaded;
-}
-
-std::string read(Program program, int (*size)(Program, size_t*), int (*get)(Program, char*)) {
-  size_t bytes = 0;
-  size(program, &bytes);
-  std::string text(bytes, '\0');
-  get(program, text.data());
-  return text;
 }
 
 }  // namespace
@@ -102,30 +77,11 @@ void add_compiler_folder(const std::string& folder) {
 
 Compiled compile_with_nvrtc(const KernelSource& kernel, const std::string& target,
                             int cuda_version) {
-  const Nvrtc& nvrtc = compiler(cuda_version);
-  std::vector<const char*> names;
-  std::vector<const char*> texts;
-  for (const SourceFile& header : embedded_headers()) {
-    names.push_back(header.name);
-    texts.push_back(header.text);
-  }
-  Program program = nullptr;
-  int result = nvrtc.create(&program, kernel.text().c_str(), kernel.name.c_str(),
-                            static_cast<int>(names.size()), texts.data(), names.data());
-  const std::unique_ptr<Program, int (*)(Program*)> owner(&program, nvrtc.destroy);
   const std::string architecture = "--gpu-architecture=" + target;
-  const std::array options = {architecture.c_str(), "--std=c++20", "-default-device", "--minimal",
-                              "--ptxas-options=-v"};
-  if (result == 0) {
-    result = nvrtc.compile(program, options.size(), options.data());
-  }
-  std::string log = read(program, nvrtc.log_size, nvrtc.log);
-  std::erase(log, '\0');
-  if (result != 0) {
-    fail(TW_ERROR_COMPILER, "NVRTC could not compile {} for {}: {}\n{}", kernel.name, target,
-         nvrtc.error_text(result), log);
-  }
-  return {read(program, nvrtc.cubin_size, nvrtc.cubin), std::move(log)};
+  return compiler(cuda_version)
+      .compile(kernel, target,
+               {architecture.c_str(), "--std=c++20", "-default-device", "--minimal",
+                "--ptxas-options=-v"});
 }
 
 }  // namespace tw::gpu

@@ -3,14 +3,9 @@
 
 #include <string>
 
-#include "gpu/kernel_source.h"
+#include "gpu/runtime_compiler.h"
 
 namespace tw::gpu {
-
-struct Compiled {
-  std::string binary;
-  std::string log;  // registers, spills and warnings
-};
 
 // The newest major version of CUDA that this library has been checked with.
 inline constexpr int newest_cuda = 13;

@@ -1,0 +1,166 @@
+#include "gpu/hip_gpu.h"
+
+#include <cstdlib>
+#include <deque>
+#include <filesystem>
+
+#include "core/error.h"
+#include "gpu/driver_gpu.h"
+#include "gpu/runtime_compiler.h"
+
+namespace tw::gpu::hip {
+namespace {
+
+enum DeviceAttribute {
+  l2_bytes = 19,
+  processor_count = 63,
+  max_shared_bytes = 74,
+  lane_count = 87
+};
+
+// hipDeviceProp_tR0600, the only source of the target's name.
+struct alignas(8) Properties {
+  std::array<char, 1160> before;
+  std::array<char, 256> target;
+  std::array<char, 56> after;
+};
+
+struct Api : DriverApi {
+  Result (*version)(int*) = library["hipRuntimeGetVersion"];
+  Result (*properties)(Properties*, int) = library["hipGetDevicePropertiesR0600"];
+  Result (*current_device)(int*) = library["hipGetDevice"];
+  Result (*set_device)(int) = library["hipSetDevice"];
+  Result (*copy)(void*, const void*, size_t, int, Handle) = library["hipMemcpyAsync"];
+  Result (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
+                   Handle, const void**, void**) = library["hipModuleLaunchKernel"];
+  Result (*resident_blocks)(int*, Handle, int,
+                            size_t) = library["hipModuleOccupancyMaxActiveBlocksPerMultiprocessor"];
+};
+
+// ROCM_PATH if it is set; else the dynamic loader's own search, and then the usual folder.
+std::vector<std::string> search_paths() {
+  std::vector<std::filesystem::path> folders = {{}, "/opt/rocm/lib"};
+  if (const char* chosen = std::getenv("ROCM_PATH"); chosen != nullptr && *chosen != '\0') {
+    folders = {std::filesystem::path(chosen) / "lib"};
+  }
+  std::vector<std::string> paths;
+  for (const std::filesystem::path& folder : folders) {
+    paths.push_back(folder / "libamdhip64.so.7");
+    paths.push_back(folder / "libamdhip64.so.6");
+  }
+  return paths;
+}
+
+const Api& api() {
+  static const Api runtime = {DriverApi::open(TW_HIP, search_paths())};
+  return runtime;
+}
+
+// The compiler lies beside the runtime, and has its version.
+std::string compiler_path() {
+  std::filesystem::path path = api().library.path();
+  return path.replace_filename("libhiprtc.so" + path.extension().string());
+}
+
+const RuntimeCompiler& hiprtc() {
+  static const RuntimeCompiler compiler = {
+      TW_HIP, SharedLibrary({compiler_path()}, TW_ERROR_COMPILER,
+                            "hipRTC, the GPU compiler of ROCm, was not found")};
+  return compiler;
+}
+
+// Those of kernels/prelude/amd_matrix.h.
+bool has_matrix_steps(std::string_view target) {
+  return target == "gfx90a" || target == "gfx942" || target == "gfx950" ||
+         target.starts_with("gfx11") || target.starts_with("gfx120");
+}
+
+class HipGpu final : public DriverGpu {
+ public:
+  explicit HipGpu(int index) : DriverGpu(api(), index) {
+    Properties properties = {};
+    api().check(api().properties(&properties, device_), "describe the device");
+    api().check(api().version(&version_), "tell its version");
+    // Without the features after the name, one binary serves any setting of them.
+    const std::string_view full_name = properties.target.data();
+    target_ = {.name = std::string(full_name.substr(0, full_name.find(':'))),
+               .lanes = attribute(lane_count),
+               .processors = attribute(processor_count),
+               .shared_bytes = attribute(max_shared_bytes)};
+    if (!has_matrix_steps(target_.name)) {
+      fail(TW_ERROR_NO_DEVICE,
+           "hip:{} is {}, a {} GPU; expected gfx90a, gfx942, gfx950, gfx11xx or gfx120x", index,
+           info_.name, target_.name);
+    }
+    info_.target = target_.name;
+    info_.kernel_families = "portable";
+    info_.processors = target_.processors;
+    info_.cache_bytes = attribute(l2_bytes);
+  }
+
+  void copy(tw_stream stream, void* to, const void* from, size_t bytes) override {
+    constexpr int any_direction = 4;
+    call("copy", api().copy, to, from, bytes, any_direction, stream);
+  }
+
+  void launch(tw_stream stream, const Launch& launch, const void* arguments) override {
+    call("launch a kernel", api().launch, launch.function, launch.clusters, 1, 1, launch.threads, 1,
+         1, launch.shared_bytes, stream, &arguments, nullptr);
+  }
+
+  int resident_clusters(const Launch& launch) override {
+    int count = 0;
+    call("count resident blocks", api().resident_blocks, &count, launch.function, launch.threads,
+         launch.shared_bytes);
+    return count * target_.processors;
+  }
+
+  TensorMap tensor_map(const BoxedTensor& /*tensor*/) override {
+    fail(TW_ERROR_DEVICE, "{} has no TMA", target_.name);
+  }
+
+ private:
+  [[nodiscard]] std::string binary_kind() const override {
+    return fmt::format("{}-hip{}", target_.name, version_);
+  }
+
+  std::string compile(const KernelSource& kernel) override {
+    const std::string architecture = "--offload-arch=" + target_.name;
+    // Its own header is large, and our kernels need none of it.
+    return hiprtc()
+        .compile(kernel, target_.name,
+                 {architecture.c_str(), "-std=c++20", "-O3", "--hiprtc-no-builtin-header"})
+        .binary;
+  }
+
+  // HIP may read a module's binary again at any time.
+  Function load(const std::string& binary, const std::string& name) override {
+    const std::scoped_lock lock(binaries_mutex_);
+    return DriverGpu::load(binaries_.emplace_back(binary), name);
+  }
+
+  std::optional<int> make_current() override {
+    int current = 0;
+    api().current_device(&current);
+    const bool changed = current != device_ && api().set_device(device_) == 0;
+    return changed ? std::optional(current) : std::nullopt;
+  }
+
+  void restore_current(int previous) noexcept override { api().set_device(previous); }
+
+  int version_ = 0;
+  std::mutex binaries_mutex_;
+  std::deque<std::string> binaries_;
+};
+
+}  // namespace
+
+int device_count() {
+  return api().count_devices();
+}
+
+std::unique_ptr<Gpu> open_gpu(int index) {
+  return std::make_unique<HipGpu>(index);
+}
+
+}  // namespace tw::gpu::hip
