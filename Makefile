@@ -3,11 +3,12 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test bench lint format coverage install wheel
+.PHONY: help demo test bench bench-sim lint format coverage install wheel
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
 export ONEDNN ?= $(CURDIR)/build/onednn
+export TILEWRIGHT_TEST_ROCM ?= $(CURDIR)/build/rocm
 export CLANG_FORMAT ?= clang-format-14
 export PATH := $(VENV)/bin:$(PATH)
 # All our builds share their objects. A base folder would make ccache hash each one's own relative
@@ -29,7 +30,7 @@ configure = $(with_ccache) cmake $(CMAKE_ARGS) --preset
 cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h'
 
 help: ## List the targets
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 10 | sed 's/^/make /'
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12 | sed 's/^/make /'
 
 demo: ## Build, run checked kernels on the best device, and print their speed
 	scripts/setup.sh build
@@ -39,7 +40,7 @@ demo: ## Build, run checked kernels on the best device, and print their speed
 	build/release/cli/tilewright bench matmul
 
 test: ## Build, and run every test that this machine can run
-	scripts/setup.sh test
+	scripts/setup.sh test rocm
 	$(configure) develop $(with_python)
 	cmake --build --preset develop
 	$(with_nvrtc) ctest --preset develop
@@ -53,6 +54,12 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	for program in gemm call_cost first_call; do \
 	  PYTHONPATH=build/everything/python python bench/$$program.py; \
 	done
+
+bench-sim: ## Time the AMD simulator
+	scripts/setup.sh test amd rocm
+	$(configure) develop $(with_python)
+	cmake --build --preset develop --target tilewright_cli
+	PYTHONPATH=tests/sim python bench/simulator_speed.py
 
 lint: ## Check the code with clang-format, ruff, mypy and clang-tidy
 	scripts/setup.sh test onednn lint
@@ -70,13 +77,13 @@ format: ## Format the C, C++ and Python
 	ruff format
 
 coverage: ## Run the tests, and report the lines that they miss
-	scripts/setup.sh test coverage
+	scripts/setup.sh test rocm coverage
 	$(configure) coverage $(with_python)
 	cmake --build --preset coverage
 	find build/coverage -name '*.gcda' -delete
 	$(with_nvrtc) ctest --preset coverage
-	PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright
-	gcovr build/coverage --filter '(cli|kernels|python|src)/' --txt
+	TILEWRIGHT_BUILD=build/coverage PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright
+	gcovr build/coverage --filter '(cli|kernels|python|sim|src)/' --txt
 
 install: ## Install the libraries, headers and command under PREFIX
 	scripts/setup.sh build

@@ -116,20 +116,32 @@ step_coverage() {
   pip_install gcovr pytest-cov
 }
 
-# Debian's oneDNN is too old to be a fair peer, and PyPI's threads through TBB.
-step_onednn() {
-  local conda prefix=${ONEDNN:-$PWD/build/onednn}
-  if [[ -e $prefix/include/dnnl.hpp ]]; then
-    return
-  fi
+# from_conda PREFIX PACKAGE...: fails if there is no conda.
+from_conda() {
+  local conda
   for conda in micromamba mamba conda; do
     if has $conda; then
-      $conda create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge \
-        'onednn=3.13=omp*'
+      $conda create --quiet --yes --prefix "$1" --override-channels --channel conda-forge "${@:2}" ||
+        exit
       return
     fi
   done
-  echo "Going on without oneDNN 3.13: install micromamba, or set ONEDNN to its prefix." >&2
+  return 1
+}
+
+# Debian's oneDNN is too old to be a fair peer, and PyPI's threads through TBB.
+step_onednn() {
+  local prefix=${ONEDNN:-$PWD/build/onednn}
+  [[ -e $prefix/include/dnnl.hpp ]] || from_conda "$prefix" 'onednn=3.13=omp*' ||
+    echo "Going on without oneDNN 3.13: install micromamba, or set ONEDNN to its prefix." >&2
+}
+
+# The real HIP runtime, which the simulator's tests run on.
+step_rocm() {
+  local prefix=${TILEWRIGHT_TEST_ROCM:-$PWD/build/rocm}
+  [[ $(uname -sm) != "Linux x86_64" || -e $prefix/lib/libamdhip64.so ]] ||
+    from_conda "$prefix" {hip-runtime-amd,rocr-runtime,rocm-comgr}=6.3.3 rocm-device-libs=6.4.3 ||
+    echo "Going on without HIP, so the simulator's tests skip: install micromamba." >&2
 }
 
 for step; do

@@ -13,6 +13,11 @@ cd "$scratch"
 
 require_self_contained lib/python*/site-packages/tilewright
 bin/tilewright info
+rocm=${TILEWRIGHT_TEST_ROCM:-$OLDPWD/build/rocm}
+if [[ -e $rocm ]]; then
+  ROCM_PATH=$rocm LD_PRELOAD=$rocm/lib/libstdc++.so.6 TILEWRIGHT_CACHE=$scratch/cache \
+    timeout 120 bin/tilewright sim --check -- bin/tilewright bench matmul 64 64 64 --device hip
+fi
 bin/python -I - <<'PYTHON'
 import numpy as np
 import tilewright as tw

@@ -1,0 +1,82 @@
+// Kernels with planted bugs. A comment names what must be reported on its line.
+#include "prelude.hip"
+
+KERNEL overrun(i32* data) {
+  data[THREAD + 1] = 1;  // out of bounds
+}
+
+KERNEL underrun(i32* data) {
+  data[THREAD] = data[THREAD - 1];  // out of bounds
+}
+
+KERNEL freed(i32* data) {
+  data[THREAD] = 1;  // use after free
+}
+
+KERNEL unwritten(i32* data) {
+  data[THREAD] += 1;  // uninitialised read
+}
+
+KERNEL shared_overrun(i32* data) {
+  SHARED volatile i32 shared[128];
+  shared[THREAD + data[0]] = 1;  // out of bounds
+}
+
+KERNEL shared_unwritten(i32* data) {
+  SHARED volatile i32 shared[256];
+  shared[THREAD] = 1;
+  sync();
+  data[THREAD] = shared[THREAD + 1];  // uninitialised read
+}
+
+KERNEL read_races(i32* data) {
+  SHARED volatile i32 shared[128];
+  shared[THREAD] = THREAD;
+  data[THREAD] = shared[THREAD % 32];  // LDS race
+}
+
+KERNEL writes_race(i32*) {
+  SHARED volatile i32 shared[32];
+  shared[THREAD % 32] = THREAD;  // LDS race
+}
+
+KERNEL early_load(i32* data) {
+  i32 value;
+  asm volatile("global_load_dword %0, %1, off" : "=v"(value) : "v"(data + THREAD));
+  data[THREAD] = value;  // missing wait
+}
+
+KERNEL early_exit(i32* data) {
+  if (THREAD < 64) {
+    __builtin_amdgcn_s_barrier();  // barrier not reached by all waves
+    data[THREAD] = 1;
+  }
+}
+
+// These stop the program, with or without --check.
+
+KERNEL wild_pointer(i32*) {
+  reinterpret_cast<volatile i32*>(64)[THREAD] = 1;
+}
+
+KERNEL unknown_instruction(i32*) {
+  asm volatile(".long 0xffffffff");
+}
+
+KERNEL unsimulated_instruction(i32*) {
+  asm volatile("v_cubeid_f32 v0, v0, v0, v0" ::: "v0");
+}
+
+KERNEL deadlock(i32* data) {
+  while (__atomic_load_n(data, __ATOMIC_RELAXED) != 2) {
+  }
+}
+
+// This one is right, but every 32 lanes read two words from each of the even banks.
+KERNEL strided(i32* data) {
+  SHARED volatile i32 shared[256];
+  shared[THREAD] = THREAD;
+  shared[THREAD + 128] = THREAD;
+  sync();
+  data[THREAD] = shared[2 * THREAD];
+}
