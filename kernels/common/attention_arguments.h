@@ -76,10 +76,12 @@ struct EightBitOperands {
   KeyScales* key_scales;     // [key_heads, key_blocks]
   float* key_means;          // [batch, key_heads, block]
 
-  static TW_INLINE int first_query_block(const Attention& problem, int index, const Sequence& sequence) {
+  static TW_INLINE int first_query_block(const Attention& problem, int index,
+                                         const Sequence& sequence) {
     return first_block(problem.query_starts.exists(), index, sequence.first_query, problem.queries);
   }
-  static TW_INLINE int first_key_block(const Attention& problem, int index, const Sequence& sequence) {
+  static TW_INLINE int first_key_block(const Attention& problem, int index,
+                                       const Sequence& sequence) {
     return first_block(problem.key_starts.exists(), index, sequence.first_key, problem.keys);
   }
 

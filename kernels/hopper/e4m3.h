@@ -27,7 +27,8 @@ TW_INLINE uint32_t f32_to_e4m3(float first, float second, float third, float fou
 TW_INLINE float sum_of_e4m3_pair(uint16_t bits) {
   uint32_t halves;
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(bits));
-  return f16_to_f32(static_cast<uint16_t>(halves)) + f16_to_f32(static_cast<uint16_t>(halves >> 16));
+  return f16_to_f32(static_cast<uint16_t>(halves)) +
+         f16_to_f32(static_cast<uint16_t>(halves >> 16));
 }
 
 }  // namespace tw::hopper

@@ -22,8 +22,9 @@ struct Descriptor {
   // `row` is a multiple of 64, and `step` counts wgmmas along K.
   TW_INLINE uint64_t at(int row, int step) const {
     constexpr uint32_t block_bytes = lines * row_bytes;
-    const uint32_t offset = k_major ? row * row_bytes + step / 4 * block_bytes + step % 4 * wgmma_k_bytes
-                                    : row / 64 * block_bytes + step * 16 * row_bytes;
+    const uint32_t offset =
+        k_major ? row * row_bytes + step / 4 * block_bytes + step % 4 * wgmma_k_bytes
+                : row / 64 * block_bytes + step * 16 * row_bytes;
     // The address and two strides count 16-byte units: between blocks, and between eights of lines.
     constexpr uint64_t swizzle_128 = uint64_t{1} << 62;
     constexpr uint64_t strides = uint64_t{block_bytes / 16} << 16 | uint64_t{8 * row_bytes / 16}
@@ -136,7 +137,8 @@ struct WgmmaSums {
  private:
   template <bool in_registers, bool a_k_major, bool b_k_major>
   TW_INLINE void issue(uint64_t a, const Vector<uint32_t, 4>& fragment, uint64_t b, int add) {
-    static_assert(sizeof(T) == 2 || (a_k_major && b_k_major), "only 16-bit types can be transposed");
+    static_assert(sizeof(T) == 2 || (a_k_major && b_k_major),
+                  "only 16-bit types can be transposed");
     TW_WGMMA(8, "%7", "%8", "{%9, %10, %11, %12}")
     TW_WGMMA(16, "%11", "%12", "{%13, %14, %15, %16}")
     TW_WGMMA(32, "%19", "%20", "{%21, %22, %23, %24}")

@@ -50,7 +50,9 @@ struct PlainStep {
   static TW_INLINE int column(int index) {
     return spread(b_k_major, lane_index() % lanes_n, lanes_n, index % 4);
   }
-  static TW_INLINE int column_offset(int index) { return spread(b_k_major, 0, lanes_n, index % 4); }
+  static TW_INLINE int column_offset(int index) {
+    return spread(b_k_major, 0, lanes_n, index % 4);
+  }
 
  private:
   // A lane's four rows are adjacent if one access can read them. If instead it reads along K,

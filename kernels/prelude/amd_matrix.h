@@ -42,7 +42,9 @@ struct WaveStep {
 #endif
   }
 
-  static TW_INLINE int column_offset(int /*index*/) { return 0; }
+  static TW_INLINE int column_offset(int /*index*/) {
+    return 0;
+  }
   static TW_INLINE int column(int /*index*/) {
     return lane_index() % 16;
   }

@@ -15,7 +15,6 @@ using uint64_t = unsigned long long;
 struct F16;
 struct BF16;
 
-
 template <class To, class From>
 TW_INLINE To bit_cast(const From& from) {
   static_assert(sizeof(To) == sizeof(From));

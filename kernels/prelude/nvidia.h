@@ -5,10 +5,10 @@
 #define TW_COPY_BYTES memcpy
 
 // Defines the entry point `name` of a class with Arguments, threads and run().
-#define TW_KERNEL(name, Kernel)                                    \
+#define TW_KERNEL(name, Kernel)                                                                \
   extern "C" __global__ void __launch_bounds__(Kernel::threads, tw::resident_blocks<Kernel>()) \
-      name(const __grid_constant__ Kernel::Arguments arguments) {  \
-    Kernel::run(arguments);                                        \
+      name(const __grid_constant__ Kernel::Arguments arguments) {                              \
+    Kernel::run(arguments);                                                                    \
   }
 
 #include "prelude/gpu.h"

@@ -56,17 +56,9 @@ class Backend {
   virtual std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                              int64_t n) = 0;
 
-  virtual const char* attention(const Context& /*context*/, const Attention& /*problem*/) {
-    fail(TW_ERROR_INTERNAL, "this device has no attention yet");
-  }
-  virtual const char* attention_backward(const Context& /*context*/,
-                                         const AttentionBackward& /*problem*/) {
-    fail(TW_ERROR_INTERNAL, "this device has no attention yet");
-  }
-  virtual const char* attention_merge(const Context& /*context*/,
-                                      const AttentionMerge& /*problem*/) {
-    fail(TW_ERROR_INTERNAL, "this device has no attention yet");
-  }
+  virtual const char* attention(const Context& context, const Attention& problem) = 0;
+  virtual const char* attention_backward(const Context& context, const AttentionBackward& problem) = 0;
+  virtual const char* attention_merge(const Context& context, const AttentionMerge& problem) = 0;
 };
 
 }  // namespace tw

@@ -13,7 +13,8 @@ add_custom_command(OUTPUT ${embedded}
   VERBATIM)
 
 tw_add_part(tw_gpu
-  SOURCES backend.cpp cuda_api.cpp cuda_gpu.cpp disk_cache.cpp driver_api.cpp driver_gpu.cpp gpu.cpp
-          hip_gpu.cpp kernel_source.cpp matmul.cpp matmul_kernels.cpp nvrtc.cpp relayout.cpp
-          runtime_compiler.cpp shared_library.cpp ${embedded}
+  SOURCES attention.cpp attention_backward.cpp attention_kernels.cpp attention_launch.cpp
+          backend.cpp cuda_api.cpp cuda_gpu.cpp disk_cache.cpp driver_api.cpp driver_gpu.cpp gpu.cpp
+          hip_gpu.cpp kernel_source.cpp matmul.cpp matmul_kernels.cpp nvrtc.cpp operand.cpp
+          relayout.cpp runtime_compiler.cpp shared_library.cpp ${embedded}
   LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

@@ -6,6 +6,7 @@
 #include "core/dtype.h"
 #include "gpu/attention_kernels.h"
 #include "gpu/attention_launch.h"
+#include "select/config_text.h"
 
 namespace tw::gpu {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 Launch merge_launch(Gpu& gpu, const Attention& problem, DType a, DType b, int parts) {
   const int warps = parts >= row_kernel_warps ? row_kernel_warps : 1;
   const int value_size = select::padded_head_size(problem.value_size);
-  Launch launch = row_launch(gpu, merge_kernel(problem.out.dtype, a, b, value_size, warps), problem, problem.heads, warps);
+  Launch launch = row_launch(gpu, merge_kernel(problem.out.dtype, a, b, value_size, warps), problem,
+                             problem.heads, warps);
   launch.shared_bytes = warps == 1 ? 0 : 4 * (value_size * warps + launch.threads);
   return launch;
 }
@@ -22,7 +24,9 @@ Launch merge_launch(Gpu& gpu, const Attention& problem, DType a, DType b, int pa
 class Splits {
  public:
   Splits(Gpu& gpu, ScratchLayout& scratch, const Attention& problem, int count)
-      : gpu_(gpu), count_(count), launch_(merge_launch(gpu, problem, DType::f32, DType::f32, count)) {
+      : gpu_(gpu),
+        count_(count),
+        launch_(merge_launch(gpu, problem, DType::f32, DType::f32, count)) {
     const size_t rows = size_t{1} * count * problem.batch * problem.heads * problem.queries;
     out_offset_ = scratch.reserve(rows * problem.value_size * sizeof(float));
     lse_offset_ = scratch.reserve(rows * sizeof(float));
@@ -45,7 +49,8 @@ class Splits {
       matrix.data = static_cast<float*>(matrix.data) + parts.batch * matrix.outer_stride;
       return matrix;
     };
-    const MergeArguments arguments = {call, count_, parts.out, parts.lse, second(parts.out), second(parts.lse)};
+    const MergeArguments arguments = {
+        call, count_, parts.out, parts.lse, second(parts.out), second(parts.lse)};
     gpu_.launch(stream, launch_, &arguments);
   }
 
@@ -59,7 +64,8 @@ class Splits {
 
 class Quantizer {
  public:
-  Quantizer(Gpu& gpu, ScratchLayout& scratch, const Attention& problem, int value_size) : gpu_(gpu) {
+  Quantizer(Gpu& gpu, ScratchLayout& scratch, const Attention& problem, int value_size)
+      : gpu_(gpu) {
     // Where a sequence after the last would begin.
     const Sequence end = {.first_query = problem.query_rows, .first_key = problem.key_rows};
     query_blocks_ = EightBitOperands::first_query_block(problem, problem.batch, end);
@@ -86,7 +92,8 @@ class Quantizer {
                            2 * key_slots * divide_up(problem.keys, block));
   }
 
-  [[nodiscard]] EightBitOperands run(tw_stream stream, const AttentionCall& call, char* scratch) const {
+  [[nodiscard]] EightBitOperands run(tw_stream stream, const AttentionCall& call,
+                                     char* scratch) const {
     const QuantizeArguments arguments = {
         call,
         {.query_blocks = query_blocks_,
@@ -118,7 +125,8 @@ class Quantizer {
 const char* Gpu::attention(const Context& context, const Attention& problem) {
   report_fault();
   const select::AttentionPlan plan = select::pick_attention(problem, target(), context.kernel);
-  const AttentionLaunch loop(*this, problem, plan, plan.splits > 1 ? DType::f32 : problem.out.dtype);
+  const AttentionLaunch loop(*this, problem, plan,
+                             plan.splits > 1 ? DType::f32 : problem.out.dtype);
   ScratchLayout layout;
   const Operand q = query_operand(*this, layout, problem, problem.q, problem.head_size);
   const Operand k = key_operand(*this, layout, problem, problem.k, problem.head_size);
@@ -144,9 +152,11 @@ const char* Gpu::attention(const Context& context, const Attention& problem) {
   call.problem.q = q.readable(context.stream, scratch);
   call.problem.k = k.readable(context.stream, scratch);
   call.problem.v = v.readable(context.stream, scratch);
-  const EightBitOperands eight_bit = quantizer ? quantizer->run(context.stream, call, scratch.data()) : EightBitOperands{};
+  const EightBitOperands eight_bit =
+      quantizer ? quantizer->run(context.stream, call, scratch.data()) : EightBitOperands{};
   const AttentionCall parts = splits ? splits->redirect(call, scratch.data()) : call;
-  loop.run(context.stream, parts, {}, has_aligned_pairs(parts.problem.out, problem.value_size), eight_bit);
+  loop.run(context.stream, parts, {}, has_aligned_pairs(parts.problem.out, problem.value_size),
+           eight_bit);
   if (splits) {
     splits->merge(context.stream, call, parts.problem);
   }
@@ -164,8 +174,10 @@ const char* Gpu::attention_merge(const Context& context, const AttentionMerge& m
   problem.value_size = merge.value_size;
   problem.out = merge.out;
   problem.lse = merge.lse;
-  const MergeArguments arguments = {describe_call(*this, problem), 2, merge.out_a, merge.lse_a, merge.out_b, merge.lse_b};
-  launch(context.stream, merge_launch(*this, problem, merge.out_a.dtype, merge.out_b.dtype, 2), &arguments);
+  const MergeArguments arguments = {
+      describe_call(*this, problem), 2, merge.out_a, merge.lse_a, merge.out_b, merge.lse_b};
+  launch(context.stream, merge_launch(*this, problem, merge.out_a.dtype, merge.out_b.dtype, 2),
+         &arguments);
   return "portable";
 }
 

@@ -8,8 +8,10 @@ namespace tw::gpu {
 namespace {
 
 // A product over no terms is zero.
-void clear(Gpu& gpu, const Context& context, const Matrix& matrix, int rows, int length, const Batch& batch) {
-  Matmul nothing = {.m = rows, .n = length, .k = 0, .batch = batch, .a = {}, .b = {}, .epilogue = {}};
+void clear(Gpu& gpu, const Context& context, const Matrix& matrix, int rows, int length,
+           const Batch& batch) {
+  Matmul nothing = {
+      .m = rows, .n = length, .k = 0, .batch = batch, .a = {}, .b = {}, .epilogue = {}};
   nothing.epilogue.out = matrix;
   gpu.matmul({.stream = context.stream, .allocator = context.allocator, .kernel = {}}, nothing);
 }
@@ -37,13 +39,15 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
   for (const select::AttentionPlan& plan : plans) {
     passes.emplace_back(*this, problem, plan, problem.q.dtype);
   }
-  const Launch statistics = row_launch(*this, statistics_kernel(problem.q.dtype), problem, problem.heads);
+  const Launch statistics =
+      row_launch(*this, statistics_kernel(problem.q.dtype), problem, problem.heads);
   ScratchLayout layout;
   const Operand q = query_operand(*this, layout, problem, problem.q, problem.head_size);
   const Operand d_out = query_operand(*this, layout, problem, backward.d_out, problem.value_size);
   const Operand k = key_operand(*this, layout, problem, problem.k, problem.head_size);
   const Operand v = key_operand(*this, layout, problem, problem.v, problem.value_size);
-  const size_t statistics_offset = layout.reserve(sizeof(QueryStatistics) * query_batch(problem).outer * problem.heads * problem.query_rows);
+  const size_t statistics_offset = layout.reserve(
+      sizeof(QueryStatistics) * query_batch(problem).outer * problem.heads * problem.query_rows);
   AttentionCall call = describe_call(*this, problem);
   const Scratch scratch(*this, context, layout.bytes());
 
@@ -51,17 +55,20 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
   call.problem.q = q.readable(context.stream, scratch);
   call.problem.k = k.readable(context.stream, scratch);
   call.problem.v = v.readable(context.stream, scratch);
-  AttentionGradients gradients = {.d_out = d_out.readable(context.stream, scratch),
-                                  .first = {},
-                                  .value = backward.d_v,
-                                  .statistics = reinterpret_cast<QueryStatistics*>(scratch.data() + statistics_offset)};
-  const StatisticsArguments arguments = {call, gradients.d_out, backward.d_lse, gradients.statistics,
+  AttentionGradients gradients = {
+      .d_out = d_out.readable(context.stream, scratch),
+      .first = {},
+      .value = backward.d_v,
+      .statistics = reinterpret_cast<QueryStatistics*>(scratch.data() + statistics_offset)};
+  const StatisticsArguments arguments = {call, gradients.d_out, backward.d_lse,
+                                         gradients.statistics,
                                          plans[0].config.general ? 1 : log2_e};
   launch(context.stream, statistics, &arguments);
   for (size_t pass = 0; pass < passes.size(); ++pass) {
     gradients.first = pass == 0 ? backward.d_q : backward.d_k;
     passes[pass].run(context.stream, call, gradients,
-                     has_aligned_pairs(gradients.first, problem.head_size) && has_aligned_pairs(gradients.value, problem.value_size));
+                     has_aligned_pairs(gradients.first, problem.head_size) &&
+                         has_aligned_pairs(gradients.value, problem.value_size));
   }
   return keep_name(plans[0].name());
 }

@@ -12,7 +12,12 @@ namespace {
 Operand rows_operand(Gpu& gpu, ScratchLayout& scratch, const Matrix& matrix, int rows, int length,
                      const Batch& batch) {
   const bool is_empty = rows == 0 || batch.outer == 0;
-  return {gpu, scratch, matrix, rows, length, batch,
+  return {gpu,
+          scratch,
+          matrix,
+          rows,
+          length,
+          batch,
           !is_empty && !select::has_aligned_rows(matrix, rows, length)};
 }
 
@@ -67,7 +72,9 @@ AttentionLaunch::AttentionLaunch(Gpu& gpu, const Attention& problem,
   launch_ = {.function = gpu.function(attention_kernel(config_, problem.q.dtype, out_dtype)),
              .threads = plan.threads,
              .shared_bytes = plan.shared_bytes,
-             .clusters = config_.loop == MainLoop::hopper ? std::min<int64_t>(tasks, gpu.target().processors) : tasks};
+             .clusters = config_.loop == MainLoop::hopper
+                             ? std::min<int64_t>(tasks, gpu.target().processors)
+                             : tasks};
 }
 
 void AttentionLaunch::run(tw_stream stream, const AttentionCall& call,
@@ -94,9 +101,12 @@ void AttentionLaunch::map_operands(HopperAttentionArguments& arguments) const {
       return map_lines(gpu_, view, lines, length, {heads, blocks}, static_cast<int>(lines));
     };
     const EightBitOperands& operands = arguments.eight_bit;
-    arguments.resident[0] = map_blocks(operands.q, config_.rows, operands.query_blocks, problem.heads);
-    arguments.streamed[0] = map_blocks(operands.k, config_.columns, operands.key_blocks, problem.key_heads);
-    arguments.streamed[1] = map_blocks(operands.v, config_.value_size, operands.key_blocks, problem.key_heads);
+    arguments.resident[0] =
+        map_blocks(operands.q, config_.rows, operands.query_blocks, problem.heads);
+    arguments.streamed[0] =
+        map_blocks(operands.k, config_.columns, operands.key_blocks, problem.key_heads);
+    arguments.streamed[1] =
+        map_blocks(operands.v, config_.value_size, operands.key_blocks, problem.key_heads);
     return;
   }
   if (config_.ragged) {
@@ -106,10 +116,12 @@ void AttentionLaunch::map_operands(HopperAttentionArguments& arguments) const {
   TensorMap* of_queries = by_keys ? arguments.streamed : arguments.resident;
   TensorMap* of_keys = by_keys ? arguments.resident : arguments.streamed;
   const auto map_queries = [&](const Matrix& matrix, int length) {
-    return map_lines(gpu_, matrix, problem.queries, length, query_batch(problem), by_keys ? config_.columns : config_.rows);
+    return map_lines(gpu_, matrix, problem.queries, length, query_batch(problem),
+                     by_keys ? config_.columns : config_.rows);
   };
   const auto map_keys = [&](const Matrix& matrix, int length) {
-    return map_lines(gpu_, matrix, problem.keys, length, key_batch(problem), by_keys ? config_.rows : config_.columns);
+    return map_lines(gpu_, matrix, problem.keys, length, key_batch(problem),
+                     by_keys ? config_.rows : config_.columns);
   };
   of_queries[0] = map_queries(problem.q, problem.head_size);
   if (!config_.is_forward()) {
@@ -124,7 +136,8 @@ Launch row_launch(Gpu& gpu, const KernelSource& kernel, const Attention& problem
   const int64_t rows = int64_t{problem.batch} * heads * problem.queries;
   return {.function = gpu.function(kernel),
           .threads = row_kernel_warps * gpu.target().lanes,
-          .clusters = std::min(divide_up(rows * warps, row_kernel_warps), int64_t{32} * gpu.target().processors)};
+          .clusters = std::min(divide_up(rows * warps, row_kernel_warps),
+                               int64_t{32} * gpu.target().processors)};
 }
 
 const char* keep_name(std::string name) {

@@ -13,6 +13,7 @@ using Handle = void*;  // a context, stream, event, module, function or graph
 enum ErrorCode { out_of_memory = 2, not_initialized = 3 };
 
 constexpr unsigned stream_non_blocking = 1;
+constexpr unsigned host_memory_mapped = 2;
 constexpr int capture_relaxed = 2;
 
 struct DriverApi {
@@ -43,6 +44,7 @@ struct DriverApi {
                                                       "hipDeviceGetAttribute");
 
   Result (*allocate)(void**, size_t) = either("cuMemAlloc_v2", "hipMalloc");
+  Result (*allocate_mapped)(void**, size_t, unsigned) = either("cuMemHostAlloc", "hipHostMalloc");
   Result (*release)(void*) = either("cuMemFree_v2", "hipFree");
   Result (*allocate_on)(void**, size_t, Handle) = either("cuMemAllocAsync", "hipMallocAsync");
   Result (*release_on)(void*, Handle) = either("cuMemFreeAsync", "hipFreeAsync");

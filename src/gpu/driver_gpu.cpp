@@ -54,6 +54,13 @@ void* DriverGpu::allocate(size_t bytes) {
   return buffer;
 }
 
+void* DriverGpu::allocate_mapped(size_t bytes) {
+  const OutsideCapture outside(driver_);
+  void* memory = nullptr;
+  call("map host memory", driver_.allocate_mapped, &memory, bytes, host_memory_mapped);
+  return memory;
+}
+
 void DriverGpu::release(void* buffer) {
   const OutsideCapture outside(driver_);
   call("free a buffer", driver_.release, buffer);
@@ -82,6 +89,7 @@ void DriverGpu::destroy_stream(tw_stream stream) {
 
 void DriverGpu::synchronize(tw_stream stream) {
   call("finish the stream's work", driver_.synchronize, stream);
+  report_fault();
 }
 
 Replay DriverGpu::record(tw_stream stream, std::function<void()> work) {

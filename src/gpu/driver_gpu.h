@@ -27,6 +27,7 @@ class DriverGpu : public Gpu {
   // Fills in the device's name and memory; the rest of `info_` and `target_` is the vendor's.
   DriverGpu(const DriverApi& driver, int index);
 
+  void* allocate_mapped(size_t bytes) final;
   Function load(const std::string& binary, const std::string& name) override;
 
   // Makes this the thread's GPU. If that was a change, gives what restore_current needs to undo it.

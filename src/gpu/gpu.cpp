@@ -1,6 +1,7 @@
 #include "gpu/gpu.h"
 
 #include "core/error.h"
+#include "core/fault.h"
 #include "gpu/backend.h"
 #include "gpu/disk_cache.h"
 
@@ -18,6 +19,24 @@ Function Gpu::function(const KernelSource& kernel) {
     slot.function = load(binary, kernel.name);
   }
   return slot.function;
+}
+
+uint64_t* Gpu::fault_word() {
+  const std::lock_guard lock(mutex_);
+  if (fault_word_ == nullptr) {
+    fault_word_ = new (allocate_mapped(sizeof(uint64_t))) uint64_t{0};
+  }
+  return fault_word_;
+}
+
+void Gpu::report_fault() {
+  uint64_t* word = fault_word_;
+  if (word == nullptr || __atomic_load_n(word, __ATOMIC_RELAXED) == 0) {
+    return;
+  }
+  if (const uint64_t flag = __atomic_exchange_n(word, 0, __ATOMIC_RELAXED); flag != 0) {
+    fail_with_fault(static_cast<Fault>(static_cast<int32_t>(flag)), static_cast<int>(flag >> 32));
+  }
 }
 
 void Gpu::discard(void* buffer) noexcept {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
 
@@ -37,6 +38,15 @@ class Gpu : public Backend {
   const char* matmul(const Context& context, const Matmul& problem) final;
   std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                      int64_t n) final;
+  const char* attention(const Context& context, const Attention& problem) final;
+  const char* attention_backward(const Context& context, const AttentionBackward& backward) final;
+  const char* attention_merge(const Context& context, const AttentionMerge& merge) final;
+
+  // Where kernels flag a bad value that they met in the device's memory: see FaultFlag.
+  uint64_t* fault_word();
+
+  // Fails, once, if a kernel has done so.
+  void report_fault();
 
   [[nodiscard]] virtual const select::GpuTarget& target() const = 0;
 
@@ -61,6 +71,8 @@ class Gpu : public Backend {
  protected:
   // What tells this GPU's binaries from others in the cache.
   [[nodiscard]] virtual std::string binary_kind() const = 0;
+  // Host memory that kernels can write at the same address. It is never freed.
+  virtual void* allocate_mapped(size_t bytes) = 0;
   virtual std::string compile(const KernelSource& kernel) = 0;
   virtual Function load(const std::string& binary, const std::string& name) = 0;
 
@@ -70,6 +82,7 @@ class Gpu : public Backend {
     Function function = nullptr;
   };
 
+  std::atomic<uint64_t*> fault_word_ = nullptr;
   std::mutex mutex_;
   std::map<std::string, Slot> functions_;
 };

@@ -160,7 +160,8 @@ void multiply(Gpu& gpu, const Context& context, const Recipe& recipe, const Matm
   // `matrix` is [rows, k]; the loop reads lines along its contiguous axis.
   const auto operand = [&](const Matrix& matrix, int64_t rows, bool k_major, bool needs_copy) {
     return k_major ? Operand(gpu, layout, matrix, rows, problem.k, problem.batch, needs_copy)
-                   : Operand(gpu, layout, matrix.transposed(), problem.k, rows, problem.batch, needs_copy);
+                   : Operand(gpu, layout, matrix.transposed(), problem.k, rows, problem.batch,
+                             needs_copy);
   };
   const Operand a = operand(turned.a, plan.m, plan.layout.a_k_major, plan.relays_a());
   const Operand b = operand(turned.b.transposed(), plan.n, plan.layout.b_k_major, plan.relays_b());

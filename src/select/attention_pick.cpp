@@ -15,18 +15,22 @@ constexpr int few_queries = 16;
 
 class Picker {
  public:
-  Picker(const Attention& problem, const GpuTarget& target, AttentionPass pass, std::string_view kernel)
+  Picker(const Attention& problem, const GpuTarget& target, AttentionPass pass,
+         std::string_view kernel)
       : problem_(problem), target_(target) {
     config_ = {.loop = parse_loop(kernel, target),
                .pass = pass,
                .head_size = padded_head_size(problem.head_size),
                .value_size = padded_head_size(problem.value_size),
-               .ragged = problem.query_starts.exists() || problem.key_starts.exists() || problem.key_lengths.exists(),
+               .ragged = problem.query_starts.exists() || problem.key_starts.exists() ||
+                         problem.key_lengths.exists(),
                .general = !(problem.scale > 0) || problem.soft_cap != 0 || problem.dropout != 0 ||
-                          problem.alibi_slopes.data != nullptr || problem.mask.data != nullptr || has_fine_blocks(problem),
+                          problem.alibi_slopes.data != nullptr || problem.mask.data != nullptr ||
+                          has_fine_blocks(problem),
                .mask = problem.mask.data != nullptr ? problem.mask.dtype : DType::i32};
     is_few_ = config_.is_forward() && problem.queries <= few_queries;
-    const bool has_keys = problem.keys > 0 && problem.k.data != nullptr;  // TMA needs something to map
+    const bool has_keys =
+        problem.keys > 0 && problem.k.data != nullptr;  // TMA needs something to map
     if (size_ != 2 || is_few_ || !has_keys) {
       config_.loop = MainLoop::portable;
     }
@@ -38,7 +42,8 @@ class Picker {
     // Heads with block masks of their own cannot share a list of tiles.
     plan.packed = is_few_ && problem_.block_mask.data == nullptr ? group_ : 1;
     plan.slots = config_.rows_are_keys() ? problem_.key_heads : problem_.heads / plan.packed;
-    const int64_t rows = config_.rows_are_keys() ? problem_.keys : int64_t{problem_.queries} * plan.packed;
+    const int64_t rows =
+        config_.rows_are_keys() ? problem_.keys : int64_t{problem_.queries} * plan.packed;
     plan.row_tiles = divide_up(rows, config_.rows);
     plan.threads = is_hopper() ? hopper::thread_count(config_) : config_.warps * target_.lanes;
     plan.shared_bytes = shared_bytes();
@@ -71,7 +76,8 @@ class Picker {
       choose_portable_tile();
     }
     if (!fits()) {
-      fail(TW_ERROR_ARGUMENT, "heads of {} and {} in {} need {} bytes of shared memory, and {} has {}",
+      fail(TW_ERROR_ARGUMENT,
+           "heads of {} and {} in {} need {} bytes of shared memory, and {} has {}",
            problem_.head_size, problem_.value_size, info(problem_.q.dtype).name, shared_bytes(),
            target_.name, target_.shared_bytes);
     }
@@ -122,19 +128,24 @@ class Picker {
   // Keys are split to give idle processors work, into parts of at least a few tiles.
   [[nodiscard]] int splits(const AttentionPlan& plan) const {
     const int per_processor = is_hopper() ? 1 : target_.shared_bytes / (plan.shared_bytes + 1024);
-    const int64_t room = int64_t{target_.processors} * std::clamp(per_processor, 1, is_few_ ? 8 : 2);
+    const int64_t room =
+        int64_t{target_.processors} * std::clamp(per_processor, 1, is_few_ ? 8 : 2);
     const int64_t tasks = int64_t{problem_.batch} * plan.slots * plan.row_tiles;
-    const int64_t seen = std::min<int64_t>(
-        problem_.keys, int64_t{problem_.window_left} + problem_.window_right + problem_.sink_tokens + config_.rows);
+    const int64_t seen =
+        std::min<int64_t>(problem_.keys, int64_t{problem_.window_left} + problem_.window_right +
+                                             problem_.sink_tokens + config_.rows);
     const int64_t least_tiles = is_few_ ? 2 : 8;
-    return static_cast<int>(std::max<int64_t>(1, std::min(room / tasks, seen / config_.columns / least_tiles)));
+    return static_cast<int>(
+        std::max<int64_t>(1, std::min(room / tasks, seen / config_.columns / least_tiles)));
   }
 
   // As many heads as keep what they stream in L2.
   [[nodiscard]] int band(const AttentionPlan& plan) const {
     constexpr int64_t budget = 16 << 20;
-    const int64_t length = config_.rows_are_keys() ? int64_t{problem_.queries} * group_ : problem_.keys;
-    const int64_t bytes = std::max<int64_t>(length, 1) * (problem_.head_size + problem_.value_size) * size_;
+    const int64_t length =
+        config_.rows_are_keys() ? int64_t{problem_.queries} * group_ : problem_.keys;
+    const int64_t bytes =
+        std::max<int64_t>(length, 1) * (problem_.head_size + problem_.value_size) * size_;
     const int64_t slots = std::max<int64_t>(budget / bytes, 1) * (plan.slots / problem_.key_heads);
     return static_cast<int>(std::min(slots, int64_t{problem_.batch} * plan.slots));
   }
@@ -174,8 +185,11 @@ AttentionPlan pick_attention(const Attention& problem, const GpuTarget& target,
 }
 
 std::vector<AttentionPlan> pick_attention_backward(const Attention& problem,
-                                                   const GpuTarget& target, std::string_view kernel) {
-  const auto pick = [&](AttentionPass pass) { return Picker(problem, target, pass, kernel).plan(); };
+                                                   const GpuTarget& target,
+                                                   std::string_view kernel) {
+  const auto pick = [&](AttentionPass pass) {
+    return Picker(problem, target, pass, kernel).plan();
+  };
   std::vector<AttentionPlan> plans = {pick(AttentionPass::d_q)};
   require_name(plans[0], kernel);
   const int sums = padded_head_size(problem.head_size) + padded_head_size(problem.value_size);

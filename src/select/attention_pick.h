@@ -31,7 +31,8 @@ AttentionPlan pick_attention(const Attention& problem, const GpuTarget& target,
 
 // The pass for d_q, then the one or two for d_k and d_v. The first one's name stands for all.
 std::vector<AttentionPlan> pick_attention_backward(const Attention& problem,
-                                                   const GpuTarget& target, std::string_view kernel);
+                                                   const GpuTarget& target,
+                                                   std::string_view kernel);
 
 // The size that a kernel pads a head to.
 int padded_head_size(int size);

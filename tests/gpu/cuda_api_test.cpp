@@ -23,6 +23,7 @@ TEST(CudaApi, AgreesWithTheToolkitsHeader) {
       {max_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
       {function_max_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
       {stream_non_blocking, CU_STREAM_NON_BLOCKING},
+      {host_memory_mapped, CU_MEMHOSTALLOC_DEVICEMAP},
       {capture_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED},
       {swizzle_128_bytes, CU_TENSOR_MAP_SWIZZLE_128B},
       {promote_to_256_bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B},

@@ -41,7 +41,9 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
       const QueryStatistics* of_columns = pipeline.statistics() + Scores::first_column();
       differentiate(task, row, notice.visit(), scores, gradients, [&](int slot, int offset) {
         using Pair = Vector<QueryStatistics, 2>;
-        return config.rows_are_keys() ? reinterpret_cast<const Pair*>(of_columns)[offset / 2][offset % 2] : of_rows[slot];
+        return config.rows_are_keys()
+                   ? reinterpret_cast<const Pair*>(of_columns)[offset / 2][offset % 2]
+                   : of_rows[slot];
       });
       accumulate(first, value, scores, gradients);
     }
@@ -78,7 +80,8 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
   }
 
   template <class First, class Value>
-  TW_INLINE void accumulate(First& first, Value& value, const Scores& scores, const Scores& gradients) {
+  TW_INLINE void accumulate(First& first, Value& value, const Scores& scores,
+                            const Scores& gradients) {
     Weights for_first;
     Weights for_value;
     for_first.set(gradients);

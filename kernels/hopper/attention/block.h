@@ -34,7 +34,8 @@ class AttentionBlock {
       if (block.warpgroup_ == 1) {
         block.pass_turn();
       }
-      for_each_task<config>(arguments.attention, [&](const Task<config>& task) { block.multiply(arguments, task); });
+      for_each_task<config>(arguments.attention,
+                            [&](const Task<config>& task) { block.multiply(arguments, task); });
       if (block.warpgroup_ == 0) {
         block.wait_for_turn();  // leaves no barrier half way
       }
@@ -60,7 +61,8 @@ class AttentionBlock {
   template <bool second>
   TW_INLINE void start_products(Products& products) const {
     constexpr int depth = (second ? config.value_size : config.head_size) * sizeof(Operand);
-    const Descriptor<true, config.rows> rows = {pipeline.template resident<second>() + warpgroup_ * warpgroup_rows * row_bytes};
+    const Descriptor<true, config.rows> rows = {pipeline.template resident<second>() +
+                                                warpgroup_ * warpgroup_rows * row_bytes};
     const Descriptor<true, config.columns> columns = {pipeline.template streamed<second>()};
     open_wgmma_group();
 #pragma unroll
@@ -76,7 +78,8 @@ class AttentionBlock {
     Scores scores;
 #pragma unroll
     for (int index = 0; index < config.columns / 2; ++index) {
-      scores.values[index / 8][index % 8] = static_cast<float>(bit_cast<typename Products::Sum>(products.bits[index]));
+      scores.values[index / 8][index % 8] =
+          static_cast<float>(bit_cast<typename Products::Sum>(products.bits[index]));
     }
     return scores;
   }
@@ -105,13 +108,14 @@ class AttentionBlock {
   // Starts sums += weights * streamed, or = if 8-bit.
   template <bool second, class Sums>
   TW_INLINE void start_sums(Sums& sums, const Weights& weights) const {
-    const Descriptor<config.eight_bit, config.columns> tile = {pipeline.template streamed<second>()};
+    const Descriptor<config.eight_bit, config.columns> tile = {
+        pipeline.template streamed<second>()};
     sums.settle();
     open_wgmma_group();
 #pragma unroll
     for (int step = 0; step < Weights::steps; ++step) {
       sums.template multiply<config.eight_bit>(weights.fragments[step], tile.at(0, step),
-                                                     config.eight_bit ? step : 1);
+                                               config.eight_bit ? step : 1);
     }
     close_wgmma_group();
   }

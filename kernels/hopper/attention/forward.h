@@ -69,18 +69,22 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
     finish_outputs(state, sums);
 
     const float lse_scale = config.eight_bit && !config.general ? task.problem().scale : 0;
-    state.softmax.template finish<Out>(state.outputs, task, state.row, state.value_scale,
-                                       {state.queries[0].offset * lse_scale, state.queries[1].offset * lse_scale});
+    state.softmax.template finish<Out>(
+        state.outputs, task, state.row, state.value_scale,
+        {state.queries[0].offset * lse_scale, state.queries[1].offset * lse_scale});
   }
 
   static TW_INLINE void read_query_scales(const EightBitOperands& operands, State& state) {
     const Task<config>& task = state.task;
-    const int64_t block = int64_t{task.head} * operands.query_blocks +
-                          EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence);
+    const int64_t block =
+        int64_t{task.head} * operands.query_blocks +
+        EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence);
 #pragma unroll
     for (int slot = 0; slot < 2; ++slot) {
-      state.queries[slot] = config.eight_bit ? operands.query_scales[block * operands.block + state.row + Scores::row(slot)]
-                                             : EightBitOperands::QueryScale{1, 0};
+      state.queries[slot] =
+          config.eight_bit
+              ? operands.query_scales[block * operands.block + state.row + Scores::row(slot)]
+              : EightBitOperands::QueryScale{1, 0};
     }
   }
 
@@ -100,7 +104,9 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
 
     Scores scores = Base::to_scores(products);
     if constexpr (config.eight_bit && config.general) {
-      scores.for_each([&](float& score, int slot, int) { score = score * units[slot] + state.queries[slot].offset; });
+      scores.for_each([&](float& score, int slot, int) {
+        score = score * units[slot] + state.queries[slot].offset;
+      });
     }
     const ScoreRules<config, Scores> rules(state.task, state.row, notice.visit());
     rules.apply(scores, scores);

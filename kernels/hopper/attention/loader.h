@@ -1,5 +1,5 @@
-// The loading warpgroup of a Hopper attention block. It alone walks the list of tiles, and tells the
-// others what each one is, so a block mask costs them nothing.
+// The loading warpgroup of a Hopper attention block. It alone walks the list of tiles, and tells
+// the others what each one is, so a block mask costs them nothing.
 #pragma once
 
 #include "hopper/attention/pipeline.h"
@@ -11,7 +11,8 @@ namespace tw::hopper {
 template <class T, AttentionConfig config>
 class AttentionLoader {
  public:
-  TW_INLINE AttentionLoader(const HopperAttentionArguments& arguments, Pipeline<T, config>& pipeline)
+  TW_INLINE AttentionLoader(const HopperAttentionArguments& arguments,
+                            Pipeline<T, config>& pipeline)
       : arguments_(arguments), pipeline_(pipeline) {}
 
   TW_INLINE void run() {
@@ -34,12 +35,14 @@ class AttentionLoader {
   static TW_INLINE bool is_first_warp() { return warp_index() == config.warps; }
 
   TW_INLINE void load(const Task<config>& task) {
-    fill(pipeline_.residents, config.resident_bytes(element_size), [] {}, [&](Barrier full) {
-      copy<false, false>(task, {task.first_row, task.head}, full);
-      if constexpr (!config.is_forward()) {
-        copy<false, true>(task, {task.first_row, task.head}, full);
-      }
-    });
+    fill(
+        pipeline_.residents, config.resident_bytes(element_size), [] {},
+        [&](Barrier full) {
+          copy<false, false>(task, {task.first_row, task.head}, full);
+          if constexpr (!config.is_forward()) {
+            copy<false, true>(task, {task.first_row, task.head}, full);
+          }
+        });
     TileWalk<config> walk(task);
     // With nothing to see, one hidden tile of zeros spares the others a special case.
     Visit visit = walk.is_done() ? Visit{unlimited, task.head, false, true} : walk.visit();
@@ -73,11 +76,14 @@ class AttentionLoader {
     const bool is_last = walk.is_done();
     Notice notice = {visit.column, visit.head,
                      (visit.crosses_begin ? Notice::crosses_begin : 0) |
-                         (visit.crosses_end ? Notice::crosses_end : 0) | (is_last ? Notice::last : 0),
+                         (visit.crosses_end ? Notice::crosses_end : 0) |
+                         (is_last ? Notice::last : 0),
                      1, 1};
     if (config.eight_bit && visit.column != unlimited) {
       const EightBitOperands& operands = arguments_.eight_bit;
-      const auto scales = operands.key_scales[int64_t{task.key_head} * operands.key_blocks + key_block(task, visit)];
+      const auto scales =
+          operands
+              .key_scales[int64_t{task.key_head} * operands.key_blocks + key_block(task, visit)];
       notice.key_scale = scales.key;
       notice.value_scale = scales.value;
     }
@@ -85,7 +91,8 @@ class AttentionLoader {
     if constexpr (config.rows_are_keys()) {
 #pragma unroll
       for (int index = 0; index < config.columns / lane_count; ++index) {
-        statistics[index] = statistics_of(task, visit.head, visit.column + index * lane_count + lane_index());
+        statistics[index] =
+            statistics_of(task, visit.head, visit.column + index * lane_count + lane_index());
       }
     }
     const auto write_notice = [&] {
@@ -102,8 +109,9 @@ class AttentionLoader {
   }
 
   TW_INLINE void load_second(const Task<config>& task, const Visit& visit) {
-    fill(pipeline_.seconds, config.columns * config.value_size * element_size, [] {},
-         [&](Barrier full) { copy<true, true>(task, visit, full); });
+    fill(
+        pipeline_.seconds, config.columns * config.value_size * element_size, [] {},
+        [&](Barrier full) { copy<true, true>(task, visit, full); });
   }
 
   // Fills a ring's next stage: the first warp calls write(), and whoever copies calls start(full).
@@ -133,12 +141,16 @@ class AttentionLoader {
   TW_INLINE void copy(const Task<config>& task, const Visit& from, Barrier full) const {
     constexpr int lines = is_streamed ? config.columns : config.rows;
     constexpr int line_bytes = (second ? config.value_size : config.head_size) * element_size;
-    const uint32_t tile = is_streamed ? pipeline_.template streamed<second>() : pipeline_.template resident<second>();
-    const TensorMap& map = (is_streamed ? arguments_.streamed : arguments_.resident)[second ? 1 : 0];
+    const uint32_t tile =
+        is_streamed ? pipeline_.template streamed<second>() : pipeline_.template resident<second>();
+    const TensorMap& map =
+        (is_streamed ? arguments_.streamed : arguments_.resident)[second ? 1 : 0];
     if constexpr (gathers) {
       constexpr int threads = Pipeline<T, config>::gathering_threads;
-      const Rows<T> rows = is_streamed ? streamed_rows<T, second>(task, from) : resident_rows<T, second>(task);
-      start_rows<threads, lines, line_bytes, row_bytes>(tile, thread_index() % threads, rows, from.column);
+      const Rows<T> rows =
+          is_streamed ? streamed_rows<T, second>(task, from) : resident_rows<T, second>(task);
+      start_rows<threads, lines, line_bytes, row_bytes>(tile, thread_index() % threads, rows,
+                                                        from.column);
     } else if constexpr (config.eight_bit) {
       const int first_block = is_streamed ? key_block(task, from) : query_block(task);
       load_box(tile, map, {0, 0, first_block, is_streamed ? task.key_head : task.head}, full);
@@ -158,7 +170,8 @@ class AttentionLoader {
   }
 
   static TW_INLINE int query_block(const Task<config>& task) {
-    return EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence) + task.first_row / block;
+    return EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence) +
+           task.first_row / block;
   }
 
   static TW_INLINE int key_block(const Task<config>& task, const Visit& visit) {

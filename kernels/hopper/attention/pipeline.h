@@ -64,7 +64,8 @@ class Pipeline {
 
   template <bool second>
   TW_INLINE uint32_t streamed() const {
-    return base_ + tiles_offset(config) + config.resident_stages * config.resident_bytes(element_size) +
+    return base_ + tiles_offset(config) +
+           config.resident_stages * config.resident_bytes(element_size) +
            (second ? seconds : firsts).stage() * config.stage_bytes(element_size) +
            (second ? config.columns * config.head_size * element_size : 0);
   }
@@ -74,7 +75,8 @@ class Pipeline {
   }
 
   TW_INLINE QueryStatistics* statistics() const {
-    return reinterpret_cast<QueryStatistics*>(shared_pointer(base_ + 1024)) + firsts.stage() * config.columns;
+    return reinterpret_cast<QueryStatistics*>(shared_pointer(base_ + 1024)) +
+           firsts.stage() * config.columns;
   }
 
   // For a multiplying warp that is done with a ring's stage.

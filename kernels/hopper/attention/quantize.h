@@ -2,7 +2,8 @@
 //
 // Softmax ignores a vector added to every key, so K loses its mean, which in real models is most of
 // its size. Q and K are then both rotated by a Hadamard matrix: that keeps their products, and
-// spreads an outlier channel over all the others. Q has a scale for each row, K and V for each block.
+// spreads an outlier channel over all the others. Q has a scale for each row, K and V for each
+// block.
 #pragma once
 
 #include "hopper/e4m3.h"
@@ -18,10 +19,12 @@ TW_INLINE float maximum_or_nan(float a, float b) {
 }
 
 template <class T>
-TW_INLINE Rows<T> key_rows(const AttentionCall& call, bool values, int batch, int head, const Sequence& sequence) {
+TW_INLINE Rows<T> key_rows(const AttentionCall& call, bool values, int batch, int head,
+                           const Sequence& sequence) {
   const Attention& problem = call.problem;
-  return Rows<T>::of_keys(call, values ? problem.v : problem.k, values ? problem.value_size : problem.head_size,
-                          batch, head, sequence, problem.page_table.exists());
+  return Rows<T>::of_keys(call, values ? problem.v : problem.k,
+                          values ? problem.value_size : problem.head_size, batch, head, sequence,
+                          problem.page_table.exists());
 }
 
 // A block for each key head of each sequence. Any vector near the mean will do, so it is that of a
@@ -38,7 +41,8 @@ struct KeyMeans {
     allow_next_kernel();
     const int batch = block_index() / key_heads;
     const Sequence sequence = checked_sequence(arguments.call, batch);
-    const Rows<T> keys = key_rows<T>(arguments.call, false, batch, block_index() % key_heads, sequence);
+    const Rows<T> keys =
+        key_rows<T>(arguments.call, false, batch, block_index() % key_heads, sequence);
     const int samples = smaller(sequence.keys, 128);
     const int channel = thread_index() % width;
     float sum = 0;
@@ -54,7 +58,8 @@ struct KeyMeans {
       for (int other = channel + width; other < threads; other += width) {
         sum += sums[other];
       }
-      arguments.operands.key_means[int64_t{block_index()} * width + channel] = sum / larger(samples, 1);
+      arguments.operands.key_means[int64_t{block_index()} * width + channel] =
+          sum / larger(samples, 1);
     }
   }
 };
@@ -77,8 +82,9 @@ class Quantize {
     const int batch = task / heads % problem.batch;
     wait_for_earlier_kernels();
     allow_next_kernel();
-    const Quantize work = {arguments.call, arguments.operands, checked_sequence(arguments.call, batch),
-                           batch, task % heads, task / heads / problem.batch};
+    const Quantize work = {
+        arguments.call, arguments.operands, checked_sequence(arguments.call, batch),
+        batch,          task % heads,       task / heads / problem.batch};
     if (work.index * block >= (is_query ? work.sequence.queries : work.sequence.keys)) {
       return;
     }
@@ -104,18 +110,22 @@ class Quantize {
   using Run = float[run_length];
 
   static TW_INLINE int line() { return thread_index() / 4; }
-  static TW_INLINE int channel(int place) { return place / 8 * 32 + thread_index() % 4 * 8 + place % 8; }
-
-  TW_INLINE int64_t key_block() const {
-    return int64_t{head} * operands.key_blocks + EightBitOperands::first_key_block(call.problem, batch, sequence) + index;
+  static TW_INLINE int channel(int place) {
+    return place / 8 * 32 + thread_index() % 4 * 8 + place % 8;
   }
 
-  // Reads this thread's quarter of a row, as take(element, mean of its channel), or 0 where there is
-  // no element.
+  TW_INLINE int64_t key_block() const {
+    return int64_t{head} * operands.key_blocks +
+           EightBitOperands::first_key_block(call.problem, batch, sequence) + index;
+  }
+
+  // Reads this thread's quarter of a row, as take(element, mean of its channel), or 0 where there
+  // is no element.
   template <class Take>
   TW_INLINE void read(const Rows<T>& rows, int key_head, Run& values, Take take) const {
     const T* row = rows.at(index * block + line());
-    const float* mean = operands.key_means + (int64_t{batch} * call.problem.key_heads + key_head) * block;
+    const float* mean =
+        operands.key_means + (int64_t{batch} * call.problem.key_heads + key_head) * block;
     const int length = row == nullptr ? 0 : rows.length;
     Vector<uint32_t, 4> chunks[run_length / 8] = {};
 #pragma unroll
@@ -130,7 +140,8 @@ class Quantize {
       const auto means = *reinterpret_cast<const Vector<float, 8>*>(mean + channel(first));
 #pragma unroll
       for (int place = 0; place < 8; ++place) {
-        values[first + place] = take(widen<float>(elements[place]), channel(first) < length ? means[place] : 0);
+        values[first + place] =
+            take(widen<float>(elements[place]), channel(first) < length ? means[place] : 0);
       }
     }
   }
@@ -172,13 +183,14 @@ class Quantize {
       auto* tops = reinterpret_cast<float*>(shared_memory());
       tops[warp_index()] = top;
       sync_block();
-      top = across_lanes<threads / lane_count>(tops[lane_index() % (threads / lane_count)], maximum_or_nan);
+      top = across_lanes<threads / lane_count>(tops[lane_index() % (threads / lane_count)],
+                                               maximum_or_nan);
     }
     return top;
   }
 
-  // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, at four times the rate
-  // of a conversion. The order of channels is free, as long as Q and K agree.
+  // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, at four times the
+  // rate of a conversion. The order of channels is free, as long as Q and K agree.
   static TW_INLINE void store_int8(int8_t* rows, const Run& values, float top) {
     const float factor = 127 * reciprocal_fast(top);
     Vector<uint8_t, run_length> bytes;
@@ -191,7 +203,8 @@ class Quantize {
 
   template <class Bytes>
   static TW_INLINE void store(void* to, const Bytes& bytes) {
-    *static_cast<Vector<uint32_t, run_length / 4>*>(to) = bit_cast<Vector<uint32_t, run_length / 4>>(bytes);
+    *static_cast<Vector<uint32_t, run_length / 4>*>(to) =
+        bit_cast<Vector<uint32_t, run_length / 4>>(bytes);
   }
 
   TW_INLINE void quantize_queries() const {
@@ -206,8 +219,10 @@ class Quantize {
     offset = across_lanes<4>(offset, plus);
     rotate(values);
     const float top = largest<4>(values);
-    const int64_t first_row = (int64_t{head} * operands.query_blocks +
-                               EightBitOperands::first_query_block(problem, batch, sequence) + index) * block;
+    const int64_t first_row =
+        (int64_t{head} * operands.query_blocks +
+         EightBitOperands::first_query_block(problem, batch, sequence) + index) *
+        block;
     store_int8(operands.q + first_row * block, values, top);
     if (thread_index() % 4 == 0) {
       operands.query_scales[first_row + line()] = {top * (1.0F / 127 / block), offset};
@@ -216,7 +231,8 @@ class Quantize {
 
   TW_INLINE void quantize_keys() const {
     Run values;
-    read(key_rows<T>(call, false, batch, head, sequence), head, values, [](float element, float mean) { return element - mean; });
+    read(key_rows<T>(call, false, batch, head, sequence), head, values,
+         [](float element, float mean) { return element - mean; });
     rotate(values);
     const float top = largest<threads>(values);
     store_int8(operands.k + key_block() * block * block, values, top);

@@ -14,17 +14,21 @@ struct AppendKeys {
 
   static TW_INLINE void run(const Arguments& call) {
     const Attention& problem = call.problem;
-    for_each_query<1>(call, problem.key_heads, [&](int batch, int head, int query, const Sequence& sequence) {
-      const auto append = [&](const Matrix& cache, const Matrix& from, int length) {
-        T* row = Rows<T>::of_keys(call, cache, length, batch, head, sequence, problem.page_table.exists())
-                     .at(sequence.keys - sequence.queries + query);
-        for (int column = lane_index(); column < length && row != nullptr; column += lane_count) {
-          row[column * cache.column_stride] = element<T>(from, batch, head, sequence.first_query + query, column);
-        }
-      };
-      append(problem.k, problem.new_k, problem.head_size);
-      append(problem.v, problem.new_v, problem.value_size);
-    });
+    for_each_query<1>(
+        call, problem.key_heads, [&](int batch, int head, int query, const Sequence& sequence) {
+          const auto append = [&](const Matrix& cache, const Matrix& from, int length) {
+            T* row = Rows<T>::of_keys(call, cache, length, batch, head, sequence,
+                                      problem.page_table.exists())
+                         .at(sequence.keys - sequence.queries + query);
+            for (int column = lane_index(); column < length && row != nullptr;
+                 column += lane_count) {
+              row[column * cache.column_stride] =
+                  element<T>(from, batch, head, sequence.first_query + query, column);
+            }
+          };
+          append(problem.k, problem.new_k, problem.head_size);
+          append(problem.v, problem.new_v, problem.value_size);
+        });
   }
 };
 

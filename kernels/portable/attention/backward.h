@@ -34,7 +34,8 @@ struct AttentionBackward {
       }
       differentiate(task, row, visit, scores[0], gradients[0], [&](int slot, int offset) {
         const int column = visit.column + Scores::first_column() + offset;
-        return statistics_of(task, visit.head, config.rows_are_keys() ? column : row + Scores::row(slot));
+        return statistics_of(task, visit.head,
+                             config.rows_are_keys() ? column : row + Scores::row(slot));
       });
       if constexpr (config.has_value_gradient()) {
         block.template accumulate<true>(value, scores);

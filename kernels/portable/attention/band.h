@@ -36,7 +36,8 @@ struct Band {
 
   template <class Visitor>
   TW_INLINE void for_each(Visitor visit) {
-    for_each_with(*this, [&](float& value, int slot, int offset, float&) { visit(value, slot, offset); });
+    for_each_with(*this,
+                  [&](float& value, int slot, int offset, float&) { visit(value, slot, offset); });
   }
 
   TW_INLINE void scale_rows(const float (&factors)[slots]) {

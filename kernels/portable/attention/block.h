@@ -25,7 +25,9 @@ class AttentionBlock {
   TW_INLINE explicit AttentionBlock(const Task<config>& task) : task_(task) {}
 
   // The row of the sequence at which one of this warp's bands begins.
-  TW_INLINE int band_row(int band) const { return task_.first_row + warp_row_ + band * ScoreStep::m; }
+  TW_INLINE int band_row(int band) const {
+    return task_.first_row + warp_row_ + band * ScoreStep::m;
+  }
 
   // Calls use(visit) for each tile of columns, once it has arrived.
   template <class Use>
@@ -73,7 +75,8 @@ class AttentionBlock {
   // outputs += weights * streamed
   template <bool second>
   TW_INLINE void accumulate(Outputs<second> (&outputs)[bands], Scores (&weights)[bands]) const {
-    const SharedTile<T, Outputs<second>::columns, config.columns, false> tile = {streamed<second>(stage_)};
+    const SharedTile<T, Outputs<second>::columns, config.columns, false> tile = {
+        streamed<second>(stage_)};
     if constexpr (ScoreStep::sums_are_fragments) {
       multiply<config.columns>(outputs, tile, [&](int band, int k) {
         return as_fragment<T>(weights[band].values[k / ScoreStep::n]);
@@ -108,8 +111,10 @@ class AttentionBlock {
   }
 
   TW_INLINE void start_streamed(const Visit& visit, int stage) const {
-    start<config.columns, false>(streamed<false>(stage), streamed_rows<T, false>(task_, visit), visit.column);
-    start<config.columns, true>(streamed<true>(stage), streamed_rows<T, true>(task_, visit), visit.column);
+    start<config.columns, false>(streamed<false>(stage), streamed_rows<T, false>(task_, visit),
+                                 visit.column);
+    start<config.columns, true>(streamed<true>(stage), streamed_rows<T, true>(task_, visit),
+                                visit.column);
     close_copy_group();
   }
 
@@ -141,8 +146,8 @@ class AttentionBlock {
 #pragma unroll
     for (int band = 0; band < bands; ++band) {
       weights[band].for_each([&](float weight, int slot, int offset) {
-        const uint32_t place = WeightTile::place(warp_row_ + band * ScoreStep::m + Scores::row(slot),
-                                                 Scores::first_column() + offset);
+        const uint32_t place = WeightTile::place(
+            warp_row_ + band * ScoreStep::m + Scores::row(slot), Scores::first_column() + offset);
         *reinterpret_cast<T*>(shared_pointer(tile.start + place)) = narrow<T>(weight);
       });
     }

@@ -14,8 +14,8 @@ TW_INLINE void for_each_query(const AttentionCall& call, int heads, Visitor visi
   wait_for_earlier_kernels();
   allow_next_kernel();
   const int64_t count = int64_t{call.problem.batch} * heads * queries;
-  for (int64_t index = int64_t{block_index()} * rows_per_block + warp_index() / warps; index < count;
-       index += int64_t{block_count()} * rows_per_block) {
+  for (int64_t index = int64_t{block_index()} * rows_per_block + warp_index() / warps;
+       index < count; index += int64_t{block_count()} * rows_per_block) {
     const int slot = static_cast<int>(index / queries);
     const int query = static_cast<int>(index % queries);
     const Sequence sequence = checked_sequence(call, slot / heads);

@@ -35,7 +35,8 @@ struct AttentionForward {
       block.template multiply_tiles<false>(scores);
 #pragma unroll
       for (int band = 0; band < Block::bands; ++band) {
-        ScoreRules<config, Scores>(task, block.band_row(band), visit).apply(scores[band], scores[band]);
+        ScoreRules<config, Scores>(task, block.band_row(band), visit)
+            .apply(scores[band], scores[band]);
       }
 #pragma unroll
       for (int band = 0; band < Block::bands; ++band) {

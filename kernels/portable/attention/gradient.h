@@ -46,7 +46,8 @@ TW_INLINE void store_gradient(const Task<config>& task, int row, Band& band) {
   band.template store<T>(
       [&](int slot) {
         const int its_row = row + Band::row(slot);
-        T* start = static_cast<T*>(matrix.data) + matrix.offset(task.batch, head, first + its_row, 0);
+        T* start =
+            static_cast<T*>(matrix.data) + matrix.offset(task.batch, head, first + its_row, 0);
         return its_row < task.row_count() ? start : nullptr;
       },
       matrix.column_stride, is_value ? problem.value_size : problem.head_size,

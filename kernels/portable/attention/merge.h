@@ -16,10 +16,11 @@ class AttentionMerge {
   static constexpr int threads = row_kernel_warps * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    for_each_query<warps>(arguments.call, arguments.call.problem.heads,
-                          [&](int batch, int head, int query, const Sequence& sequence) {
-                            AttentionMerge{arguments, batch, head, query}.merge(sequence.first_query + query);
-                          });
+    for_each_query<warps>(
+        arguments.call, arguments.call.problem.heads,
+        [&](int batch, int head, int query, const Sequence& sequence) {
+          AttentionMerge{arguments, batch, head, query}.merge(sequence.first_query + query);
+        });
   }
 
   const Arguments& arguments;
@@ -40,8 +41,9 @@ class AttentionMerge {
   }
 
   TW_INLINE float value_of(int part, int column) const {
-    return part == 0 ? widen<float>(element<A>(arguments.out_a, batch, head, query, column))
-                     : widen<float>(element<B>(arguments.out_b, outer_of(part), head, query, column));
+    return part == 0
+               ? widen<float>(element<A>(arguments.out_a, batch, head, query, column))
+               : widen<float>(element<B>(arguments.out_b, outer_of(part), head, query, column));
   }
 
   TW_INLINE void merge(int row) const {
@@ -60,8 +62,10 @@ class AttentionMerge {
       totals[columns] += weight;
 #pragma unroll
       for (int index = 0; index < columns; ++index) {
-        const float value = value_of(part, smaller(lane_index() + index * lane_count, problem.value_size - 1));
-        totals[index] += weight == 0 ? 0 : weight * value;  // a part that saw nothing may hold anything
+        const float value =
+            value_of(part, smaller(lane_index() + index * lane_count, problem.value_size - 1));
+        totals[index] +=
+            weight == 0 ? 0 : weight * value;  // a part that saw nothing may hold anything
       }
     }
     add_over_warps(totals);

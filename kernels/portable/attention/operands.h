@@ -10,8 +10,9 @@ template <class T, bool second, AttentionConfig config>
 TW_INLINE Rows<T> query_rows(const Task<config>& task, int head) {
   const Attention& problem = task.problem();
   const Matrix& matrix = second ? task.arguments.gradients.d_out : problem.q;
-  auto rows = Rows<T>::of_queries(task.arguments.call, matrix, second ? problem.value_size : problem.head_size,
-                                  task.batch, head, task.sequence);
+  auto rows = Rows<T>::of_queries(task.arguments.call, matrix,
+                                  second ? problem.value_size : problem.head_size, task.batch, head,
+                                  task.sequence);
   if constexpr (config.is_forward() && config.loop == MainLoop::portable) {
     rows.count = task.row_count();
     rows.run = task.arguments.work.packed;
@@ -31,12 +32,14 @@ TW_INLINE Rows<T> key_rows(const Task<config>& task) {
 
 template <class T, bool second, AttentionConfig config>
 TW_INLINE Rows<T> resident_rows(const Task<config>& task) {
-  return config.rows_are_keys() ? key_rows<T, second>(task) : query_rows<T, second>(task, task.head);
+  return config.rows_are_keys() ? key_rows<T, second>(task)
+                                : query_rows<T, second>(task, task.head);
 }
 
 template <class T, bool second, AttentionConfig config>
 TW_INLINE Rows<T> streamed_rows(const Task<config>& task, const Visit& visit) {
-  return config.rows_are_keys() ? query_rows<T, second>(task, visit.head) : key_rows<T, second>(task);
+  return config.rows_are_keys() ? query_rows<T, second>(task, visit.head)
+                                : key_rows<T, second>(task);
 }
 
 TW_INLINE int64_t statistics_index(const Attention& problem, int batch, int head, int row) {
@@ -49,7 +52,8 @@ template <AttentionConfig config>
 TW_INLINE QueryStatistics statistics_of(const Task<config>& task, int head, int query) {
   const int row = task.sequence.first_query + query;
   return query < task.sequence.queries
-             ? task.arguments.gradients.statistics[statistics_index(task.problem(), task.batch, head, row)]
+             ? task.arguments.gradients
+                   .statistics[statistics_index(task.problem(), task.batch, head, row)]
              : QueryStatistics{infinity(), 0};
 }
 

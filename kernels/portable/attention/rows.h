@@ -32,8 +32,15 @@ struct Rows {
                                 int batch, int key_head, const Sequence& sequence, bool is_paged) {
     T* start = static_cast<T*>(matrix.data) +
                matrix.offset(is_paged ? 0 : batch, key_head, sequence.first_key, 0);
-    return {call,  batch, start, sequence.keys, length, is_paged ? matrix.outer_stride : matrix.row_stride,
-            matrix.row_stride, is_paged ? call.page_size : Divisor::of(1), is_paged};
+    return {call,
+            batch,
+            start,
+            sequence.keys,
+            length,
+            is_paged ? matrix.outer_stride : matrix.row_stride,
+            matrix.row_stride,
+            is_paged ? call.page_size : Divisor::of(1),
+            is_paged};
   }
 
   // Null for a row past the end, or in a page that does not exist.
@@ -65,8 +72,8 @@ TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int fi
            swizzled<block_bytes>(line, byte % block_bytes);
   };
   const int row_bytes = rows.length * sizeof(T);
-  const bool is_whole =
-      rows.run.value == 1 && !rows.is_paged && first + lines <= rows.count && row_bytes == line_bytes;
+  const bool is_whole = rows.run.value == 1 && !rows.is_paged && first + lines <= rows.count &&
+                        row_bytes == line_bytes;
 #pragma unroll
   for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
     const int byte = skip + thread % across * chunk_bytes;
@@ -74,7 +81,8 @@ TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int fi
       const T* from = rows.start + (first + thread / across) * rows.major + byte / sizeof(T);
 #pragma unroll
       for (int line = 0; line < lines; line += down) {
-        start_copy(pinned(place(thread / across + line % 8, byte)) + line / 8 * 8 * block_bytes, from);
+        start_copy(pinned(place(thread / across + line % 8, byte)) + line / 8 * 8 * block_bytes,
+                   from);
         from = step_global(from, down * rows.major * sizeof(T));
       }
       continue;
@@ -83,8 +91,8 @@ TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int fi
 #pragma unroll 4
     for (int line = 0; line < lines; line += down) {
       const T* row = rows.at(first + line + thread / across);
-      start_copy(place(line + thread / across, byte), row == nullptr ? rows.start : row + byte / sizeof(T),
-                 row == nullptr ? 0 : bytes);
+      start_copy(place(line + thread / across, byte),
+                 row == nullptr ? rows.start : row + byte / sizeof(T), row == nullptr ? 0 : bytes);
     }
   }
 }

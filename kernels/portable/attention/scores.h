@@ -14,8 +14,10 @@ constexpr float ln_2 = 0.693147181F;
 // Near 0 the quotient cancels, and the series is exact to the last place.
 TW_INLINE float hyperbolic_tangent(float x) {
   const float square = x * x;
-  const float series = -1.0F / 3 + square * (2.0F / 15 + square * (-17.0F / 315 + square * (62.0F / 2835)));
-  return square < 0.08F ? x + x * square * series : 1 - 2 * reciprocal_fast(1 + exp2_fast(2 * log2_e * x));
+  const float series =
+      -1.0F / 3 + square * (2.0F / 15 + square * (-17.0F / 315 + square * (62.0F / 2835)));
+  return square < 0.08F ? x + x * square * series
+                        : 1 - 2 * reciprocal_fast(1 + exp2_fast(2 * log2_e * x));
 }
 
 template <AttentionConfig config, class Band>
@@ -25,7 +27,8 @@ class ScoreRules {
   TW_INLINE ScoreRules(const Task<config>& task, int row, const Visit& visit)
       : task_(task), problem_(task.problem()), row_(row), visit_(visit) {}
 
-  // `gradients` is multiplied by the soft cap's derivative. The forward pass gives the scores again.
+  // `gradients` is multiplied by the soft cap's derivative. The forward pass gives the scores
+  // again.
   TW_INLINE void apply(Band& scores, Band& gradients) const {
     if constexpr (config.general) {
       scores.for_each([&](float& score, int, int) { score *= problem_.scale; });
@@ -51,7 +54,8 @@ class ScoreRules {
       return;
     }
     by_rows(band, [&](int slot) {
-      return [&, slot, dropout = Dropout(problem_, task_.batch, head(slot))](float& value, int offset) {
+      return [&, slot, dropout = Dropout(problem_, task_.batch, head(slot))](float& value,
+                                                                             int offset) {
         value = dropout.keeps(query(slot, offset), key(slot, offset)) ? value * factor : 0;
       };
     });
@@ -62,8 +66,12 @@ class ScoreRules {
 
   TW_INLINE int position(int slot) const { return task_.position(row_ + Band::row(slot)); }
   TW_INLINE int column(int offset) const { return visit_.column + Band::first_column() + offset; }
-  TW_INLINE int query(int slot, int offset) const { return transposed ? column(offset) : position(slot); }
-  TW_INLINE int key(int slot, int offset) const { return transposed ? position(slot) : column(offset); }
+  TW_INLINE int query(int slot, int offset) const {
+    return transposed ? column(offset) : position(slot);
+  }
+  TW_INLINE int key(int slot, int offset) const {
+    return transposed ? position(slot) : column(offset);
+  }
   TW_INLINE int head(int slot) const {
     return transposed ? visit_.head : task_.head_of(row_ + Band::row(slot));
   }
@@ -93,7 +101,8 @@ class ScoreRules {
     if (visit_.crosses_begin) {
       const int sinks = transposed ? 0 : problem_.sink_tokens - column(0);
       by_rows(scores, [&](int slot) {
-        return [sinks, begin = task_.window(position(slot)).begin - column(0)](float& score, int offset) {
+        return [sinks, begin = task_.window(position(slot)).begin - column(0)](float& score,
+                                                                               int offset) {
           score = offset < begin && offset >= sinks ? -infinity() : score;
         };
       });
@@ -114,7 +123,8 @@ class ScoreRules {
   TW_INLINE void add_alibi(Band& scores) const {
     const Matrix& slopes = problem_.alibi_slopes;
     by_rows(scores, [&](int slot) {
-      const float slope = static_cast<const float*>(slopes.data)[slopes.offset(task_.batch, head(slot), 0, 0)];
+      const float slope =
+          static_cast<const float*>(slopes.data)[slopes.offset(task_.batch, head(slot), 0, 0)];
       return [&, slot, slope](float& score, int offset) {
         const int distance = query(slot, offset) + task_.sequence.diagonal - key(slot, offset);
         score -= slope * static_cast<float>(distance < 0 ? -distance : distance);
@@ -122,8 +132,9 @@ class ScoreRules {
     });
   }
 
-  // Calls change(score, element) with each score's element of a mask whose cells span 2^bits places.
-  // Places outside the sequence read its edge instead; their scores are hidden or never stored.
+  // Calls change(score, element) with each score's element of a mask whose cells span 2^bits
+  // places. Places outside the sequence read its edge instead; their scores are hidden or never
+  // stored.
   template <class Element, class Change>
   TW_INLINE void read_mask(Band& scores, const Matrix& mask, int query_bits, int key_bits,
                            Change change) const {
@@ -136,9 +147,11 @@ class ScoreRules {
     }
     by_rows(scores, [&](int slot) {
       const int row = smaller(position(slot), last_row) >> (transposed ? key_bits : query_bits);
-      const auto* line = static_cast<const Element*>(view.data) + view.offset(task_.batch, head(slot), row, 0);
+      const auto* line =
+          static_cast<const Element*>(view.data) + view.offset(task_.batch, head(slot), row, 0);
       return [&, line](float& score, int offset) {
-        const int cell = smaller(column(offset), last_column) >> (transposed ? query_bits : key_bits);
+        const int cell =
+            smaller(column(offset), last_column) >> (transposed ? query_bits : key_bits);
         change(score, line[cell * view.column_stride]);
       };
     });

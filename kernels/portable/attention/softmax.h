@@ -34,7 +34,8 @@ class OnlineSoftmax {
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
       const float top = Scores::across_row(maximum(tops[slot][0], tops[slot][1]), maximum);
-      const float level = maximum(level_[slot], (config.general ? top : top * to_log2[slot]) - headroom);
+      const float level =
+          maximum(level_[slot], (config.general ? top : top * to_log2[slot]) - headroom);
       levels[slot] = level == -infinity() ? 0 : level;  // nothing seen yet: every weight is 0
       ratios[slot] = weight_of<config>(level_[slot], levels[slot], 1);
       level_[slot] = level;
@@ -56,22 +57,27 @@ class OnlineSoftmax {
     const auto place = [&]<class T>(T, const Matrix& matrix, int slot) {
       const int its_row = row + Scores::row(slot);
       const int query = task.position(its_row) + (is_split ? 0 : task.sequence.first_query);
-      const int64_t offset = matrix.offset(task.split * problem.batch + task.batch, task.head_of(its_row), query, 0);
+      const int64_t offset =
+          matrix.offset(task.split * problem.batch + task.batch, task.head_of(its_row), query, 0);
       return its_row < task.row_count() ? static_cast<T*>(matrix.data) + offset : nullptr;
     };
     PerRow factors;
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
       const float sum = Scores::across_row(sum_[slot], plus);
-      factors[slot] = sum == 0 ? 0 : factor * reciprocal_fast(config.general ? sum * (1 - problem.dropout) : sum);
+      factors[slot] =
+          sum == 0 ? 0
+                   : factor * reciprocal_fast(config.general ? sum * (1 - problem.dropout) : sum);
       float* lse = problem.lse.data == nullptr ? nullptr : place(0.0F, problem.lse, slot);
       if (lse != nullptr && lane_index() % Scores::lanes_per_row == 0) {
-        *lse = level_[slot] * (config.general ? 1 : ln_2) + log2_fast(sum) * ln_2 + lse_offsets[slot];
+        *lse =
+            level_[slot] * (config.general ? 1 : ln_2) + log2_fast(sum) * ln_2 + lse_offsets[slot];
       }
     }
     outputs.scale_rows(factors);
     outputs.template store<Out>([&](int slot) { return place(Out{}, problem.out, slot); },
-                                problem.out.column_stride, problem.value_size, task.arguments.work.paired);
+                                problem.out.column_stride, problem.value_size,
+                                task.arguments.work.paired);
   }
 
  private:

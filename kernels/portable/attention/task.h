@@ -30,7 +30,8 @@ struct Task {
     const AttentionWork& work = launch.work;
     const Position place = work.grid.locate(index);
     batch = work.slots.quotient(place.row);
-    head = work.slots.remainder(place.row) * (config.rows_are_keys() ? launch.call.group.value : packed());
+    head = work.slots.remainder(place.row) *
+           (config.rows_are_keys() ? launch.call.group.value : packed());
     key_head = launch.call.group.quotient(head);
     split = place.inner;
     first_row = (work.reversed ? work.grid.columns - 1 - place.column : place.column) * config.rows;
@@ -107,7 +108,7 @@ class TileWalk {
 
   TW_INLINE Visit visit() const {
     const int first = column(index_);
-    return {first, head_, first < common_.begin, first + config.columns > common_.end};
+    return {first, head_, first<common_.begin, first + config.columns> common_.end};
   }
 
   TW_INLINE void advance() {
