@@ -61,6 +61,9 @@ BACKENDS = {
     "default": [SDPBackend.FLASH_ATTENTION, SDPBackend.MATH],
 }
 PRODUCTS = {"forward": 2, "backward": 5, "both": 7}  # the size of q @ k.T
+# A timed run on a GPU repeats a small problem up to about this many operations.
+RUN_OPERATIONS = 5e11
+MAX_CALLS = 16
 BLOCK = 128
 SAMPLED_QUERIES = 128
 MAX_ERROR_RATIO = 1.5
@@ -71,8 +74,19 @@ Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 Problem = tuple[Tensor, ...]  # q, k, v, and the gradient of the result
 
 
+def operations(row: Row) -> float:
+    queries = row.batch * row.heads * (row.queries or row.tokens)
+    keys = kept_blocks(row) * BLOCK if row.kept else row.tokens / 2 if row.causal else row.tokens
+    return 2 * PRODUCTS[row.passes] * queries * keys * row.head_size
+
+
+def kept_blocks(row: Row) -> int:
+    """In each row of blocks."""
+    return round((row.kept or 1) * row.tokens / BLOCK)
+
+
 def make_problems(row: Row, device: str) -> list[Problem]:
-    """On a GPU, enough of them that each has left the cache by its next turn."""
+    """The calls of one timed run. On a GPU, each problem has left the cache by its next turn."""
     q_shape = (row.batch, row.heads, row.queries or row.tokens, row.head_size)
     k_shape = (row.batch, row.key_heads or row.heads, row.tokens, row.head_size)
 
@@ -81,9 +95,12 @@ def make_problems(row: Row, device: str) -> list[Problem]:
         operand = partial(random, requires_grad=row.passes != "forward")
         return operand(q_shape), operand(k_shape), operand(k_shape), random(q_shape)
 
-    cache = next(each.cache_bytes for each in tw.devices() if each.id.startswith(device))
+    if device == "cpu":
+        return [make()]
     size = 2 * (math.prod(q_shape) + 2 * math.prod(k_shape))
-    return [make() for _ in range(max(2, math.ceil(3 * cache / size)) if device == "cuda" else 1)]
+    count = math.ceil(3 * tw.devices()[1].cache_bytes / size)
+    calls = min(MAX_CALLS, RUN_OPERATIONS / operations(row))
+    return [make() for _ in range(count)] * math.ceil(calls / count)
 
 
 def make_block_mask(row: Row, device: str) -> Tensor | None:
@@ -92,7 +109,7 @@ def make_block_mask(row: Row, device: str) -> Tensor | None:
         return None
     blocks = row.tokens // BLOCK
     ranks = torch.rand(1, row.heads, blocks, blocks, device=device).argsort()
-    return ranks < round(row.kept * blocks)
+    return ranks < kept_blocks(row)
 
 
 def make_peer(row: Row, blocks: Tensor | None) -> Attend:
@@ -180,11 +197,10 @@ def measure(name: str, row: Row, device: str, with_flex: bool) -> bool:
 
     limit = MAX_ERROR_RATIO * their_error if len(functions) > 1 else MAX_ERROR_ALONE
     is_right = our_error <= (MAX_8BIT_ERROR if row.precision else limit)
-    share = 0.5 if row.causal else 1.0 if blocks is None else float(blocks.float().mean())
-    operations = 2 * PRODUCTS[row.passes] * problems[0][0].numel() * row.tokens * share
+    teraflop = operations(row) / 1e12
     print(
-        f"{name:17}{ours * 1e6:10.1f}{theirs * 1e6:10.1f}{operations / ours / 1e12:9.3f}"
-        f"{operations / theirs / 1e12:9.3f}{theirs / ours:9.2f}{our_error:9.1e}{their_error:9.1e}"
+        f"{name:17}{ours * 1e6:10.1f}{theirs * 1e6:10.1f}{teraflop / ours:9.3f}"
+        f"{teraflop / theirs:9.3f}{theirs / ours:9.2f}{our_error:9.1e}{their_error:9.1e}"
         f"  {row.peer:8}{tw.last_kernel()}{'' if is_right else '  WRONG'}",
         flush=True,
     )

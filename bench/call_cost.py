@@ -33,10 +33,16 @@ def measure_tensors(a: torch.Tensor) -> list[bool]:
     served = torch.nn.Linear(len(a), len(a), bias=False)
     layer.weight = served.weight = torch.nn.Parameter(a, requires_grad=False)
     tw.torch.accelerate(served)
+    heads = a[None, None, :1]  # with one key, the result is exact
+    attend = "torch.nn.functional.scaled_dot_product_attention(x, x, x)"
     return [
         measure(label, "tw.matmul(a, a)", "torch.mm(a, a)", a=a),
         measure(f"{label}, with autograd", "tw.matmul(a, a)", "torch.mm(a, a)", a=leaf),
         measure(f"{label}, accelerate", "served(a)", "layer(a)", a=a, served=served, layer=layer),
+        measure(f"{label}, attention", "tw.attention(x, x, x)", attend, x=heads),
+        measure(
+            f"{label}, as SDPA", "tw.torch.scaled_dot_product_attention(x, x, x)", attend, x=heads
+        ),
     ]
 
 

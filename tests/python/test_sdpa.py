@@ -1,9 +1,12 @@
 """scaled_dot_product_attention means what PyTorch's does."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.nn import functional
 from torch.nn.attention.bias import causal_lower_right
+from torch.utils.checkpoint import checkpoint
 
 from attention_oracle import assert_rounded, operands
 from served import CallCounter
@@ -80,11 +83,16 @@ def test_grouped_heads_must_be_asked_for():
         scaled_dot_product_attention(*operands("cpu"))
 
 
-@pytest.mark.parametrize(("grad", "precision"), [(False, "8bit"), (True, None)])
-def test_8bit_applies_only_without_a_gradient(grad, precision):
-    with CallCounter() as counter:
-        scaled_dot_product_attention(*operands("cpu", grad=grad), enable_gqa=True, precision="8bit")
-    assert counter.precisions == {precision}
+def test_8bit_applies_only_without_a_gradient():
+    attend = partial(scaled_dot_product_attention, enable_gqa=True, precision="8bit")
+    inputs = operands("cpu", grad=True)
+    with CallCounter() as training:
+        attend(*inputs)
+        checkpoint(attend, *inputs, use_reentrant=True)
+    with CallCounter() as inference:
+        torch.no_grad()(attend)(*inputs)
+        torch.inference_mode()(attend)(*inputs)
+    assert (training.precisions, inference.precisions) == ({None}, {"8bit"})
 
 
 def test_compile_with_broadcasting(device):

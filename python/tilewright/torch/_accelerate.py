@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from torch import nn
+from torch import fx, nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
@@ -126,6 +126,8 @@ def _bar(layer: nn.Module) -> str | None:
     is_known = bool(methods) or (owner.__module__, owner.__name__) in _MIXINS
     if not is_known or any(name in vars(layer) for name in methods or ["forward"]):
         return "it has a forward() of its own"
+    if isinstance(layer, fx.GraphModule):
+        return "it is a traced graph"
     if parametrize.is_parametrized(layer) or isinstance(layer, LazyModuleMixin):
         return "it is parametrised or lazy, so PyTorch will change its class"
     if any("checkpoint" in word for words in methods.values() for word in words):

@@ -4,6 +4,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.nn import functional
 
 from tilewright._attention import Options, Precision
@@ -39,7 +40,7 @@ def scaled_dot_product_attention(
         return functional.scaled_dot_product_attention(
             query, key, value, attn_mask, dropout_p, is_causal, scale=scale, enable_gqa=enable_gqa
         )
-    if precision == "8bit" and _routing.needs_gradient(query, key, value):
+    if precision == "8bit" and (_routing.needs_gradient(query, key, value) or _may_be_replayed()):
         precision = None
 
     batch = None
@@ -56,6 +57,15 @@ def scaled_dot_product_attention(
     )
     out: Tensor = attend(query, key, value, options, None, False)[0]
     return out if batch is None else out.view(*batch, *out.shape[2:])
+
+
+def _may_be_replayed() -> bool:
+    """Whether an autograd.Function is running: reentrant checkpointing records its pass later."""
+    return not (
+        is_dynamo_compiling()
+        or torch._C._is_fwd_grad_enabled()
+        or torch.is_inference_mode_enabled()
+    )
 
 
 def _operand_bar(query: Tensor, key: Tensor, value: Tensor) -> str | None:
