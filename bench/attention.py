@@ -68,7 +68,7 @@ BLOCK = 128
 SAMPLED_QUERIES = 128
 MAX_ERROR_RATIO = 1.5
 MAX_8BIT_ERROR = 3.9e-2  # SageAttention2's on normal inputs
-MAX_ERROR_ALONE = 2**-8  # with no peer: two roundings to bf16, of the weights and of the result
+MAX_ERROR = 2**-7  # whatever the peer's is: two roundings to bf16 at their worst
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 Problem = tuple[Tensor, ...]  # q, k, v, and the gradient of the result
@@ -195,7 +195,7 @@ def measure(name: str, row: Row, device: str, with_flex: bool) -> bool:
     ours, theirs, *_ = [seconds / len(problems) for seconds in medians(timers)] + [math.nan]
     our_error, their_error, *_ = [*errors(row, problems[-1], blocks, results), math.nan]
 
-    limit = MAX_ERROR_RATIO * their_error if len(functions) > 1 else MAX_ERROR_ALONE
+    limit = min(MAX_ERROR, MAX_ERROR_RATIO * their_error) if len(functions) > 1 else MAX_ERROR
     is_right = our_error <= (MAX_8BIT_ERROR if row.precision else limit)
     teraflop = operations(row) / 1e12
     print(
