@@ -57,7 +57,8 @@ class Backend {
                                              int64_t n) = 0;
 
   virtual const char* attention(const Context& context, const Attention& problem) = 0;
-  virtual const char* attention_backward(const Context& context, const AttentionBackward& problem) = 0;
+  virtual const char* attention_backward(const Context& context,
+                                         const AttentionBackward& problem) = 0;
   virtual const char* attention_merge(const Context& context, const AttentionMerge& problem) = 0;
 };
 
