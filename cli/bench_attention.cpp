@@ -52,6 +52,9 @@ AttentionCase with_options(AttentionCase problem, const Options& options) {
   problem.lse = options.backward;
   problem.eight_bit = options.precision == "8bit";
   if (options.blocks) {
+    if (std::isnan(*options.blocks)) {
+      throw CLI::ValidationError("--blocks", "expected a fraction from 0 to 1");
+    }
     problem.block_mask = tune::BlockMask{.kept = *options.blocks};
   }
   return problem;

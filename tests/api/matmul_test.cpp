@@ -47,6 +47,17 @@ TEST_F(MatmulArguments, TheUnspoiltCallIsTakenEvenWithNoContext) {
   EXPECT_EQ(trial.check().failure, "");
 }
 
+TEST_F(MatmulArguments, BoolIsNoNumber) {
+  call.a.dtype = call.b.dtype = TW_BOOL;
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "a has type bool"));
+  call.out.dtype = TW_BOOL;
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "out has type bool"));
+  call.c.value().dtype = TW_BOOL;
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "c has type bool"));
+  call.bias.value().dtype = TW_BOOL;
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "bias has type bool"));
+}
+
 TEST_F(MatmulArguments, NullPointers) {
   EXPECT_TRUE(refused(tw_matmul(&context, nullptr), TW_ERROR_ARGUMENT, "args is null"));
   args.a = nullptr;

@@ -96,6 +96,41 @@ TEST(Command, BenchFollowsEveryOption) {
                    2.0 * 2 * 3 * 4 * 5);
 }
 
+TEST(Command, BenchAttentionFollowsEveryOption) {
+  const json row = json::parse(output_of("bench attention 2 4 200 32 --keys 300 --key-heads 2 "
+                                         "--causal --backward --blocks 0.5 --dtype F16 "
+                                         "--device cpu --kernel portable --json"))
+                       .at(0);
+  const json expected = json::parse(R"({
+      "op": "attention", "device": "cpu", "dtype": "f16", "batch": 2, "heads": 4, "key_heads": 2,
+      "queries": 200, "keys": 300, "head_size": 32, "causal": true, "backward": true,
+      "blocks": 0.5, "precision": "full", "passed": true})");
+  for (const auto& [key, value] : expected.items()) {
+    EXPECT_EQ(row.at(key), value) << key;
+  }
+  EXPECT_TRUE(row.at("kernel").get<std::string>().starts_with("portable"));
+  EXPECT_DOUBLE_EQ(row.at("operations_per_second").get<double>() * row.at("seconds").get<double>(),
+                   2.5 * 0.5 * 4 * 32 * 2 * 4 * (200 * 300 - 200 * 100));
+}
+
+TEST(Command, BenchAttentionWithoutSizesRunsATable) {
+  EXPECT_THAT(output_of("bench attention --precision 8BIT --device cpu"),
+              AllOf(HasSubstr("bf16 B1 H8 S2048 D64 causal 8bit"), HasSubstr("H32/8 S1x4096"),
+                    HasSubstr(" ok ")));
+}
+
+TEST(Command, BenchAttentionRefusesWhatItCannotRun) {
+  expect_error("bench attention 1 2 3", 2, "sizes");
+  expect_error("bench attention 1 2 3 4 --precision 4bit", 2, "--precision");
+  expect_error("bench attention 1 2 3 4 --blocks 1.5", 2, "--blocks");
+  expect_error("bench attention 1 2 3 4 --blocks nan", 2, "--blocks");
+  expect_error("bench attention 1 2 3 257", 1, "a head size of 1 to 256");
+  expect_error("bench attention 1 4 3 4 --key-heads 3", 1, "a multiple of k's");
+  expect_error("bench attention 1 2 3 4 --dtype i8", 1, "q has type i8");
+  expect_error("bench attention 1 2 3 4 --backward --precision 8bit", 1, "no backward pass");
+  expect_error("bench attention 500000000 500000000 500000000 4", 1, "memory");
+}
+
 TEST(Command, AFailedCheckFailsTheCommandAndIsNotTimed) {
   const std::string arguments = "bench matmul 8 8 8 --device cpu --activation gelu";
   const std::string environment = fmt::format("LD_PRELOAD='{}'", TW_WRONG_ERFC);
