@@ -34,7 +34,7 @@ void append(const tw_attention_args& args);
 // A row of out, d_q, d_k or d_v is a sum of weighted rows of v, k, q or d_out, with one term for
 // each query and key that see each other. The sizes bound a kernel's rounding errors.
 struct Term {
-  std::span<const float> row;
+  std::span<const float> row;  // in the HeadGroup that made the term
   double weight = 0;
   double probability = 0;      // before dropout
   double product_size = 0;     // |scale| |q| |k|

@@ -149,9 +149,14 @@ Verdict check_rows(const AttentionTrial& trial, Output output, std::string_view 
   return verdict;
 }
 
-// The error of a sample of n elements scatters around the whole output's by about 1 / sqrt(n).
-void check_eight_bit_norm(Verdict& verdict) {
-  const double allowed = eight_bit_error * (1 + 4 / std::sqrt(verdict.checked));
+// The error of a sample of n elements scatters by 1 / sqrt(n). But on normal inputs, 1 / e of a
+// row's energy is the mean of its head's values, and that part has only one draw for each column.
+void check_eight_bit_norm(const AttentionCase& problem, Verdict& verdict) {
+  const double elements = verdict.checked;
+  const double heads = problem.batch * problem.key_heads.value_or(problem.heads);
+  const double columns = std::min(heads * problem.out_shape().back(), elements / rows_per_head);
+  const double scatter = std::sqrt(1 / elements + std::exp(-2) / columns);
+  const double allowed = eight_bit_error * (1 + 3 * scatter);
   if (verdict.passed() && verdict.relative_error > allowed) {
     verdict.failure = fmt::format("out has a relative error of {:.3g}; expected at most {:.3g}",
                                   verdict.relative_error, allowed);
@@ -163,7 +168,7 @@ void check_eight_bit_norm(Verdict& verdict) {
 Verdict check_attention(const AttentionTrial& trial, int64_t products) {
   Verdict forward = check_rows(trial, Output::out, "out", products);
   if (trial.problem.eight_bit) {
-    check_eight_bit_norm(forward);
+    check_eight_bit_norm(trial.problem, forward);
   }
   if (!forward.passed() || !trial.problem.backward) {
     return forward;

@@ -3,6 +3,7 @@
 #include "conformance/attention_suite.h"
 #include "conformance/stretched.h"
 #include "core/error.h"
+#include "tune/attention_check.h"
 
 namespace tw::test {
 namespace {
@@ -71,6 +72,16 @@ TEST_P(AttentionHugeSizes, MillionsOfQueries) {
 TEST_P(AttentionHugeSizes, TensOfThousandsOfSequencesOrHeads) {
   expect_right({.batch = 70'000, .queries = 2, .keys = 3, .head_size = 8, .backward = true});
   expect_right({.heads = 70'000, .queries = 2, .keys = 3, .head_size = 8, .backward = true});
+}
+
+// With so many heads and rows that the sample's scatter needs no allowance.
+TEST_P(AttentionHugeSizes, EightBitErrorOnNormalInputs) {
+  AttentionTrial trial =
+      make_trial({.heads = 32, .queries = 256, .keys = 4096, .head_size = 128, .eight_bit = true});
+  run(trial.call());
+  const tune::Verdict verdict = trial.check(500'000'000);
+  EXPECT_EQ(verdict.failure, "");
+  EXPECT_LE(verdict.relative_error, tune::eight_bit_error);
 }
 
 TEST_P(AttentionHugeSizes, EightBitAt200000Keys) {

@@ -40,7 +40,8 @@ TEST(AttentionReference, AgreesWithArithmeticByHand) {
   set("mask", 0, {0.5, 0, 0});
   set("alibi_slopes", 0, {0.5});
   const AttentionCall call = trial.call_on_host();
-  const reference::Softmax first = HeadGroup(call.args, 0, 0).out(0, 0);
+  const HeadGroup group(call.args, 0, 0);
+  const reference::Softmax first = group.out(0, 0);
   EXPECT_THAT(reference::add_up(first.terms, 1), ElementsAre(DoubleNear(5, 1e-12)));
   EXPECT_NEAR(first.lse, std::log(4.0), 1e-12);
 }
@@ -138,7 +139,7 @@ TEST(AttentionCheck, FindsARowLeftUnwrittenOutsideTheSample) {
 
 TEST(AttentionCheck, BoundsTheNormOfAnEightBitError) {
   for (const double error : {0.035, 0.045}) {
-    AttentionTrial trial(cpu_device, {.queries = 200, .keys = 200, .eight_bit = true});
+    AttentionTrial trial(cpu_device, {.heads = 8, .queries = 25, .keys = 200, .eight_bit = true});
     AttentionCall call = trial.call();
     call.args.precision = TW_PRECISION_FULL;
     call.run(cpu);
