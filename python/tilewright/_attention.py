@@ -155,9 +155,10 @@ def _seeds(q: Any, seed: Any, dropout_p: float) -> tuple[Any, int | None]:
         if is_tensor(q):
             return tilewright.torch._attention.draw_seed(q), None
         seed = secrets.randbits(64)
-    if getattr(seed, "ndim", 0) > 0:
-        return seed, None
-    number = operator.index(seed)
-    if not 0 <= number < 2**64:
-        raise ValueError(f"seed is {number}; expected 0 to 2**64 - 1")
-    return None, number if number < 2**63 else number - 2**64
+    if not isinstance(seed, int):
+        if getattr(seed, "ndim", 0) > 0:
+            return seed, None
+        seed = operator.index(seed)
+    if not 0 <= seed < 2**64:
+        raise ValueError(f"seed is {seed}; expected 0 to 2**64 - 1")
+    return None, seed if seed < 2**63 else seed - 2**64

@@ -109,6 +109,15 @@ def test_compiled_dropout_is_new_for_each_use(device):
     assert len(outs.detach().unique(dim=0)) == 4
 
 
+def test_compile_with_a_changing_seed():
+    inputs = operands("cpu")
+    compiled = torch.compile(tw.attention, backend="eager", fullgraph=True)
+    for seed in range(3):
+        assert torch.equal(
+            compiled(*inputs, dropout_p=0.25, seed=seed), dropping(*inputs, seed=seed)
+        )
+
+
 def test_a_graph_replays_on_new_values_with_new_dropout(cuda):
     inputs = operands(cuda, torch.bfloat16)
     tw.attention(*inputs), dropping(*inputs)  # compiles
