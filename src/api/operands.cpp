@@ -16,10 +16,10 @@ Tensor Operands::add(const tw_tensor* view, const char* name, Access access,
     if (!entry) {
       break;
     }
+    const bool is_replaced = is_in_place && entry->tensor.name() == replaced->name();
     if (entry->access == Access::write) {
       require_apart(entry->tensor, tensor);
-    } else if (access == Access::write &&
-               !(is_in_place && entry->tensor.name() == replaced->name())) {
+    } else if (access == Access::write && !is_replaced) {
       require_apart(tensor, entry->tensor);
     }
   }

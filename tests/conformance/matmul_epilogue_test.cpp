@@ -85,13 +85,13 @@ TEST_P(MatmulConformance, BiasShapes) {
 }
 
 TEST_P(MatmulConformance, AddendsOfEveryType) {
-  for (const TypeInfo& type : type_table) {
+  for (const DType type : {DType::f32, DType::f16, DType::bf16, DType::i8, DType::i32}) {
     expect_right({.m = 70,
                   .n = 96,
                   .k = 48,
                   .beta = 0.25,
-                  .c = Addend{{70, 96}, type.dtype},
-                  .bias = Addend{{96}, type.dtype}});
+                  .c = Addend{{70, 96}, type},
+                  .bias = Addend{{96}, type}});
   }
 }
 

@@ -15,7 +15,6 @@ using testing::DoubleNear;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using tune::AttentionCall;
-using tune::AttentionCase;
 using tune::AttentionTrial;
 
 const tw_context cpu = tw_default_context(cpu_device);
