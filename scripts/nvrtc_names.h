@@ -15,6 +15,8 @@ void* memcpy(void* to, const void* from, __SIZE_TYPE__ bytes);
 double rint(double x);
 template <class T>
 T __shfl_sync(unsigned lanes, T value, int lane);
+template <class T>
+T __shfl_xor_sync(unsigned lanes, T value, int mask);
 void __syncwarp();
 unsigned __ballot_sync(unsigned lanes, int condition);
 unsigned __brev(unsigned bits);

@@ -30,7 +30,7 @@ struct AttentionWork {
   Divisor slots;   // in a sequence: its key heads, or its query heads over `packed`
   Divisor packed;  // query heads whose rows alternate in one tile, so that they share its keys
   bool reversed;   // tiles are counted from the last
-  bool paired;     // two neighbouring outputs can be stored as one word
+  bool in_chunks;  // the outputs' rows are aligned, contiguous and whole chunks
 };
 
 // What the backward passes need of each query.
@@ -104,10 +104,12 @@ struct HopperAttentionArguments {
   EightBitOperands eight_bit;
 };
 
-// Kernels that give each query, or each new key, a warp.
+// In a block of the kernels that work query by query.
 constexpr int row_kernel_warps = 8;
 
 struct StatisticsArguments {
+  static constexpr int lanes = 4;  // to each query
+
   AttentionCall call;
   Matrix d_out;
   Matrix d_lse;

@@ -76,9 +76,15 @@ TW_INLINE constexpr int tiles_offset(const AttentionConfig& config) {
   return 1024 + (config.rows_are_keys() ? round_up(config.stages * config.columns * 8, 1024) : 0);
 }
 
-TW_INLINE constexpr int shared_bytes(const AttentionConfig& config, int element_size) {
+// After the tiles, the 8-bit loop keeps f32 totals of its outputs.
+TW_INLINE constexpr int totals_offset(const AttentionConfig& config, int element_size) {
   return tiles_offset(config) + config.resident_stages * config.resident_bytes(element_size) +
          config.stages * config.stage_bytes(element_size);
+}
+
+TW_INLINE constexpr int shared_bytes(const AttentionConfig& config, int element_size) {
+  return totals_offset(config, element_size) +
+         (config.eight_bit ? 4 * config.rows * config.value_size : 0);
 }
 
 TW_INLINE constexpr int thread_count(const AttentionConfig& config) {

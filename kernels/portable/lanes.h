@@ -1,4 +1,4 @@
-// Reductions over the lanes of a warp.
+// Reductions and exchanges among the lanes of a warp.
 #pragma once
 
 #include "prelude/prelude.h"
@@ -14,9 +14,26 @@ template <int lanes, class T, class Combine>
 TW_INLINE T across_lanes(T value, Combine combine) {
 #pragma unroll
   for (int distance = 1; distance < lanes; distance *= 2) {
-    value = combine(value, read_lane(value, lane_index() ^ distance));
+    value = combine(value, exchange_lanes(value, distance));
   }
   return value;
+}
+
+// In each aligned group of four lanes, word j of lane i changes places with word i of lane j.
+TW_INLINE void transpose_among_four(Vector<uint32_t, 4>& words) {
+#pragma unroll
+  for (int distance = 1; distance < 4; distance *= 2) {
+    const bool is_upper = (lane_index() & distance) != 0;
+#pragma unroll
+    for (int low = 0; low < 4; ++low) {
+      if ((low & distance) == 0) {
+        const uint32_t received =
+            exchange_lanes(is_upper ? words[low] : words[low + distance], distance);
+        words[low] = is_upper ? received : words[low];
+        words[low + distance] = is_upper ? words[low + distance] : received;
+      }
+    }
+  }
 }
 
 }  // namespace tw

@@ -37,6 +37,11 @@ TW_INLINE T read_lane(T value, int lane) {
   return bit_cast<T>(__builtin_amdgcn_ds_bpermute(4 * lane, bit_cast<int>(value)));
 }
 
+template <class T>
+TW_INLINE T exchange_lanes(T value, int mask) {
+  return read_lane(value, lane_index() ^ mask);
+}
+
 TW_INLINE int first_lane_where(bool condition) {
   const uint64_t lanes = __builtin_amdgcn_ballot_w64(condition);
   return lanes == 0 ? lane_count : __builtin_ctzll(lanes);

@@ -31,6 +31,12 @@ TW_INLINE T read_lane(T value, int lane) {
   return __shfl_sync(~0U, value, lane);
 }
 
+// The value of the lane whose index differs from this one's in the bits of `mask`.
+template <class T>
+TW_INLINE T exchange_lanes(T value, int mask) {
+  return __shfl_xor_sync(~0U, value, mask);
+}
+
 // The lowest lane whose `condition` holds, or lane_count if none's does.
 TW_INLINE int first_lane_where(bool condition) {
   return __clz(__brev(__ballot_sync(~0U, condition)));

@@ -15,8 +15,8 @@ Launch merge_launch(Gpu& gpu, const Attention& problem, DType a, DType b, int pa
   const int warps = parts >= row_kernel_warps ? row_kernel_warps : 1;
   const int value_size = select::padded_head_size(problem.value_size);
   Launch launch = row_launch(gpu, merge_kernel(problem.out.dtype, a, b, value_size, warps), problem,
-                             problem.heads, warps);
-  launch.shared_bytes = warps == 1 ? 0 : 4 * (value_size * warps + launch.threads);
+                             problem.heads, warps * gpu.target().lanes);
+  launch.shared_bytes = warps == 1 ? 0 : 4 * (value_size * warps + 2 * launch.threads);
   return launch;
 }
 
@@ -83,7 +83,7 @@ class Quantizer {
     const auto launch = [&](const KernelSource& kernel, int64_t blocks) {
       return Launch{.function = gpu.function(kernel),
                     .threads = EightBitOperands::threads,
-                    .shared_bytes = EightBitOperands::threads * sizeof(float),
+                    .shared_bytes = EightBitOperands::threads * 8 * sizeof(float),
                     .clusters = tile_grid(blocks, 1, 1, {}).count};
     };
     means_ = launch(key_means_kernel(problem.q.dtype), key_slots);
@@ -135,7 +135,8 @@ const char* Gpu::attention(const Context& context, const Attention& problem) {
   std::optional<Quantizer> quantizer;
   std::optional<Splits> splits;
   if (problem.new_k.data != nullptr) {
-    append = row_launch(*this, append_kernel(problem.k.dtype), problem, problem.key_heads);
+    append = row_launch(*this, append_kernel(problem.k.dtype), problem, problem.key_heads,
+                        target().lanes);
   }
   if (plan.config.eight_bit) {
     quantizer.emplace(*this, layout, problem, plan.config.value_size);
@@ -155,7 +156,7 @@ const char* Gpu::attention(const Context& context, const Attention& problem) {
   const EightBitOperands eight_bit =
       quantizer ? quantizer->run(context.stream, call, scratch.data()) : EightBitOperands{};
   const AttentionCall parts = splits ? splits->redirect(call, scratch.data()) : call;
-  loop.run(context.stream, parts, {}, has_aligned_pairs(parts.problem.out, problem.value_size),
+  loop.run(context.stream, parts, {}, has_whole_chunks(parts.problem.out, problem.value_size),
            eight_bit);
   if (splits) {
     splits->merge(context.stream, call, parts.problem);

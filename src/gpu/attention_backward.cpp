@@ -39,10 +39,11 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
   for (const select::AttentionPlan& plan : plans) {
     passes.emplace_back(*this, problem, plan, problem.q.dtype);
   }
-  const Launch statistics =
-      row_launch(*this, statistics_kernel(problem.q.dtype), problem, problem.heads);
+  const Launch statistics = row_launch(*this, statistics_kernel(problem.q.dtype), problem,
+                                       problem.heads, StatisticsArguments::lanes);
   ScratchLayout layout;
   const Operand q = query_operand(*this, layout, problem, problem.q, problem.head_size);
+  const Operand out = query_operand(*this, layout, problem, problem.out, problem.value_size);
   const Operand d_out = query_operand(*this, layout, problem, backward.d_out, problem.value_size);
   const Operand k = key_operand(*this, layout, problem, problem.k, problem.head_size);
   const Operand v = key_operand(*this, layout, problem, problem.v, problem.value_size);
@@ -53,6 +54,7 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
 
   clear_unwritten(*this, context, backward);
   call.problem.q = q.readable(context.stream, scratch);
+  call.problem.out = out.readable(context.stream, scratch);
   call.problem.k = k.readable(context.stream, scratch);
   call.problem.v = v.readable(context.stream, scratch);
   AttentionGradients gradients = {
@@ -67,8 +69,8 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
   for (size_t pass = 0; pass < passes.size(); ++pass) {
     gradients.first = pass == 0 ? backward.d_q : backward.d_k;
     passes[pass].run(context.stream, call, gradients,
-                     has_aligned_pairs(gradients.first, problem.head_size) &&
-                         has_aligned_pairs(gradients.value, problem.value_size));
+                     has_whole_chunks(gradients.first, problem.head_size) &&
+                         has_whole_chunks(gradients.value, problem.value_size));
   }
   return keep_name(plans[0].name());
 }

@@ -18,12 +18,14 @@ KernelSource attention_kernel(const AttentionConfig& config, DType dtype, DType 
       loop, pass, config.head_size, config.value_size, config.rows, config.columns, config.warps,
       config.stages, config.resident_stages, config.ragged, config.general,
       static_cast<int>(config.mask), config.eight_bit);
-  return {
-      fmt::format("tw_attention_{}_{}_{}", pass, loop,
-                  config.eight_bit ? "8bit" : info(dtype).name),
-      fmt::format("{}/attention/{}.h", loop, config.is_forward() ? "forward" : "backward"),
-      fmt::format("{}::Attention{}<{}, {}, {}>", loop, config.is_forward() ? "Forward" : "Backward",
-                  info(dtype).source_name, info(out_dtype).source_name, source)};
+  const char* forward_file = config.eight_bit ? "forward_8bit" : "forward";
+  const char* forward_class = config.eight_bit ? "Forward8Bit" : "Forward";
+  return {fmt::format("tw_attention_{}_{}_{}", pass, loop,
+                      config.eight_bit ? "8bit" : info(dtype).name),
+          fmt::format("{}/attention/{}.h", loop, config.is_forward() ? forward_file : "backward"),
+          fmt::format("{}::Attention{}<{}, {}, {}>", loop,
+                      config.is_forward() ? forward_class : "Backward", info(dtype).source_name,
+                      info(out_dtype).source_name, source)};
 }
 
 KernelSource append_kernel(DType dtype) {

@@ -50,10 +50,8 @@ Operand key_operand(Gpu& gpu, ScratchLayout& scratch, const Attention& problem,
   return rows_operand(gpu, scratch, matrix, problem.key_rows, length, key_batch(problem));
 }
 
-bool has_aligned_pairs(const Matrix& matrix, int length) {
-  const auto first = reinterpret_cast<intptr_t>(matrix.data) / info(matrix.dtype).size;
-  return matrix.column_stride == 1 &&
-         (first | length | matrix.row_stride | matrix.inner_stride | matrix.outer_stride) % 2 == 0;
+bool has_whole_chunks(const Matrix& matrix, int length) {
+  return select::has_aligned_rows(matrix, 1, length) && length * info(matrix.dtype).size % 16 == 0;
 }
 
 AttentionLaunch::AttentionLaunch(Gpu& gpu, const Attention& problem,
@@ -67,7 +65,7 @@ AttentionLaunch::AttentionLaunch(Gpu& gpu, const Attention& problem,
            .slots = Divisor::of(plan.slots),
            .packed = Divisor::of(plan.packed),
            .reversed = last_band_ascends != config_.rows_are_keys(),
-           .paired = false};
+           .in_chunks = false};
   const int64_t tasks = work_.grid.count;
   launch_ = {.function = gpu.function(attention_kernel(config_, problem.q.dtype, out_dtype)),
              .threads = plan.threads,
@@ -78,11 +76,11 @@ AttentionLaunch::AttentionLaunch(Gpu& gpu, const Attention& problem,
 }
 
 void AttentionLaunch::run(tw_stream stream, const AttentionCall& call,
-                          const AttentionGradients& gradients, bool paired,
+                          const AttentionGradients& gradients, bool in_chunks,
                           const EightBitOperands& eight_bit) const {
   HopperAttentionArguments arguments = {};
   arguments.attention = {work_, call, gradients};
-  arguments.attention.work.paired = paired;
+  arguments.attention.work.in_chunks = in_chunks;
   arguments.eight_bit = eight_bit;
   if (config_.loop == MainLoop::portable) {
     gpu_.launch(stream, launch_, &arguments.attention);
@@ -95,18 +93,20 @@ void AttentionLaunch::run(tw_stream stream, const AttentionCall& call,
 void AttentionLaunch::map_operands(HopperAttentionArguments& arguments) const {
   const Attention& problem = arguments.attention.call.problem;
   if (config_.eight_bit) {
-    const auto map_blocks = [&](void* data, int64_t lines, int64_t blocks, int heads) {
+    const auto map_blocks = [&](void* data, int64_t lines, int64_t blocks, int heads,
+                                int box_lines) {
       constexpr int64_t length = EightBitOperands::block;
       const Matrix view = {data, DType::i8, length, 1, blocks * lines * length, lines * length};
-      return map_lines(gpu_, view, lines, length, {heads, blocks}, static_cast<int>(lines));
+      return map_lines(gpu_, view, lines, length, {heads, blocks}, box_lines);
     };
     const EightBitOperands& operands = arguments.eight_bit;
     arguments.resident[0] =
-        map_blocks(operands.q, config_.rows, operands.query_blocks, problem.heads);
-    arguments.streamed[0] =
-        map_blocks(operands.k, config_.columns, operands.key_blocks, problem.key_heads);
-    arguments.streamed[1] =
-        map_blocks(operands.v, config_.value_size, operands.key_blocks, problem.key_heads);
+        map_blocks(operands.q, int64_t{operands.query_blocks} * EightBitOperands::block, 1,
+                   problem.heads, config_.rows);
+    arguments.streamed[0] = map_blocks(operands.k, config_.columns, operands.key_blocks,
+                                       problem.key_heads, config_.columns);
+    arguments.streamed[1] = map_blocks(operands.v, config_.value_size, operands.key_blocks,
+                                       problem.key_heads, config_.value_size);
     return;
   }
   if (config_.ragged) {
@@ -132,11 +132,11 @@ void AttentionLaunch::map_operands(HopperAttentionArguments& arguments) const {
 }
 
 Launch row_launch(Gpu& gpu, const KernelSource& kernel, const Attention& problem, int heads,
-                  int warps) {
+                  int threads) {
   const int64_t rows = int64_t{problem.batch} * heads * problem.queries;
   return {.function = gpu.function(kernel),
           .threads = row_kernel_warps * gpu.target().lanes,
-          .clusters = std::min(divide_up(rows * warps, row_kernel_warps),
+          .clusters = std::min(divide_up(rows * threads, row_kernel_warps * gpu.target().lanes),
                                int64_t{32} * gpu.target().processors)};
 }
 

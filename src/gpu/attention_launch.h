@@ -19,8 +19,8 @@ Operand key_operand(Gpu& gpu, ScratchLayout& scratch, const Attention& problem,
 Batch query_batch(const Attention& problem);
 Batch key_batch(const Attention& problem);
 
-// Whether two neighbours in each row of `length` are one aligned word.
-bool has_aligned_pairs(const Matrix& matrix, int length);
+// Whether rows of `length` can be stored 16 bytes at a time.
+bool has_whole_chunks(const Matrix& matrix, int length);
 
 // One main loop, compiled and laid out.
 class AttentionLaunch {
@@ -29,7 +29,7 @@ class AttentionLaunch {
                   DType out_dtype);
 
   void run(tw_stream stream, const AttentionCall& call, const AttentionGradients& gradients,
-           bool paired, const EightBitOperands& eight_bit = {}) const;
+           bool in_chunks, const EightBitOperands& eight_bit = {}) const;
 
  private:
   void map_operands(HopperAttentionArguments& arguments) const;
@@ -40,9 +40,9 @@ class AttentionLaunch {
   Launch launch_;
 };
 
-// The launch of a kernel that gives `warps` warps to each query of `heads` heads.
+// The launch of a kernel that gives `threads` threads to each query of `heads` heads.
 Launch row_launch(Gpu& gpu, const KernelSource& kernel, const Attention& problem, int heads,
-                  int warps = 1);
+                  int threads);
 
 // Keeps a name for as long as Backend's ops promise.
 const char* keep_name(std::string name);

@@ -88,8 +88,12 @@ class Picker {
     config_.eight_bit = problem_.eight_bit && widest() <= 128 && problem_.head_size % 8 == 0;
     if (config_.eight_bit) {
       config_.head_size = 128;
+      // A third warpgroup's rows would straddle the blocks of a mask.
+      config_.warps =
+          problem_.block_mask.data == nullptr && !config_.general && !getenv("V") ? 12 : 8;
+      config_.rows = config_.warps * hopper::warp_rows;
     }
-    const bool is_tight = config_.general || (config_.rows_are_keys() && widest() > 64);
+    const bool is_tight = config_.general || config_.rows_are_keys();
     config_.columns = is_tight && !config_.eight_bit ? 64 : 128;
     if (widest() > 128) {
       config_.columns = config_.is_forward() ? 64 : 32;
@@ -113,6 +117,9 @@ class Picker {
     const bool is_light = has_mma && !is_few_ && !config_.general && widest() <= 128;
     const int warp_rows = step_rows * (is_light && config_.is_forward() ? 2 : 1);
     config_.columns = is_light && (!config_.rows_are_keys() || widest() <= 64) ? 64 : 32;
+    if (is_few_ && has_mma && widest() <= 128) {
+      config_.columns = 64;  // fewer, longer streams get more from memory
+    }
     for (const int stages : {2, 1}) {
       for (int warps = is_few_ ? 1 : 4; warps >= 1; warps /= 2) {
         config_.stages = stages;

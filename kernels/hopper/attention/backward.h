@@ -49,11 +49,11 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
     }
 
     if constexpr (config.has_first_gradient()) {
-      auto band = bit_cast<WarpBand<config.head_size>>(first);
+      auto band = as_band(first);
       store_gradient<Out, false>(task, row, band);
     }
     if constexpr (config.has_value_gradient()) {
-      auto band = bit_cast<WarpBand<config.value_size>>(value);
+      auto band = as_band(value);
       store_gradient<Out, true>(task, row, band);
     }
   }

@@ -1,7 +1,7 @@
 // What every Hopper attention pass is made of: a persistent block of one loading warpgroup and two
-// that multiply, each on 64 of the task's rows.
+// or three that multiply, each on 64 of the task's rows.
 //
-// The two take turns to issue their products. That keeps them out of step, so that one's
+// In 16 bits the two take turns to issue their products. That keeps them out of step, so that one's
 // exponentials run while the tensor cores work for the other.
 #pragma once
 
@@ -14,6 +14,24 @@ namespace tw::hopper {
 // wgmma lays out each warp's 16 rows as mma.sync does.
 template <int columns>
 using WarpBand = Band<MatrixStep<BF16>, columns>;
+
+template <class T, int columns>
+TW_INLINE WarpBand<columns> as_band(const WgmmaSums<T, columns>& sums) {
+  return bit_cast<WarpBand<columns>>(sums);
+}
+
+template <class T, int columns>
+TW_INLINE void scale_rows(WgmmaSums<T, columns>& sums, const float (&factors)[2]) {
+  WarpBand<columns> band = as_band(sums);
+  band.scale_rows(factors);
+  sums = bit_cast<WgmmaSums<T, columns>>(band);
+}
+
+// Has the values worked out before whatever inline assembly comes next.
+template <int columns>
+TW_INLINE void pin(WarpBand<columns>& band) {
+  band.for_each([](float& value, int, int) { asm volatile("" : "+f"(value)); });
+}
 
 // Derived has multiply(task), which a multiplying warp calls for each of the block's tasks.
 template <class Derived, class T, AttentionConfig config>
@@ -29,14 +47,14 @@ class AttentionBlock {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(loader_registers));
       AttentionLoader<T, config>(arguments, block.pipeline).run();
     } else {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"((504 - loader_registers) / 2));
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplier_registers));
       wait_for_earlier_kernels();
-      if (block.warpgroup_ == 1) {
+      if (takes_turns && block.warpgroup_ == 1) {
         block.pass_turn();
       }
       for_each_task<config>(arguments.attention,
                             [&](const Task<config>& task) { block.multiply(arguments, task); });
-      if (block.warpgroup_ == 0) {
+      if (takes_turns && block.warpgroup_ == 0) {
         block.wait_for_turn();  // leaves no barrier half way
       }
     }
@@ -105,7 +123,7 @@ class AttentionBlock {
     }
   };
 
-  // Starts sums += weights * streamed, or = if 8-bit.
+  // Starts sums += weights * streamed.
   template <bool second, class Sums>
   TW_INLINE void start_sums(Sums& sums, const Weights& weights) const {
     const Descriptor<config.eight_bit, config.columns> tile = {
@@ -114,15 +132,16 @@ class AttentionBlock {
     open_wgmma_group();
 #pragma unroll
     for (int step = 0; step < Weights::steps; ++step) {
-      sums.template multiply<config.eight_bit>(weights.fragments[step], tile.at(0, step),
-                                               config.eight_bit ? step : 1);
+      sums.template multiply<config.eight_bit>(weights.fragments[step], tile.at(0, step), 1);
     }
     close_wgmma_group();
   }
 
  private:
-  static constexpr int loader_registers = Pipeline<T, config>::gathers ? 56 : 40;
-  static_assert(config.warps == 8 && config.rows == 128);
+  static constexpr int loader_registers = Pipeline<T, config>::gathers ? 40 : 24;
+  static constexpr int multiplier_registers = (512 - loader_registers) / (config.warps / 4) / 8 * 8;
+  static constexpr bool takes_turns = !config.eight_bit;
+  static_assert(config.rows == config.warps * warp_rows && (config.warps == 8 || !takes_turns));
 
   const int warpgroup_ = warp_index() / 4;
 };

@@ -47,19 +47,20 @@ class AttentionLoader {
     // With nothing to see, one hidden tile of zeros spares the others a special case.
     Visit visit = walk.is_done() ? Visit{unlimited, task.head, false, true} : walk.visit();
     load_first(task, visit, walk);
-    // The forward pass uses each V together with the next K, and loads them in that order.
+    // The 16-bit forward loop uses each V together with the next K, and wants them in that order.
+    constexpr bool delays_second = config.is_forward() && !config.eight_bit;
 #pragma unroll 1
     while (true) {
       const Visit previous = visit;
       const bool is_last = walk.is_done();
-      if (!config.is_forward()) {
+      if (!delays_second) {
         load_second(task, previous);
       }
       if (!is_last) {
         visit = walk.visit();
         load_first(task, visit, walk);
       }
-      if (config.is_forward()) {
+      if (delays_second) {
         load_second(task, previous);
       }
       if (is_last) {
@@ -152,8 +153,12 @@ class AttentionLoader {
       start_rows<threads, lines, line_bytes, row_bytes>(tile, thread_index() % threads, rows,
                                                         from.column);
     } else if constexpr (config.eight_bit) {
-      const int first_block = is_streamed ? key_block(task, from) : query_block(task);
-      load_box(tile, map, {0, 0, first_block, is_streamed ? task.key_head : task.head}, full);
+      const Coordinates of_keys = {0, 0, key_block(task, from), task.key_head};
+      const int first_query =
+          EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence) * block;
+      load_box(tile, map,
+               is_streamed ? of_keys : Coordinates{0, first_query + task.first_row, 0, task.head},
+               full);
     } else {
       constexpr bool is_key = is_streamed != config.rows_are_keys();
       const Attention& problem = task.problem();
@@ -167,11 +172,6 @@ class AttentionLoader {
         load_box(tile + byte * lines, map, {byte / element_size, from.column, head, batch}, full);
       }
     }
-  }
-
-  static TW_INLINE int query_block(const Task<config>& task) {
-    return EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence) +
-           task.first_row / block;
   }
 
   static TW_INLINE int key_block(const Task<config>& task, const Visit& visit) {

@@ -17,6 +17,7 @@ struct alignas(16) Notice {
   enum Flag : uint32_t { crosses_begin = 1, crosses_end = 2, last = 4 };
 
   TW_INLINE bool is_last() const { return (flags & last) != 0; }
+  TW_INLINE bool crosses_an_edge() const { return (flags & (crosses_begin | crosses_end)) != 0; }
   TW_INLINE Visit visit() const {
     return {column, head, (flags & crosses_begin) != 0, (flags & crosses_end) != 0};
   }

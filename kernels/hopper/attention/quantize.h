@@ -27,6 +27,17 @@ TW_INLINE Rows<T> key_rows(const AttentionCall& call, bool values, int batch, in
                           problem.page_table.exists());
 }
 
+// Eight elements of a row, or zeros if there are none. Written as a branch in C++, each load would
+// be waited for before the next.
+template <class T>
+TW_INLINE Vector<uint32_t, 4> read_chunk(const T* row, int channel, int length) {
+  Vector<uint32_t, 4> words = {};
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+               : "l"(row + channel), "r"(row != nullptr && channel < length ? 1 : 0));
+  return words;
+}
+
 // A block for each key head of each sequence. Any vector near the mean will do, so it is that of a
 // sample, which saves a pass over K.
 template <class T>
@@ -43,23 +54,29 @@ struct KeyMeans {
     const Sequence sequence = checked_sequence(arguments.call, batch);
     const Rows<T> keys =
         key_rows<T>(arguments.call, false, batch, block_index() % key_heads, sequence);
-    const int samples = smaller(sequence.keys, 128);
-    const int channel = thread_index() % width;
-    float sum = 0;
-#pragma unroll 16
-    for (int sample = thread_index() / width; sample < samples; sample += threads / width) {
-      const T* row = keys.at(sample * static_cast<int64_t>(sequence.keys) / samples);
-      sum += row != nullptr && channel < keys.length ? widen<float>(row[channel]) : 0;
+    const int samples = larger(smaller(sequence.keys, 128), 1);
+    const int spacing = sequence.keys / samples;
+    const int first_channel = thread_index() % 16 * 8;
+    Vector<float, 8> shares = {};
+#pragma unroll
+    for (int sample = 0; sample < 128; sample += threads / 16) {
+      const int index = sample + thread_index() / 16;
+      const auto chunk = read_chunk(index < samples ? keys.at(index * spacing) : nullptr,
+                                    first_channel, keys.length);
+#pragma unroll
+      for (int place = 0; place < 8; ++place) {
+        shares[place] += widen<float>(bit_cast<Vector<T, 8>>(chunk)[place]);
+      }
     }
-    auto* sums = reinterpret_cast<float*>(shared_memory());
-    sums[thread_index()] = sum;
+    reinterpret_cast<Vector<float, 8>*>(shared_memory())[thread_index()] = shares;
     sync_block();
     if (thread_index() < width) {
-      for (int other = channel + width; other < threads; other += width) {
-        sum += sums[other];
+      float sum = 0;
+#pragma unroll
+      for (int place = 0; place < 8 * threads; place += width) {
+        sum += reinterpret_cast<float*>(shared_memory())[place + thread_index()];
       }
-      arguments.operands.key_means[int64_t{block_index()} * width + channel] =
-          sum / larger(samples, 1);
+      arguments.operands.key_means[int64_t{block_index()} * width + thread_index()] = sum / samples;
     }
   }
 };
@@ -107,6 +124,7 @@ class Quantize {
  private:
   static constexpr int block = EightBitOperands::block;
   static constexpr int run_length = 32;  // of each thread: a quarter of a row, or of a column of V
+  static constexpr float least_top = 0x1p-40F;  // so that a product of two scales is never 0
   using Run = float[run_length];
 
   static TW_INLINE int line() { return thread_index() / 4; }
@@ -127,12 +145,10 @@ class Quantize {
     const float* mean =
         operands.key_means + (int64_t{batch} * call.problem.key_heads + key_head) * block;
     const int length = row == nullptr ? 0 : rows.length;
-    Vector<uint32_t, 4> chunks[run_length / 8] = {};
+    Vector<uint32_t, 4> chunks[run_length / 8];
 #pragma unroll
     for (int first = 0; first < run_length; first += 8) {
-      if (channel(first) < length) {
-        chunks[first / 8] = *reinterpret_cast<const Vector<uint32_t, 4>*>(row + channel(first));
-      }
+      chunks[first / 8] = read_chunk(row, channel(first), length);
     }
 #pragma unroll
     for (int first = 0; first < run_length; first += 8) {
@@ -164,16 +180,15 @@ class Quantize {
       const float sign = (lane_index() & distance) == 0 ? 1 : -1;
 #pragma unroll
       for (float& value : values) {
-        value = sign * value + read_lane(value, lane_index() ^ distance);
+        value = sign * value + exchange_lanes(value, distance);
       }
     }
   }
 
-  // The largest magnitude over `lanes` lanes, or over the whole block. It is NaN if any value is,
-  // and never so small that a product of two scales would vanish.
+  // The largest magnitude over `lanes` lanes, or over the whole block. It is NaN if any value is.
   template <int lanes>
   static TW_INLINE float largest(const Run& values) {
-    float top = 0x1p-40F;
+    float top = 0;
 #pragma unroll
     for (const float value : values) {
       top = maximum_or_nan(top, fabsf(value));
@@ -218,7 +233,7 @@ class Quantize {
          });
     offset = across_lanes<4>(offset, plus);
     rotate(values);
-    const float top = largest<4>(values);
+    const float top = maximum_or_nan(largest<4>(values), least_top);
     const int64_t first_row =
         (int64_t{head} * operands.query_blocks +
          EightBitOperands::first_query_block(problem, batch, sequence) + index) *
@@ -234,7 +249,7 @@ class Quantize {
     read(key_rows<T>(call, false, batch, head, sequence), head, values,
          [](float element, float mean) { return element - mean; });
     rotate(values);
-    const float top = largest<threads>(values);
+    const float top = maximum_or_nan(largest<threads>(values), least_top);
     store_int8(operands.k + key_block() * block * block, values, top);
     if (thread_index() == 0) {
       operands.key_scales[key_block()].key = top * (1.0F / 127);
@@ -263,7 +278,8 @@ class Quantize {
         values[key] = row == nullptr ? 0 : widen<float>(row[column]);
       }
     }
-    const float top = largest<threads>(values);
+    const float largest_value = largest<threads>(values);
+    const float top = maximum_or_nan(largest_value, 0x1p-100F);
     const float factor = 448 * reciprocal_fast(top);
     Vector<uint16_t, run_length / 2> pairs;
     float error = 0;
@@ -279,7 +295,7 @@ class Quantize {
       store(operands.v + (key_block() * value_size + column) * block + first % block, pairs);
     }
     if (thread_index() == 0) {
-      operands.key_scales[key_block()].value = top * (1.0F / 448);
+      operands.key_scales[key_block()].value = largest_value == 0 ? 0 : top * (1.0F / 448);
     }
   }
 

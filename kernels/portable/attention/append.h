@@ -14,7 +14,7 @@ struct AppendKeys {
 
   static TW_INLINE void run(const Arguments& call) {
     const Attention& problem = call.problem;
-    for_each_query<1>(
+    for_each_query<lane_count>(
         call, problem.key_heads, [&](int batch, int head, int query, const Sequence& sequence) {
           const auto append = [&](const Matrix& cache, const Matrix& from, int length) {
             T* row = Rows<T>::of_keys(call, cache, length, batch, head, sequence,

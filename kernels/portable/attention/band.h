@@ -51,43 +51,54 @@ struct Band {
   }
 
   // Stores the first `length` columns. row_at(slot) gives that row's address, or null.
+  // `in_chunks` promises aligned, contiguous rows of whole 16-byte chunks.
   template <class Out, class RowAt>
-  TW_INLINE void store(RowAt row_at, int64_t column_stride, int length, bool paired) {
-    const int left = length - first_column();
+  TW_INLINE void store(RowAt row_at, int64_t column_stride, int length, bool in_chunks) {
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
       Out* row = row_at(slot);
-      if (row == nullptr) {
-        continue;
-      }
-      row += first_column() * column_stride;
-      if (Step::row_run == 2 && paired) {
-        store_pairs(row, slot, left);
-        continue;
+      const int count = row == nullptr ? 0 : length;
+      if constexpr (Step::sums_are_fragments) {
+        if (in_chunks) {
+          store_chunks(row, slot, count);
+          continue;
+        }
       }
       for_each([&](float value, int its_slot, int offset) {
-        if (its_slot == slot && offset < left) {
-          row[offset * column_stride] = narrow<Out>(value);
+        if (its_slot == slot && offset < count - first_column()) {
+          row[(first_column() + offset) * column_stride] = narrow<Out>(value);
         }
       });
     }
   }
 
  private:
+  // Four lanes have a pair each of every eight columns. In 16 bits that is half a sector, so they
+  // first swap pairs until each has a whole eight.
   template <class Out>
-  TW_INLINE void store_pairs(Out* row, int slot, int left) {
-    float low = 0;
-    for_each([&](float value, int its_slot, int offset) {
-      if (its_slot != slot || offset % 2 == 0) {
-        low = value;
-      } else if (offset < left) {
+  TW_INLINE void store_chunks(Out* row, int slot, int count) const {
+    const auto pair = [&](int group) { return &values[group / 2][group % 2 * 4 + 2 * slot]; };
+#pragma unroll
+    for (int first = 0; first < columns / 8; first += 4) {
+      Vector<uint32_t, 4> words;
+#pragma unroll
+      for (int index = 0; index < 4; ++index) {
+        const float* two = pair(first + index);
+        const int column = 8 * (first + index) + first_column();
         if constexpr (sizeof(Out) == 2) {
-          *reinterpret_cast<uint32_t*>(row + offset - 1) = narrow_pair<Out>(low, value);
-        } else {
-          *reinterpret_cast<Vector<float, 2>*>(row + offset - 1) = {low, value};
+          words[index] = narrow_pair<Out>(two[0], two[1]);
+        } else if (column < count) {
+          *reinterpret_cast<Vector<float, 2>*>(row + column) = {two[0], two[1]};
         }
       }
-    });
+      if constexpr (sizeof(Out) == 2) {
+        transpose_among_four(words);
+        const int column = 8 * (first + lane_index() % 4);
+        if (column < count) {
+          *reinterpret_cast<Vector<uint32_t, 4>*>(row + column) = words;
+        }
+      }
+    }
   }
 };
 

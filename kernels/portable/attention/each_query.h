@@ -5,21 +5,23 @@
 
 namespace tw {
 
-// Calls visit(batch, head, query, sequence) for each query of `heads` heads. `warps` neighbouring
-// warps take each together: one, or the whole block.
-template <int warps, class Visitor>
+// Calls visit(batch, head, query, sequence) for each query of `heads` heads. `threads` neighbouring
+// threads take each together. Where they are less than a warp, the call is made for the whole warp,
+// and those with no query get an empty sequence.
+template <int threads, class Visitor>
 TW_INLINE void for_each_query(const AttentionCall& call, int heads, Visitor visit) {
-  constexpr int rows_per_block = row_kernel_warps / warps;
+  constexpr int rows_per_block = row_kernel_warps * lane_count / threads;
   const int queries = call.problem.queries;
+  const int64_t count = int64_t{call.problem.batch} * heads * queries;
   wait_for_earlier_kernels();
   allow_next_kernel();
-  const int64_t count = int64_t{call.problem.batch} * heads * queries;
-  for (int64_t index = int64_t{block_index()} * rows_per_block + warp_index() / warps;
-       index < count; index += int64_t{block_count()} * rows_per_block) {
+  for (int64_t first = int64_t{block_index()} * rows_per_block; first < count;
+       first += int64_t{block_count()} * rows_per_block) {
+    const int64_t index = first + thread_index() / threads;
     const int slot = static_cast<int>(index / queries);
     const int query = static_cast<int>(index % queries);
-    const Sequence sequence = checked_sequence(call, slot / heads);
-    if (query < sequence.queries) {
+    const Sequence sequence = index < count ? checked_sequence(call, slot / heads) : Sequence{};
+    if (threads < lane_count || query < sequence.queries) {
       visit(slot / heads, slot % heads, query, sequence);
     }
   }

@@ -18,6 +18,7 @@ struct AttentionForward {
 
   static TW_INLINE void run(const Arguments& arguments) {
     wait_for_earlier_kernels();
+    allow_next_kernel();
     const Task<config> task(arguments, block_index());
     if (task.is_empty()) {
       return;
@@ -41,14 +42,15 @@ struct AttentionForward {
 #pragma unroll
       for (int band = 0; band < Block::bands; ++band) {
         float ratios[Scores::slots];
-        softmax[band].add(scores[band], to_log2, ratios);
+        float tops[Scores::slots];
+        softmax[band].find_tops(scores[band], tops);
+        softmax[band].add(scores[band], tops, to_log2, ratios);
         outputs[band].scale_rows(ratios);
         ScoreRules<config, Scores>(task, block.band_row(band), visit).drop(scores[band], 1);
       }
       block.template accumulate<true>(outputs, scores);
     });
 
-    allow_next_kernel();
 #pragma unroll
     for (int band = 0; band < Block::bands; ++band) {
       softmax[band].template finish<Out>(outputs[band], task, block.band_row(band));

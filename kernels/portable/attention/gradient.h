@@ -51,7 +51,7 @@ TW_INLINE void store_gradient(const Task<config>& task, int row, Band& band) {
         return its_row < task.row_count() ? start : nullptr;
       },
       matrix.column_stride, is_value ? problem.value_size : problem.head_size,
-      task.arguments.work.paired);
+      task.arguments.work.in_chunks);
 }
 
 }  // namespace tw

@@ -16,7 +16,7 @@ class AttentionMerge {
   static constexpr int threads = row_kernel_warps * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    for_each_query<warps>(
+    for_each_query<warps * lane_count>(
         arguments.call, arguments.call.problem.heads,
         [&](int batch, int head, int query, const Sequence& sequence) {
           AttentionMerge{arguments, batch, head, query}.merge(sequence.first_query + query);
@@ -31,77 +31,108 @@ class AttentionMerge {
  private:
   static constexpr int columns = value_size / lane_count;  // of each lane
 
-  TW_INLINE int64_t outer_of(int part) const {
-    return batch + int64_t{part - 1} * arguments.call.problem.batch;
+  static constexpr int batch_size = warps == 1 ? 1 : 8;  // parts loaded together
+
+  // A weighted sum of parts, in which one whose lse is `level` has a weight of 1.
+  struct Total {
+    float level = -infinity();
+    float weight = 0;
+    float values[columns] = {};
+
+    template <int count>
+    TW_INLINE void add(const Total (&parts)[count]) {
+      float top = level;
+#pragma unroll
+      for (const Total& part : parts) {
+        top = maximum(top, part.level);
+      }
+      Total sum = {top};
+      sum.include(*this);
+#pragma unroll
+      for (const Total& part : parts) {
+        sum.include(part);
+      }
+      *this = sum;
+    }
+
+    // A part that saw nothing may hold anything.
+    TW_INLINE void include(const Total& part) {
+      if (part.level != -infinity()) {
+        const float factor = exp2_fast((part.level - level) * log2_e);
+        weight += factor * part.weight;
+#pragma unroll
+        for (int index = 0; index < columns; ++index) {
+          values[index] += factor * part.values[index];
+        }
+      }
+    }
+  };
+
+  template <class T>
+  TW_INLINE Total read(const Matrix& out, const Matrix& lse, int64_t outer) const {
+    Total part = {element<float>(lse, outer, head, query), 1};
+#pragma unroll
+    for (int index = 0; index < columns; ++index) {
+      const int column =
+          smaller(lane_index() + index * lane_count, arguments.call.problem.value_size - 1);
+      part.values[index] = widen<float>(element<T>(out, outer, head, query, column));
+    }
+    return part;
   }
 
-  TW_INLINE float lse_of(int part) const {
-    return part == 0 ? element<float>(arguments.lse_a, batch, head, query)
-                     : element<float>(arguments.lse_b, outer_of(part), head, query);
+  // This warp's share of the parts. No load waits for another.
+  TW_INLINE Total add_parts() const {
+    const int warp = warp_index() % warps;
+    Total total = read<A>(arguments.out_a, arguments.lse_a, batch);
+    total.level = warp == 0 ? total.level : -infinity();
+    for (int first = warp; first < arguments.parts - 1; first += batch_size * warps) {
+      Total parts[batch_size];
+#pragma unroll
+      for (int index = 0; index < batch_size; ++index) {
+        const int wanted = first + index * warps;
+        const int64_t part = smaller(wanted, arguments.parts - 2);
+        parts[index] =
+            read<B>(arguments.out_b, arguments.lse_b, batch + part * arguments.call.problem.batch);
+        parts[index].level = part == wanted ? parts[index].level : -infinity();
+      }
+      total.add(parts);
+    }
+    return total;
   }
 
-  TW_INLINE float value_of(int part, int column) const {
-    return part == 0
-               ? widen<float>(element<A>(arguments.out_a, batch, head, query, column))
-               : widen<float>(element<B>(arguments.out_b, outer_of(part), head, query, column));
+  static TW_INLINE Total add_over_warps(const Total& own) {
+    auto* shared = reinterpret_cast<Total*>(shared_memory());
+    sync_block();
+    shared[thread_index()] = own;
+    sync_block();
+    Total parts[warps];
+#pragma unroll
+    for (int warp = 0; warp < warps; ++warp) {
+      parts[warp] = shared[warp * lane_count + lane_index()];
+    }
+    Total total;
+    total.add(parts);
+    return total;
   }
 
   TW_INLINE void merge(int row) const {
     const Attention& problem = arguments.call.problem;
-    float top = -infinity();
-    for (int part = lane_index(); part < arguments.parts; part += lane_count) {
-      top = maximum(top, lse_of(part));
-    }
-    top = across_lanes<lane_count>(top, maximum);
-
-    float totals[columns + 1] = {};  // the last is the sum of the weights
-#pragma unroll 8
-    for (int part = warp_index() % warps; part < arguments.parts; part += warps) {
-      const float lse = lse_of(part);
-      const float weight = lse == -infinity() ? 0 : exp2_fast((lse - top) * log2_e);
-      totals[columns] += weight;
-#pragma unroll
-      for (int index = 0; index < columns; ++index) {
-        const float value =
-            value_of(part, smaller(lane_index() + index * lane_count, problem.value_size - 1));
-        totals[index] +=
-            weight == 0 ? 0 : weight * value;  // a part that saw nothing may hold anything
-      }
-    }
-    add_over_warps(totals);
+    const Total total = warps > 1 ? add_over_warps(add_parts()) : add_parts();
     sync_warp();  // the results may replace part 0
     if (warp_index() % warps != 0) {
       return;
     }
-    const float factor = totals[columns] == 0 ? 0 : 1 / totals[columns];
+    const float factor = total.weight == 0 ? 0 : 1 / total.weight;
 #pragma unroll
     for (int index = 0; index < columns; ++index) {
       const int column = lane_index() + index * lane_count;
       if (column < problem.value_size) {
-        element<Out>(problem.out, batch, head, row, column) = narrow<Out>(totals[index] * factor);
+        element<Out>(problem.out, batch, head, row, column) =
+            narrow<Out>(total.values[index] * factor);
       }
     }
     if (problem.lse.data != nullptr && lane_index() == 0) {
-      element<float>(problem.lse, batch, head, row) = top + log2_fast(totals[columns]) * ln_2;
-    }
-  }
-
-  // Leaves the sums, taken in a fixed order, with the first warp.
-  static TW_INLINE void add_over_warps(float (&totals)[columns + 1]) {
-    if constexpr (warps > 1) {
-      auto* shared = reinterpret_cast<float*>(shared_memory());
-      sync_block();
-#pragma unroll
-      for (int index = 0; index <= columns; ++index) {
-        shared[index * threads + thread_index()] = totals[index];
-      }
-      sync_block();
-      for (int warp = 1; warp < warps; ++warp) {
-#pragma unroll
-        for (int index = 0; index <= columns; ++index) {
-          totals[index] += shared[index * threads + warp * lane_count + lane_index()];
-        }
-      }
+      element<float>(problem.lse, batch, head, row) = total.level + log2_fast(total.weight) * ln_2;
     }
   }
 };

@@ -19,21 +19,30 @@ class OnlineSoftmax {
     }
   }
 
-  // Turns scores into weights relative to each row's largest score so far. `ratios` then brings
-  // what has been summed from earlier tiles to the same level.
-  TW_INLINE void add(Scores& scores, const PerRow& to_log2, PerRow& ratios) {
-    float tops[slots][2];  // two chains for each row, to halve their latency
+  // The largest of this lane's scores in each row.
+  static TW_INLINE void find_tops(Scores& scores, PerRow& tops) {
+    float chains[slots][2];  // two for each row, to halve their latency
 #pragma unroll
-    for (auto& top : tops) {
-      top[0] = top[1] = -infinity();
+    for (auto& chain : chains) {
+      chain[0] = chain[1] = -infinity();
     }
     scores.for_each([&](float score, int slot, int offset) {
-      tops[slot][offset % 2] = maximum(tops[slot][offset % 2], score);
+      float& top = chains[slot][offset % 2];
+      top = maximum(top, score);
     });
+#pragma unroll
+    for (int slot = 0; slot < slots; ++slot) {
+      tops[slot] = maximum(chains[slot][0], chains[slot][1]);
+    }
+  }
+
+  // Turns scores into weights relative to each row's largest score so far. `ratios` then brings
+  // what has been summed from earlier tiles to the same level.
+  TW_INLINE void add(Scores& scores, const PerRow& tops, const PerRow& to_log2, PerRow& ratios) {
     PerRow levels;
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
-      const float top = Scores::across_row(maximum(tops[slot][0], tops[slot][1]), maximum);
+      const float top = Scores::across_row(tops[slot], maximum);
       const float level =
           maximum(level_[slot], (config.general ? top : top * to_log2[slot]) - headroom);
       levels[slot] = level == -infinity() ? 0 : level;  // nothing seen yet: every weight is 0
@@ -77,7 +86,7 @@ class OnlineSoftmax {
     outputs.scale_rows(factors);
     outputs.template store<Out>([&](int slot) { return place(Out{}, problem.out, slot); },
                                 problem.out.column_stride, problem.value_size,
-                                task.arguments.work.paired);
+                                task.arguments.work.in_chunks);
   }
 
  private:
