@@ -19,7 +19,8 @@ enum DeviceAttribute {
 
 constexpr int function_max_shared_bytes = 8;
 constexpr int swizzle_128_bytes = 3;
-constexpr int promote_to_256_bytes = 3;
+// Wider reads into L2 gain nothing, and cost a thin GEMM a quarter once it prefetches.
+constexpr int no_promotion = 0;
 
 enum LaunchAttributeId { cluster_dimension = 4, programmatic_serialization = 6 };
 

@@ -64,7 +64,7 @@ class CudaGpu final : public DriverGpu {
     TensorMap map = {};
     call("describe a tensor to TMA", api().encode_tensor_map, &map, unsigned_type, 4, tensor.data,
          tensor.sizes.data(), tensor.byte_strides.data(), box.data(), steps.data(), 0,
-         swizzle_128_bytes, promote_to_256_bytes, 0);
+         swizzle_128_bytes, no_promotion, 0);
     return map;
   }
 

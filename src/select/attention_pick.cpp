@@ -89,8 +89,7 @@ class Picker {
     if (config_.eight_bit) {
       config_.head_size = 128;
       // A third warpgroup's rows would straddle the blocks of a mask.
-      config_.warps =
-          problem_.block_mask.data == nullptr && !config_.general && !getenv("V") ? 12 : 8;
+      config_.warps = problem_.block_mask.data == nullptr && !config_.general ? 12 : 8;
       config_.rows = config_.warps * hopper::warp_rows;
     }
     const bool is_tight = config_.general || config_.rows_are_keys();

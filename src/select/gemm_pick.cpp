@@ -23,7 +23,7 @@ constexpr std::array hopper_tiles = {
     GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 13},
     GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 6},
     GemmConfig{.tile_m = 64, .tile_n = 32, .tile_k = 128, .stages = 8},
-    GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 10},
+    GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 8},
 };
 
 constexpr GemmConfig portable_tile(int m, int n, int k_bytes, int warps_m, int warps_n) {
@@ -91,12 +91,12 @@ class Candidates {
     add(whole);
     const GemmPlan plan = plan_gemm(shape_, whole);
     const int64_t blocks = plan.clusters * whole.cluster_size();
-    // With a narrow tile, two processors in five already draw all that memory delivers.
-    if (whole.loop == MainLoop::hopper && whole.tile_n < 64 &&
-        5 * blocks >= 2 * target_.processors) {
-      return;
-    }
-    const int64_t most = std::min(2 * int64_t{target_.processors} / blocks, plan.steps / 2);
+    // With a narrow tile, two processors in five already draw all that memory delivers, so a second
+    // block on each would only add to the work.
+    const bool is_saturated = whole.loop == MainLoop::hopper && whole.tile_n < 64 &&
+                              5 * blocks >= int64_t{2} * target_.processors;
+    const int64_t most =
+        std::min((is_saturated ? 1 : 2) * int64_t{target_.processors} / blocks, plan.steps / 2);
     for (const int parts : {2, 3, 4, 6, 8}) {
       GemmConfig in_cluster = whole;
       in_cluster.cluster_k = parts;
@@ -104,7 +104,7 @@ class Candidates {
         add(in_cluster);
       }
     }
-    for (int64_t parts = most; parts > 1 && parts >= most / 4; parts /= 2) {
+    for (int64_t parts = most; !is_saturated && parts > 1 && parts >= most / 4; parts /= 2) {
       GemmConfig in_slices = whole;
       in_slices.slices = static_cast<int>(parts);
       add(in_slices);

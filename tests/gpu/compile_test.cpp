@@ -11,9 +11,11 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "gpu/attention_kernels.h"
 #include "gpu/matmul_kernels.h"
 #include "gpu/nvrtc.h"
 #include "gpu/relayout.h"
+#include "select/attention_pick.h"
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
 #include "select/gpus.h"

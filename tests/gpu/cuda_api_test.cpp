@@ -26,7 +26,7 @@ TEST(CudaApi, AgreesWithTheToolkitsHeader) {
       {host_memory_mapped, CU_MEMHOSTALLOC_DEVICEMAP},
       {capture_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED},
       {swizzle_128_bytes, CU_TENSOR_MAP_SWIZZLE_128B},
-      {promote_to_256_bytes, CU_TENSOR_MAP_L2_PROMOTION_L2_256B},
+      {no_promotion, CU_TENSOR_MAP_L2_PROMOTION_NONE},
       {0, CU_TENSOR_MAP_DATA_TYPE_UINT8},
       {1, CU_TENSOR_MAP_DATA_TYPE_UINT16},
       {2, CU_TENSOR_MAP_DATA_TYPE_UINT32},

@@ -30,16 +30,19 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
     bool is_last = false;
 #pragma unroll 1
     while (!is_last) {
-      Scores scores;
-      Scores gradients = {};
-      multiply_tiles(scores, gradients);
+      Products first_products;
+      Products second_products;
+      start_tiles(first_products, second_products);
       const Notice notice = pipeline.notice();
       is_last = notice.is_last();
-      if (is_last) {
-        pipeline.release(pipeline.residents);
-      }
+      wait_for_wgmma<config.has_first_gradient() ? 1 : 0>();
+      Scores scores = Base::to_scores(first_products);
+      Scores gradients = {};
+      const auto fetch = [&](Scores& band) {
+        finish_tiles(scores, second_products, band, is_last);
+      };
       const QueryStatistics* of_columns = pipeline.statistics() + Scores::first_column();
-      differentiate(task, row, notice.visit(), scores, gradients, [&](int slot, int offset) {
+      differentiate(task, row, notice.visit(), scores, gradients, fetch, [&](int slot, int offset) {
         using Pair = Vector<QueryStatistics, 2>;
         return config.rows_are_keys()
                    ? reinterpret_cast<const Pair*>(of_columns)[offset / 2][offset % 2]
@@ -58,9 +61,7 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
     }
   }
 
-  TW_INLINE void multiply_tiles(Scores& scores, Scores& gradients) {
-    Products first;
-    Products second;
+  TW_INLINE void start_tiles(Products& first, Products& second) {
     pipeline.acquire(pipeline.firsts);
     pipeline.acquire(pipeline.seconds);
     this->wait_for_turn();
@@ -69,10 +70,16 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
       this->template start_products<true>(second);
     }
     this->pass_turn();
-    wait_for_wgmma<0>();
-    scores = Base::to_scores(first);
+  }
+
+  TW_INLINE void finish_tiles(Scores& weights, Products& second, Scores& gradients, bool is_last) {
     if constexpr (config.has_first_gradient()) {
+      this->keep_ahead_of_wait(weights, pipeline.firsts);
+      wait_for_wgmma<0>();
       gradients = Base::to_scores(second);
+    }
+    if (is_last) {
+      pipeline.release(pipeline.residents);
     }
     if constexpr (!config.has_value_gradient()) {
       pipeline.release(pipeline.seconds);

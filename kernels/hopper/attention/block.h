@@ -27,12 +27,6 @@ TW_INLINE void scale_rows(WgmmaSums<T, columns>& sums, const float (&factors)[2]
   sums = bit_cast<WgmmaSums<T, columns>>(band);
 }
 
-// Has the values worked out before whatever inline assembly comes next.
-template <int columns>
-TW_INLINE void pin(WarpBand<columns>& band) {
-  band.for_each([](float& value, int, int) { asm volatile("" : "+f"(value)); });
-}
-
 // Derived has multiply(task), which a multiplying warp calls for each of the block's tasks.
 template <class Derived, class T, AttentionConfig config>
 class AttentionBlock {
@@ -74,6 +68,14 @@ class AttentionBlock {
 
   TW_INLINE void wait_for_turn() const { sync_threads(1 + warpgroup_, 256); }
   TW_INLINE void pass_turn() const { signal_threads(2 - warpgroup_, 256); }
+
+  // The compilers would put the exponentials off until after the wait for the wgmma that they are
+  // meant to hide. Pinning the weights stops the first of them, and a branch the second: the one in
+  // the wait for a stage that is already full.
+  static TW_INLINE void keep_ahead_of_wait(Scores& weights, const Ring& full) {
+    weights.for_each([](float& weight, int, int) { asm volatile("" : "+f"(weight)); });
+    full.wait_until_full();
+  }
 
   // Starts products = resident . streamed.
   template <bool second>

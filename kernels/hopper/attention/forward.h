@@ -33,7 +33,6 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
   TW_INLINE void multiply(const HopperAttentionArguments& /*arguments*/, const Task<config>& task) {
     State state = {task, this->band_row(task)};
     pipeline.acquire(pipeline.residents);
-    pipeline.acquire(pipeline.firsts);
     take_tile<true>(state);
 #pragma unroll 1
     while (!state.is_last) {
@@ -50,6 +49,7 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
   template <bool is_first>
   TW_INLINE void take_tile(State& state) {
     typename Base::Products products;
+    pipeline.acquire(pipeline.firsts);
     this->wait_for_turn();
     this->template start_products<false>(products);
     if constexpr (!is_first) {
@@ -73,26 +73,13 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
     state.softmax.add(scores, tops, {to_log2, to_log2}, state.ratios);
     rules.drop(scores, 1);
 
-    if constexpr (has_long_product) {
-      // The compilers would put the softmax off until after the wait that it is meant to fill.
-      // Pinning the weights stops the first of them, and a branch the second.
-      pin(scores);
-      acquire_next(state);
-      if constexpr (!is_first) {
-        wait_for_outputs(state);
-      }
-      state.weights.set(scores);
-    } else {
+    if constexpr (!has_long_product) {
       scale_rows(state.outputs, state.ratios);
-      state.weights.set(scores);
-      acquire_next(state);
+    } else if constexpr (!is_first) {
+      this->keep_ahead_of_wait(scores, pipeline.seconds);
+      wait_for_outputs(state);
     }
-  }
-
-  TW_INLINE void acquire_next(const State& state) const {
-    if (!state.is_last) {
-      pipeline.acquire(pipeline.firsts);
-    }
+    state.weights.set(scores);
   }
 
   TW_INLINE void start_outputs(State& state) {

@@ -32,11 +32,13 @@ struct AttentionBackward {
       if constexpr (config.has_first_gradient()) {
         block.template multiply_tiles<true>(gradients);
       }
-      differentiate(task, row, visit, scores[0], gradients[0], [&](int slot, int offset) {
-        const int column = visit.column + Scores::first_column() + offset;
-        return statistics_of(task, visit.head,
-                             config.rows_are_keys() ? column : row + Scores::row(slot));
-      });
+      differentiate(
+          task, row, visit, scores[0], gradients[0], [](Scores&) {},
+          [&](int slot, int offset) {
+            const int column = visit.column + Scores::first_column() + offset;
+            return statistics_of(task, visit.head,
+                                 config.rows_are_keys() ? column : row + Scores::row(slot));
+          });
       if constexpr (config.has_value_gradient()) {
         block.template accumulate<true>(value, scores);
       }

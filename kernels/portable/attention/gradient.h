@@ -5,29 +5,33 @@
 
 namespace tw {
 
-// On entry `scores` is Q . K and `gradients` is dO . V. On return they are the weights that met V,
-// and the gradients of the scores. statistics(slot, offset) gives those of each place's query.
-template <AttentionConfig config, class Band, class Statistics>
+// On entry `scores` is Q . K, and fetch(gradients) gives dO . V, which is asked for as late as it
+// can be. On return the two are the weights that met V, and the gradients of the scores.
+// statistics(slot, offset) gives those of each place's query.
+template <AttentionConfig config, class Band, class Fetch, class Statistics>
 TW_INLINE void differentiate(const Task<config>& task, int row, const Visit& visit, Band& scores,
-                             Band& gradients, Statistics statistics) {
+                             Band& gradients, Fetch fetch, Statistics statistics) {
   const ScoreRules<config, Band> rules(task, row, visit);
   const float to_log2 = task.problem().scale * log2_e;
   const float kept_factor = config.general ? 1 / (1 - task.problem().dropout) : 1;
-  const auto subtract_delta = [&](float& gradient, int slot, int offset) {
-    gradient -= statistics(slot, offset).delta;
+  const auto start_gradients = [&] {
+    fetch(gradients);
+    rules.drop(gradients, kept_factor);
+    gradients.for_each(
+        [&](float& gradient, int slot, int offset) { gradient -= statistics(slot, offset).delta; });
   };
   if constexpr (config.general) {
-    rules.drop(gradients, kept_factor);
-    gradients.for_each(subtract_delta);  // before the soft cap's derivative multiplies it
+    start_gradients();  // a soft cap's derivative is known only while it is applied
   }
   rules.apply(scores, gradients);
-  scores.for_each_with(gradients, [&](float& score, int slot, int offset, float& gradient) {
-    if constexpr (!config.general) {
-      subtract_delta(gradient, slot, offset);
-    }
+  scores.for_each([&](float& score, int slot, int offset) {
     score = weight_of<config>(score, statistics(slot, offset).level, to_log2);
-    gradient *= score;
   });
+  if constexpr (!config.general) {
+    start_gradients();
+  }
+  scores.for_each_with(gradients,
+                       [](float weight, int, int, float& gradient) { gradient *= weight; });
   if constexpr (config.has_value_gradient()) {
     rules.drop(scores, kept_factor);
   }
