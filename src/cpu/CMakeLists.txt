@@ -1,7 +1,9 @@
 tw_add_part(tw_cpu
   SOURCES
-    attention/attention.cpp attention/backward.cpp attention/forward.cpp attention/merge.cpp
-    attention/products.cpp attention/sequences.cpp attention/strip.cpp
+    attention/attention.cpp attention/backward.cpp attention/backward_plan.cpp
+    attention/backward_worker.cpp attention/forward.cpp attention/forward_plan.cpp
+    attention/forward_worker.cpp attention/merge.cpp attention/products.cpp attention/sequences.cpp
+    attention/streamed.cpp attention/strip.cpp
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp

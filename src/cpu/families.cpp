@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/dtype.h"
+#include "core/error.h"
 #include "cpu/isa/ports.h"
 
 namespace tw::cpu {
@@ -62,6 +64,35 @@ std::string kernel_choices(DType dtype) {
     }
   }
   return fmt::to_string(fmt::join(names, ", "));
+}
+
+Request::Request(std::string_view kernel, std::span<const std::string_view> loop_names)
+    : text(kernel), name(kernel) {
+  const size_t space = kernel.rfind(' ');
+  if (space != std::string_view::npos && space > 0) {
+    const auto known = std::ranges::find(loop_names, kernel.substr(space + 1));
+    if (known != loop_names.end()) {
+      name = kernel.substr(0, space);
+      loop = known - loop_names.begin();
+    }
+  }
+}
+
+const Kernels& Request::kernels_for(DType dtype) const {
+  const Kernels* kernels = find_kernels(dtype, name);
+  if (kernels == nullptr) {
+    fail(TW_ERROR_ARGUMENT, "context.kernel is \"{}\"; for {} on this CPU, expected one of: {}",
+         text, info(dtype).name, kernel_choices(dtype));
+  }
+  return *kernels;
+}
+
+const char* full_name(const Kernels& kernels, std::string_view loop) {
+  thread_local std::array<char, 64> text;
+  char* end = std::ranges::copy(kernels.name, text.data()).out;
+  *end++ = ' ';
+  *std::ranges::copy(loop, end).out = '\0';
+  return text.data();
 }
 
 }  // namespace tw::cpu

@@ -1,6 +1,8 @@
 // Picks among the ports that this machine can run.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -17,5 +19,20 @@ const Kernels* find_kernels(DType dtype, std::string_view name);
 
 // The names that find_kernels knows for a type, separated by commas.
 std::string kernel_choices(DType dtype);
+
+// What context.kernel asks for. A whole name is a Kernels::name and a loop: "avx512 bf16 tiled".
+struct Request {
+  std::string_view text;
+  std::string_view name;       // without the loop
+  std::optional<size_t> loop;  // its place in `loop_names`
+
+  Request(std::string_view kernel, std::span<const std::string_view> loop_names);
+
+  // Fails if there are none.
+  [[nodiscard]] const Kernels& kernels_for(DType dtype) const;
+};
+
+// Valid until this thread asks again.
+const char* full_name(const Kernels& kernels, std::string_view loop);
 
 }  // namespace tw::cpu

@@ -86,6 +86,7 @@ struct BlockSizes {
 };
 
 struct SoftmaxKernels;
+struct StreamKernels;
 
 // The kernels for one operand type on one instruction set.
 struct Kernels {
@@ -127,8 +128,9 @@ struct Kernels {
   // Applies the epilogue and writes the output. May read up to a vector past a row of sums.
   void (*finish)(const Epilogue& epilogue, const Sums& sums) = nullptr;
 
-  // Attention's steps between its products. Null for an integer type.
+  // Attention's own steps. Null for an integer type.
   const SoftmaxKernels* softmax = nullptr;
+  const StreamKernels* streams = nullptr;
 
   [[nodiscard]] std::string_view family() const { return name.substr(0, name.find(' ')); }
   [[nodiscard]] bool goes_by(std::string_view wanted) const {

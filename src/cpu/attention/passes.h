@@ -1,15 +1,13 @@
 // Attention's loops, once their kernels are chosen. One that fails has written nothing.
 #pragma once
 
-#include <string_view>
-
 #include "common/attention.h"
 #include "cpu/kernels.h"
 
 namespace tw::cpu {
 
-// Returns the name of the loop that it took.
-std::string_view run_forward(const Kernels& kernels, const Attention& problem);
+// Returns whether it streamed the keys, as it does for few queries if it may.
+bool run_forward(const Kernels& kernels, const Attention& problem, bool may_stream);
 
 void run_backward(const Kernels& kernels, const AttentionBackward& problem);
 

@@ -13,6 +13,13 @@ int64_t next_tile(int64_t left, int64_t most) {
 
 }  // namespace
 
+int64_t count_steps(const Kernels& kernels, const Product& product) {
+  const int64_t vectors = kernels.vectors_in(product.columns);
+  const int64_t panels = divide_up(vectors, kernels.vectors_in(kernels.sizes.nr));
+  const int64_t height = kernels.sizes.mr[divide_up(vectors, panels) - 1];
+  return panels * divide_up(product.rows, height) * product.words;
+}
+
 void multiply(const Kernels& kernels, const Product& product, Prefetcher& ahead) {
   const BlockSizes& sizes = kernels.sizes;
   const int64_t vectors = kernels.vectors_in(product.columns);
@@ -36,7 +43,7 @@ KeyColumns::KeyColumns(const Kernels& kernels, int size, int keys, Arena& arena)
 
 void KeyColumns::pack(const KeyRows& from, const Runs& runs) const {
   for (const Run& run : runs) {
-    from.for_each_piece(run, [&](const Lines& lines, int key) {
+    from.for_each_piece(run, block_keys, [&](const Lines& lines, int key) {
       kernels_.pack_panel(lines, panel_.from(0, key % block_keys));
     });
   }
@@ -55,7 +62,7 @@ KeyDepth::KeyDepth(const Kernels& kernels, int size, int keys, Arena& arena)
 
 void KeyDepth::pack(const KeyRows& from, const Runs& runs) const {
   for (const Run& run : runs) {
-    from.for_each_piece(run, [&](const Lines& lines, int key) {
+    from.for_each_piece(run, block_keys, [&](const Lines& lines, int key) {
       kernels_.pack_panel(transposed(lines), panel_.from(kernels_.words_in(key % block_keys), 0));
     });
   }

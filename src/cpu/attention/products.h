@@ -1,6 +1,7 @@
 // Attention's products, on matmul's micro-kernels and packing.
 #pragma once
 
+#include "cpu/attention/arena.h"
 #include "cpu/attention/sequences.h"
 
 namespace tw::cpu {
@@ -16,34 +17,10 @@ struct Product {
   bool adds = false;
 };
 
+// About how often `multiply` steps its prefetcher.
+int64_t count_steps(const Kernels& kernels, const Product& product);
+
 void multiply(const Kernels& kernels, const Product& product, Prefetcher& ahead);
-
-// Hands out a worker's scratch. Given none, it only measures.
-class Arena {
- public:
-  explicit Arena(std::byte* memory = nullptr) : memory_(memory) {}
-
-  [[nodiscard]] int64_t bytes() const { return bytes_; }
-
-  std::byte* take(int64_t bytes) {
-    std::byte* taken = memory_ == nullptr ? nullptr : memory_ + bytes_;
-    bytes_ += round_up(bytes, cache_line);
-    return taken;
-  }
-
-  float* take_floats(int64_t count) { return reinterpret_cast<float*>(take(count * word_bytes)); }
-
-  // Long rows are an odd number of cache lines apart, so a column meets every set of the cache.
-  Words take_words(int64_t rows, int64_t words) {
-    const int64_t lines = divide_up(words * word_bytes, cache_line);
-    const int64_t stride = (lines > 4 ? lines | 1 : lines) * cache_line;
-    return {take(rows * stride), stride};
-  }
-
- private:
-  std::byte* memory_;
-  int64_t bytes_ = 0;
-};
 
 // A block of keys or values, packed for products that have a column for each key.
 class KeyColumns {

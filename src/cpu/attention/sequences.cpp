@@ -4,21 +4,9 @@
 
 #include "core/fault.h"
 #include "cpu/threads.h"
-#include "tilewright/attention.h"
 
 namespace tw::cpu {
 namespace {
-
-static_assert(KeyRows::buffer_bytes == granule_keys * TW_MAX_HEAD_SIZE * word_bytes);
-
-// k or v, from one of a sequence's keys on.
-Matrix key_rows(const Attention& problem, const Matrix& matrix, int batch, int key_head, int key) {
-  if (!problem.page_table.exists()) {
-    return head_rows(matrix, batch, key_head, key);
-  }
-  return head_rows(matrix, problem.page_table.at(batch, key / problem.key_rows), key_head,
-                   key % problem.key_rows);
-}
 
 void copy_row(const Matrix& from, const Matrix& to, int columns) {
   const int64_t size = info(from.dtype).size;
@@ -43,6 +31,13 @@ void check_pages(const Attention& problem, int batch, int keys) {
 }
 
 }  // namespace
+
+double Extent::cycles(const Kernels& kernels, const Attention& problem) const {
+  constexpr int64_t softmax_words = 16;
+  const int64_t words = kernels.words_in(problem.head_size + problem.value_size) + softmax_words;
+  return (pairs * problem.heads + 8 * all_keys * problem.key_heads) * static_cast<double>(words) /
+         (2 * kernels.sizes.lanes);
+}
 
 Extent check_sequences(const Attention& problem) {
   const double window = 1.0 + problem.window_left + problem.window_right + problem.sink_tokens;
@@ -72,51 +67,42 @@ void append_keys(const Attention& problem) {
     const auto head = static_cast<int>(index);
     for (int batch = 0; batch < problem.batch; ++batch) {
       const Sequence sequence = Sequence::of(problem, batch);
+      const KeyRows keys(problem, problem.k, problem.head_size, batch, head);
+      const KeyRows values(problem, problem.v, problem.value_size, batch, head);
       for (int query = 0; query < sequence.queries; ++query) {
         const int row = sequence.first_query + query;
         const int key = sequence.keys - sequence.queries + query;
-        copy_row(head_rows(problem.new_k, batch, head, row),
-                 key_rows(problem, problem.k, batch, head, key), problem.head_size);
-        copy_row(head_rows(problem.new_v, batch, head, row),
-                 key_rows(problem, problem.v, batch, head, key), problem.value_size);
+        keys.write(key, head_rows(problem.new_k, batch, head, row));
+        values.write(key, head_rows(problem.new_v, batch, head, row));
       }
     }
   });
 }
 
-KeyRows::KeyRows(const Attention& problem, const Matrix& matrix, int columns, const Strip& strip,
-                 std::byte* buffer)
-    : problem_(problem),
-      matrix_(matrix),
-      columns_(columns),
-      batch_(strip.batch),
-      key_head_(strip.head / (problem.heads / problem.key_heads)),
-      first_key_(strip.sequence.first_key),
-      buffer_(buffer) {}
-
-Lines KeyRows::in_page(int key, int keys) const {
-  if (problem_.page_table.exists()) {
-    keys = smaller(keys, problem_.key_rows - key % problem_.key_rows);
+KeyRows::KeyRows(const Attention& problem, const Matrix& matrix, int columns, int batch,
+                 int key_head, std::byte* buffer)
+    : columns_(columns), element_bytes_(info(matrix.dtype).size), buffer_(buffer) {
+  if (problem.page_table.exists()) {
+    rows_ = head_rows(matrix, 0, key_head, 0);
+    pages_ = problem.page_table;
+    pages_.data += batch * pages_.stride;
+    page_size_ = Divisor::of(problem.key_rows);
+  } else {
+    rows_ = head_rows(matrix, batch, key_head, Sequence::of(problem, batch).first_key);
   }
-  return as_lines(key_rows(problem_, matrix_, batch_, key_head_, first_key_ + key), keys, columns_);
 }
 
-Lines KeyRows::piece(int key, int keys) const {
-  Lines lines = in_page(key, keys);
-  if (lines.count == keys) {
-    return lines;
-  }
-  if (lines.count >= granule_keys) {
-    lines.count -= lines.count % granule_keys;
-    return lines;
-  }
-  const Matrix gathered = {buffer_, matrix_.dtype, columns_, 1};
-  const int count = smaller(keys, granule_keys);
-  for (int row = 0; row < count; ++row) {
-    copy_row(key_rows(problem_, matrix_, batch_, key_head_, key + row),
+void KeyRows::write(int key, const Matrix& from) const {
+  copy_row(from, {address(key), rows_.dtype, 0, rows_.column_stride}, columns_);
+}
+
+Lines KeyRows::gather(int key, int keys) const {
+  const Matrix gathered = {buffer_, rows_.dtype, columns_, 1};
+  for (int row = 0; row < keys; ++row) {
+    copy_row({address(key + row), rows_.dtype, 0, rows_.column_stride},
              head_rows(gathered, 0, 0, row), columns_);
   }
-  return as_lines(gathered, count, columns_);
+  return as_lines(gathered, keys, columns_);
 }
 
 }  // namespace tw::cpu

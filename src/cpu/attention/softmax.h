@@ -58,8 +58,8 @@ struct SoftmaxKernels {
   // Leaves the sums ready for those weights times the values to be added.
   void (*weigh)(const Scores& scores, const RunningSoftmax& softmax);
 
-  // Divides the sums by the totals, and replaces the peaks with the lse.
-  void (*normalize)(const Attention& problem, const RunningSoftmax& softmax, int rows);
+  // Leaves each row's total in all its lanes, and divides the sums by it.
+  void (*normalize)(const RunningSoftmax& softmax, int rows, int value_size);
 
   // Adds the dot product of each pair of packed rows to its delta.
   void (*add_deltas)(ConstWords out, ConstWords d_out, int rows, int64_t words, float* deltas);

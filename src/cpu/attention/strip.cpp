@@ -1,6 +1,8 @@
 #include "cpu/attention/strip.h"
 
 #include <bit>
+#include <cstring>
+#include <limits>
 
 namespace tw::cpu {
 namespace {
@@ -36,6 +38,60 @@ Granules kept_granules(const Attention& problem, const Strip& strip, int block) 
   return kept;
 }
 
+// Whether a granule of a mask has the same bits throughout, compared eight bytes at a time.
+template <class Bits>
+bool holds_only(const Bits* granule, Bits value) {
+  const uint64_t repeated = value * (~uint64_t{0} / std::numeric_limits<Bits>::max());
+  std::array<uint64_t, granule_keys * sizeof(Bits) / sizeof(uint64_t)> chunks;
+  std::memcpy(chunks.data(), granule, sizeof(chunks));
+  uint64_t differences = 0;
+  for (const uint64_t chunk : chunks) {
+    differences |= chunk ^ repeated;
+  }
+  return differences == 0;
+}
+
+// Those of the candidates in which the strip's mask has any bits but `hidden`. Most masks that hide
+// no whole granule show that in their first row.
+template <class Bits>
+Granules unmasked_granules(const Attention& problem, const Strip& strip, int block,
+                           Granules candidates, Bits hidden) {
+  const Matrix& mask = problem.mask;
+  const int heads = mask.inner_stride == 0 ? 1 : strip.heads;
+  const int queries = mask.row_stride == 0 ? 1 : strip.queries;
+  const int first = block * block_keys;
+  const int whole = (strip.sequence.keys - first) / granule_keys * granule_keys;
+  Granules unseen = candidates & granules_of({first, first + whole}, block);
+  for (int head = strip.head; head < strip.head + heads; ++head) {
+    for (int query = strip.query; query < strip.query + queries && unseen != 0; ++query) {
+      const Bits* row =
+          static_cast<const Bits*>(mask.data) + mask.offset(strip.batch, head, query, first);
+      for (Granules left = unseen; left != 0; left &= left - 1) {
+        const int granule = std::countr_zero(left);
+        if (!holds_only(row + granule * granule_keys, hidden)) {
+          unseen &= ~(Granules{1} << granule);
+        }
+      }
+    }
+  }
+  return candidates & ~unseen;
+}
+
+// False hides a key, and so does -infinity.
+Granules unmasked_granules(const Attention& problem, const Strip& strip, int block,
+                           Granules candidates) {
+  switch (problem.mask.dtype) {
+    case DType::f32:
+      return unmasked_granules<uint32_t>(problem, strip, block, candidates, 0xff800000U);
+    case DType::f16:
+      return unmasked_granules<uint16_t>(problem, strip, block, candidates, 0xfc00U);
+    case DType::bf16:
+      return unmasked_granules<uint16_t>(problem, strip, block, candidates, 0xff80U);
+    default:
+      return unmasked_granules<uint8_t>(problem, strip, block, candidates, 0);
+  }
+}
+
 }  // namespace
 
 Runs::Runs(const Sequence& sequence, int block, Granules granules) {
@@ -57,6 +113,9 @@ Granules seen_granules(const Attention& problem, const Strip& strip, int block) 
                   granules_of({0, smaller(problem.sink_tokens, window.end)}, block);
   if (seen != 0 && problem.block_mask.data != nullptr) {
     seen &= kept_granules(problem, strip, block);
+  }
+  if (seen != 0 && problem.mask.data != nullptr && problem.mask.column_stride == 1) {
+    seen = unmasked_granules(problem, strip, block, seen);
   }
   return seen;
 }
@@ -85,6 +144,7 @@ Strip StripGrid::at(const Sequence& sequence, int batch, int key_head, int64_t i
   const auto query = static_cast<int>(index / head_strips_) * queries_;
   return {.sequence = sequence,
           .batch = batch,
+          .key_head = key_head,
           .head = key_head * group_ + head,
           .heads = smaller(heads_, group_ - head),
           .query = query,

@@ -21,7 +21,7 @@ inline constexpr int block_keys = 256;
 inline constexpr int granule_keys = 16;
 inline constexpr int block_granules = block_keys / granule_keys;
 
-inline constexpr int most_strip_rows = 128;
+inline constexpr int most_strip_rows = 64;
 
 // A bit for each granule of a block.
 using Granules = uint64_t;
@@ -29,6 +29,7 @@ using Granules = uint64_t;
 struct Strip {
   Sequence sequence;
   int batch = 0;  // the sequence's number
+  int key_head = 0;
   int head = 0;
   int heads = 0;
   int query = 0;
@@ -79,7 +80,7 @@ class SeenBlocks {
 // block mask. Strips are numbered by query first, so that neighbours see much the same keys.
 class StripGrid {
  public:
-  // `most_rows` is a power of two; `queries` is the most in any sequence.
+  // `most_rows` is a power of two up to `most_strip_rows`; `queries` is the most in any sequence.
   StripGrid(const Attention& problem, int queries, int most_rows, bool may_join_heads);
 
   [[nodiscard]] int rows() const { return heads_ * queries_; }

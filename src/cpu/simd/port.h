@@ -2,7 +2,8 @@
 #pragma once
 
 #include "cpu/simd/dot_kernels.h"
-#include "cpu/simd/softmax.h"
+#include "cpu/simd/softmax_gradient.h"
+#include "cpu/simd/streams.h"
 #include "cpu/simd/tile_kernels.h"
 
 #include "cpu/isa/ports.h"
@@ -43,6 +44,7 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
                      .finish = finish<typename Step::Rounding>};
   if constexpr (same_type<typename Step::Sum, float>) {
     kernels.softmax = &softmax_kernels<typename Step::LaneOfA>;
+    kernels.streams = &stream_kernels<FormatOfB, Step, sizes.nr / lanes>;
   }
   if constexpr (Step::is_biased) {
     kernels.find_offsets = find_offsets<Step>;

@@ -33,13 +33,13 @@ HWY_INLINE Floats tanh(Floats x) {
 // One query's row of Scores.
 class ScoreRow {
  public:
-  HWY_INLINE ScoreRow(const Scores& scores, int head, int query, float* row)
+  HWY_INLINE ScoreRow(const Scores& scores, int row)
       : problem_(scores.problem),
         strip_(scores.strip),
         runs_(scores.runs),
-        head_(head),
-        query_(query),
-        row_(row) {}
+        head_(strip_.head + (strip_.heads == 1 ? 0 : row / strip_.queries)),
+        query_(strip_.query + row - (head_ - strip_.head) * strip_.queries),
+        row_(floats_at(scores.words, row)) {}
 
   // If there is a soft cap and `cap_slopes` is not null, leaves the cap's derivatives there.
   HWY_INLINE void finish(float* cap_slopes) const {

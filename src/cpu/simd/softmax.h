@@ -1,4 +1,4 @@
-// Attention's softmax and its gradient. `Lane` is what a port multiplies: float, or BF16 in pairs.
+// Attention's running softmax. `Lane` is what a port multiplies: float, or BF16 in pairs.
 #pragma once
 
 #include "cpu/simd/scores.h"
@@ -8,9 +8,44 @@ namespace tw::cpu::HWY_NAMESPACE {
 
 using KeyFloats = std::array<float, block_keys>;
 
-// exp(scale * x) for an x that is not above 0.
+// Replaces each x, which is not above 0, with exp(scale * x), and keeps NaN.
+//
+// This is a third of attention's time, so it is a leaner exp2_fast: it has no overflow to catch,
+// and a minimax polynomial within 1e-7. The vectors go in step, as one alone is a chain of waits.
+template <size_t count>
+HWY_INLINE void decay_each(std::array<Vec<float>, count>& x, float scale) {
+  constexpr std::array coefficients = {0.00132647273F, 0.00967151299F, 0.0555073358F,
+                                       0.240222424F,   0.693147004F,   1.0F};
+  constexpr float rounder = 0x1.8p23F + 127;
+  const float factor = scale * log2_e;
+  std::array<Vec<float>, count> shifted;
+  std::array<Vec<float>, count> fraction;
+  std::array<Vec<float>, count> series;
+  TW_UNROLL
+  for (size_t index = 0; index < count; ++index) {
+    shifted[index] = (Floats(x[index]) * factor + rounder).vector;
+    fraction[index] = (Floats(x[index]) * factor + (rounder - Floats(shifted[index]))).vector;
+    series[index] = Floats(coefficients[0]).vector;
+  }
+  TW_UNROLL
+  for (size_t term = 1; term < coefficients.size(); ++term) {
+    TW_UNROLL
+    for (size_t index = 0; index < count; ++index) {
+      series[index] = hn::MulAdd(series[index], fraction[index], Floats(coefficients[term]).vector);
+    }
+  }
+  TW_UNROLL
+  for (size_t index = 0; index < count; ++index) {
+    const auto power = hn::ShiftLeft<23>(hn::BitCast(Tag<Word>(), shifted[index]));
+    x[index] = hn::IfThenZeroElse(Floats(shifted[index]) < rounder - 125,
+                                  hn::Mul(series[index], hn::BitCast(Tag<float>(), power)));
+  }
+}
+
 HWY_INLINE Floats decay(Floats x, float scale) {
-  return exp2_fast(x * (scale * log2_e));
+  std::array one = {x.vector};
+  decay_each(one, scale);
+  return one[0];
 }
 
 // Leaves the nearest bf16 in the high half of each word. Ties go away from zero, which saves four
@@ -31,13 +66,6 @@ HWY_INLINE void store_along(Floats values, float* row, int column) {
   }
 }
 
-// Two rows as one row of a bf16 panel.
-HWY_INLINE void store_across(Floats first, Floats second, float* to) {
-  const auto high = hn::And(round_to_high_half(second), hn::Set(Tag<Word>(), 0xffff0000U));
-  store_words(hn::Or(hn::ShiftRight<16>(round_to_high_half(first)), high),
-              reinterpret_cast<std::byte*>(to));
-}
-
 HWY_INLINE float find_peak(const float* row, int columns, float earlier) {
   Vec<float> even = Floats(earlier).vector;
   Vec<float> odd = even;
@@ -52,32 +80,61 @@ HWY_INLINE float find_peak(const float* row, int columns, float earlier) {
   return hn::GetLane(hn::MaxOfLanes(Tag<float>(), hn::Max(even, odd)));
 }
 
-// Returns the total of the weights before dropout, whose `factors` may be null.
-template <class Lane>
-HWY_INLINE Floats weigh_row(float* row, int columns, float peak, float scale,
-                            const float* factors) {
-  Floats total = 0.0F;
-  for (int column = 0; column < columns; column += lanes) {
-    Floats weight = decay(load_floats(row + column) - peak, scale);
-    total = total + weight;
-    if (factors != nullptr) {
-      weight = weight * load_floats(factors + column);
-    }
-    store_along<Lane>(weight, row, column);
+// Returns the total of these vectors of weights before dropout, whose `factors` may be null.
+template <class Lane, int count>
+HWY_INLINE Floats weigh_vectors(float* row, int column, float peak, float scale,
+                                const float* factors) {
+  std::array<Vec<float>, count> weights;
+  TW_UNROLL
+  for (int index = 0; index < count; ++index) {
+    weights[index] = (load_floats(row + column + index * lanes) - peak).vector;
+  }
+  decay_each(weights, scale);
+  Floats total = weights[0];
+  TW_UNROLL
+  for (int index = 1; index < count; ++index) {
+    total = total + weights[index];
+  }
+  TW_UNROLL
+  for (int index = 0; factors != nullptr && index < count; ++index) {
+    weights[index] = (weights[index] * load_floats(factors + column + index * lanes)).vector;
+  }
+  TW_UNROLL
+  for (int index = 0; index < count; ++index) {
+    store_along<Lane>(weights[index], row, column + index * lanes);
   }
   return total;
 }
 
-// Calls function(row, ScoreRow) for each row.
-template <class Function>
-HWY_INLINE void for_each_row(const Scores& scores, const Function& function) {
-  const Strip& strip = scores.strip;
-  int row = 0;
-  for (int head = strip.head; head < strip.head + strip.heads; ++head) {
-    for (int query = strip.query; query < strip.query + strip.queries; ++query, ++row) {
-      function(row, ScoreRow(scores, head, query, floats_at(scores.words, row)));
-    }
+template <class Lane>
+HWY_INLINE Floats weigh_row(float* row, int columns, float peak, float scale,
+                            const float* factors) {
+  constexpr int ways = 4;
+  Floats total = 0.0F;
+  int column = 0;
+  for (; column + (ways - 1) * lanes < columns; column += ways * lanes) {
+    total = total + weigh_vectors<Lane, ways>(row, column, peak, scale, factors);
   }
+  for (; column < columns; column += lanes) {
+    total = total + weigh_vectors<Lane, 1>(row, column, peak, scale, factors);
+  }
+  return total;
+}
+
+// Brings a row's softmax to a new peak, and adds a total that was weighed against it.
+HWY_INLINE void raise_peak(const RunningSoftmax& row, float peak, float scale, int value_size,
+                           Floats added) {
+  Floats total = load_floats(floats_at(row.totals, 0));
+  if (*row.peaks != -infinity) {
+    const Floats correction = decay(*row.peaks - peak, scale);
+    float* const sums = floats_at(row.sums, 0);
+    for (int column = 0; column < value_size; column += lanes) {
+      store_floats(load_floats(sums + column) * correction, sums + column);
+    }
+    total = total * correction;
+  }
+  store_floats(total + added, floats_at(row.totals, 0));
+  *row.peaks = peak;
 }
 
 // All peaks are found first, so that no row waits for its own.
@@ -85,172 +142,45 @@ template <class Lane>
 void weigh(const Scores& scores, const RunningSoftmax& running) {
   const RunningSoftmax softmax = running;  // locals, which the stores cannot be taken to change
   const Words words = scores.words;
+  const int rows = scores.strip.rows();
   const int columns = scores.runs.columns();
   const int value_size = scores.problem.value_size;
   const float scale = deferred_scale(scores.problem);
   const bool needs_finish = !is_finished(scores);
   std::array<float, most_strip_rows> peaks;
-  for_each_row(scores, [&](int row, const ScoreRow& score_row) HWY_ATTR {
+  for (int row = 0; row < rows; ++row) {
     if (needs_finish) {
-      score_row.finish(nullptr);
+      ScoreRow(scores, row).finish(nullptr);
     }
     peaks[row] = find_peak(floats_at(words, row), columns, softmax.peaks[row]);
-  });
+  }
 
   KeyFloats dropout;
   float* const factors = scores.problem.dropout > 0 ? dropout.data() : nullptr;
-  for_each_row(scores, [&](int row, const ScoreRow& score_row) HWY_ATTR {
-    const float peak = peaks[row] == -infinity ? 0 : peaks[row];
-    const Floats correction = decay(softmax.peaks[row] - peak, scale);
-    softmax.peaks[row] = peaks[row];
-    float* const sums = floats_at(softmax.sums, row);
-    for (int column = 0; column < value_size; column += lanes) {
-      store_floats(load_floats(sums + column) * correction, sums + column);
-    }
+  for (int row = 0; row < rows; ++row) {
     if (factors != nullptr) {
-      score_row.draw_dropout(factors);
+      ScoreRow(scores, row).draw_dropout(factors);
     }
-    float* const total = floats_at(softmax.totals, row);
-    const Floats added = weigh_row<Lane>(floats_at(words, row), columns, peak, scale, factors);
-    store_floats(load_floats(total) * correction + added, total);
-  });
+    const float base = peaks[row] == -infinity ? 0 : peaks[row];
+    const Floats total = weigh_row<Lane>(floats_at(words, row), columns, base, scale, factors);
+    raise_peak(softmax.from(row), peaks[row], scale, value_size, total);
+  }
 }
 
-inline void normalize(const Attention& problem, const RunningSoftmax& softmax, int rows) {
-  const float scale = deferred_scale(problem);
+inline void normalize(const RunningSoftmax& running, int rows, int value_size) {
+  const RunningSoftmax softmax = running;
   for (int row = 0; row < rows; ++row) {
-    const Floats total =
-        hn::SumOfLanes(Tag<float>(), load_floats(floats_at(softmax.totals, row)).vector);
+    float* const totals = floats_at(softmax.totals, row);
+    const Floats total = hn::SumOfLanes(Tag<float>(), load_floats(totals).vector);
     const FloatMask sees_nothing = hn::Eq(total.vector, hn::Zero(Tag<float>()));
     const Floats share = reciprocal_fast(total);
     float* const sums = floats_at(softmax.sums, row);
-    for (int column = 0; column < problem.value_size; column += lanes) {
+    for (int column = 0; column < value_size; column += lanes) {
       store_floats(choose(sees_nothing, 0.0F, load_floats(sums + column) * share), sums + column);
     }
-    if (problem.lse.data != nullptr) {
-      softmax.peaks[row] = softmax.peaks[row] * scale + std::log(hn::GetLane(total.vector));
-    }
+    store_floats(total, totals);
   }
 }
-
-template <class Lane>
-void add_deltas(ConstWords out, ConstWords d_out, int rows, int64_t words, float* deltas) {
-  constexpr int64_t group = word_bytes / sizeof(Lane);
-  const auto load = [](ConstWords from, int row, int64_t column) HWY_ATTR -> Floats {
-    const auto* elements = reinterpret_cast<const Lane*>(from.from(row, 0).data);
-    return widen_bits<Lane, lanes>(load_bits<lanes>(elements + column, 1, lanes));
-  };
-  for (int row = 0; row < rows; ++row) {
-    Floats sum = 0.0F;
-    for (int64_t column = 0; column < words * group; column += lanes) {
-      sum = sum + load(out, row, column) * load(d_out, row, column);
-    }
-    deltas[row] += hn::GetLane(hn::SumOfLanes(Tag<float>(), sum.vector));
-  }
-}
-
-// One row's weights and score gradients: d_score = weight * (d_weight - delta).
-class GradientRow {
- public:
-  struct Values {
-    Floats weight;
-    Floats d_score;
-  };
-
-  // Filled only for the options that need them.
-  struct Factors {
-    KeyFloats dropout;
-    KeyFloats cap_slopes;
-  };
-
-  // The scores of a query that sees nothing are all -infinity, and so is its lse.
-  HWY_INLINE GradientRow(const float* scores, const float* d_weights, float lse, float delta)
-      : scores_(scores), d_weights_(d_weights), lse_(lse == -infinity ? 0 : lse), delta_(delta) {}
-
-  struct Options {
-    float deferred_scale;
-    float scale;
-    bool has_dropout;
-    bool has_cap;
-  };
-
-  [[nodiscard]] HWY_INLINE Values at(int column, Options options, const Factors& factors) const {
-    // The lse was rounded, so a huge score can exceed it by enough to overflow.
-    const Floats exponent = load_floats(scores_ + column) * options.deferred_scale - lse_;
-    const Floats weight = decay(choose(0.0F < exponent, 0.0F, exponent), 1);
-    Floats kept = weight;
-    Floats d_weight = load_floats(d_weights_ + column);
-    if (options.has_dropout) {
-      kept = kept * load_floats(&factors.dropout[column]);
-      d_weight = d_weight * load_floats(&factors.dropout[column]);
-    }
-    Floats d_score = weight * ((d_weight - delta_) * options.scale);
-    if (options.has_cap) {
-      d_score = d_score * load_floats(&factors.cap_slopes[column]);
-    }
-    return {kept, d_score};
-  }
-
- private:
-  const float* scores_;
-  const float* d_weights_;
-  float lse_;
-  float delta_;
-};
-
-// In f32, rows and panels across the keys are one layout. In bf16, the two rows of scores of a pair
-// of queries become their row of each panel. The strip has one head.
-template <class Lane>
-ScoreGradients differentiate(const Scores& scores, Words d_weights, const float* lse,
-                             const float* deltas) {
-  constexpr int group = word_bytes / sizeof(Lane);
-  const Attention& problem = scores.problem;
-  const GradientRow::Options options = {deferred_scale(problem), problem.scale, problem.dropout > 0,
-                                        problem.soft_cap != 0};
-  const Words words = scores.words;
-  const int rows = scores.strip.queries;
-  const int columns = scores.runs.columns();
-  const bool needs_finish = !is_finished(scores);
-  std::array<GradientRow::Factors, group> factors;
-  const auto prepare = [&](int row) HWY_ATTR {
-    const ScoreRow score_row(scores, scores.strip.head, scores.strip.query + row,
-                             floats_at(words, row));
-    if (needs_finish) {
-      score_row.finish(factors[row % group].cap_slopes.data());
-    }
-    if (options.has_dropout) {
-      score_row.draw_dropout(factors[row % group].dropout.data());
-    }
-    return GradientRow(floats_at(words, row), floats_at(d_weights, row), lse[row], deltas[row]);
-  };
-  for (int row = 0; row < rows; row += group) {
-    const bool is_pair = group == 2 && row + 1 < rows;
-    const GradientRow first_row = prepare(row);
-    const GradientRow second_row = is_pair ? prepare(row + 1) : first_row;
-    for (int column = 0; column < columns; column += lanes) {
-      const auto first = first_row.at(column, options, factors.front());
-      store_along<Lane>(first.d_score, floats_at(d_weights, row), column);
-      if constexpr (group == 1) {
-        store_floats(first.weight, floats_at(words, row, column));
-      } else {
-        const auto second = is_pair ? second_row.at(column, options, factors.back())
-                                    : GradientRow::Values{0.0F, 0.0F};
-        store_along<Lane>(second.d_score, floats_at(d_weights, row + 1), column);
-        store_across(first.weight, second.weight, floats_at(words, row, column));
-        store_across(first.d_score, second.d_score, floats_at(words, row + 1, column));
-      }
-    }
-  }
-  if constexpr (group == 1) {
-    return {words, d_weights, d_weights};
-  } else {
-    return {{words.data, 2 * words.stride}, {words.from(1, 0).data, 2 * words.stride}, d_weights};
-  }
-}
-
-template <class Lane>
-inline constexpr SoftmaxKernels softmax_kernels = {weigh<Lane>, normalize, add_deltas<Lane>,
-                                                   differentiate<Lane>};
 
 }  // namespace tw::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

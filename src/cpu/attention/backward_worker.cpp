@@ -1,0 +1,82 @@
+#include "cpu/attention/backward_worker.h"
+
+namespace tw::cpu {
+
+BackwardWorker::BackwardWorker(const BackwardPlan& plan, Arena& arena)
+    : plan_(plan),
+      forward_(plan.forward),
+      q_(plan, forward_.head_size, arena),
+      d_out_(plan, forward_.value_size, arena),
+      out_(arena.take_words(plan.grid.rows(), plan.kernels.words_in(forward_.value_size))),
+      d_q_(arena.take_words(plan.chunk_rows(), forward_.head_size)),
+      lse_(arena.take_floats(plan.chunk_rows())),
+      deltas_(arena.take_floats(plan.chunk_rows())),
+      scores_(arena.take_words(plan.grid.rows() + 1, plan.extent.keys_in_block())),
+      d_weights_(arena.take_words(plan.grid.rows() + 1, plan.extent.keys_in_block())),
+      key_columns_(plan.kernels, forward_.head_size, plan.extent.keys_in_block(), arena),
+      value_columns_(plan.kernels, forward_.value_size, plan.extent.keys_in_block(), arena),
+      key_depth_(plan.kernels, forward_.head_size, plan.extent.keys_in_block(), arena) {}
+
+void BackwardWorker::differentiate(const Chunk& chunk, const KeySums& sums) const {
+  for (int index = 0; index < chunk.size(); ++index) {
+    start(chunk, index);
+  }
+  const KeyRows keys(forward_, forward_.k, forward_.head_size, chunk[0].batch, chunk[0].key_head);
+  const KeyRows values(forward_, forward_.v, forward_.value_size, chunk[0].batch,
+                       chunk[0].key_head);
+  const auto pack = [&](const Runs& runs) {
+    key_columns_.pack(keys, runs);
+    key_depth_.pack(keys, runs);
+    value_columns_.pack(values, runs);
+  };
+  const SeenBlocks blocks = chunk.blocks();
+  for (int block = 0; block < blocks.count(); ++block) {
+    chunk.visit(blocks[block], pack,
+                [&](int index, const Runs& runs) { step(chunk[index], index, runs, sums); });
+  }
+  for (int index = 0; index < chunk.size(); ++index) {
+    store_sums(plan_.kernels, d_q_.from(index * plan_.grid.rows(), 0), chunk[index].queries,
+               forward_.head_size, strip_rows(plan_.problem.d_q, chunk[index]));
+  }
+}
+
+// A query's delta is dot(out, d_out) - d_lse.
+void BackwardWorker::start(const Chunk& chunk, int index) const {
+  const Kernels& kernels = plan_.kernels;
+  const Strip& strip = chunk[index];
+  const int row = index * plan_.grid.rows();
+  const auto element = [&](const Matrix& matrix, int query) {
+    return static_cast<const float*>(strip_rows(matrix, strip).data)[query * matrix.row_stride];
+  };
+  const Matrix& d_lse = plan_.problem.d_lse;
+  for (int query = 0; query < strip.queries; ++query) {
+    lse_[row + query] = element(forward_.lse, query);
+    deltas_[row + query] = d_lse.data == nullptr ? 0 : -element(d_lse, query);
+  }
+  q_.pack(forward_.q, chunk, index);
+  d_out_.pack(plan_.problem.d_out, chunk, index);
+  kernels.pack_rows(as_lines(strip_rows(forward_.out, strip), strip.queries, forward_.value_size),
+                    out_);
+  kernels.softmax->add_deltas(out_, d_out_.rows(index), strip.queries,
+                              kernels.words_in(forward_.value_size), deltas_ + row);
+  std::memset(d_q_.from(row, 0).data, 0, strip.queries * d_q_.stride);
+}
+
+void BackwardWorker::step(const Strip& strip, int index, const Runs& runs,
+                          const KeySums& sums) const {
+  const int row = index * plan_.grid.rows();
+  Prefetcher idle;
+  key_columns_.multiply(q_.rows(index), strip.queries, runs, scores_, idle);
+  value_columns_.multiply(d_out_.rows(index), strip.queries, runs, d_weights_, idle);
+  const ScoreGradients gradients = plan_.kernels.softmax->differentiate(
+      {forward_, strip, runs, scores_}, d_weights_, lse_ + row, deltas_ + row);
+  key_depth_.multiply(gradients.d_score_rows, strip.queries, runs, d_q_.from(row, 0), idle);
+  for (const Run& run : runs) {
+    d_out_.multiply(index, strip.queries, gradients.weights.from(0, run.column), run.keys,
+                    sums.d_v(run.key));
+    q_.multiply(index, strip.queries, gradients.d_score_panel.from(0, run.column), run.keys,
+                sums.d_k(run.key));
+  }
+}
+
+}  // namespace tw::cpu
