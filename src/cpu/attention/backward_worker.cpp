@@ -13,9 +13,9 @@ BackwardWorker::BackwardWorker(const BackwardPlan& plan, Arena& arena)
       deltas_(arena.take_floats(plan.chunk_rows())),
       scores_(arena.take_words(plan.grid.rows() + 1, plan.extent.keys_in_block())),
       d_weights_(arena.take_words(plan.grid.rows() + 1, plan.extent.keys_in_block())),
-      key_columns_(plan.kernels, forward_.head_size, plan.extent.keys_in_block(), arena),
-      value_columns_(plan.kernels, forward_.value_size, plan.extent.keys_in_block(), arena),
-      key_depth_(plan.kernels, forward_.head_size, plan.extent.keys_in_block(), arena) {}
+      key_columns_(plan.kernels, forward_.head_size, plan.extent, arena),
+      value_columns_(plan.kernels, forward_.value_size, plan.extent, arena),
+      key_depth_(plan.kernels, forward_.head_size, plan.extent, arena) {}
 
 void BackwardWorker::differentiate(const Chunk& chunk, const KeySums& sums) const {
   for (int index = 0; index < chunk.size(); ++index) {

@@ -12,8 +12,8 @@ ForwardWorker::ForwardWorker(const ForwardPlan& plan, Arena& arena)
     : plan_(plan),
       queries_(arena.take_words(plan.chunk_rows(), plan.kernels.words_in(plan.problem.head_size))),
       scores_(arena.take_words(plan.grid.rows(), plan.extent.keys_in_block())),
-      keys_(plan.kernels, plan.problem.head_size, plan.extent.keys_in_block(), arena),
-      values_(plan.kernels, plan.problem.value_size, plan.extent.keys_in_block(), arena),
+      keys_(plan.kernels, plan.problem.head_size, plan.extent, arena),
+      values_(plan.kernels, plan.problem.value_size, plan.extent, arena),
       buffer_(arena.take(plan.problem.page_table.exists() ? KeyRows::buffer_bytes : 0)) {}
 
 void ForwardWorker::attend(const Chunk& chunk, int split, const RunningSoftmax& softmax) const {

@@ -11,6 +11,15 @@ int64_t next_tile(int64_t left, int64_t most) {
   return left > most ? (left + 1) / 2 : left;
 }
 
+// An error in a score is one in an exponent, so f32 scores are summed in short chains. They are
+// shorter for few queries, where they cost little and a matrix-vector product is the yardstick.
+int64_t chain_words(const Kernels& kernels, int64_t words, int queries) {
+  if (kernels.dtype != DType::f32) {
+    return words;
+  }
+  return divide_up(words, divide_up(words, queries <= 16 ? 16 : 128));
+}
+
 }  // namespace
 
 int64_t count_steps(const Kernels& kernels, const Product& product) {
@@ -38,8 +47,11 @@ void multiply(const Kernels& kernels, const Product& product, Prefetcher& ahead)
   }
 }
 
-KeyColumns::KeyColumns(const Kernels& kernels, int size, int keys, Arena& arena)
-    : kernels_(kernels), words_(kernels.words_in(size)), panel_(arena.take_words(words_, keys)) {}
+KeyColumns::KeyColumns(const Kernels& kernels, int size, const Extent& extent, Arena& arena)
+    : kernels_(kernels),
+      words_(kernels.words_in(size)),
+      chain_(chain_words(kernels, words_, extent.queries)),
+      panel_(arena.take_words(words_, extent.keys_in_block())) {}
 
 void KeyColumns::pack(const KeyRows& from, const Runs& runs) const {
   for (const Run& run : runs) {
@@ -52,13 +64,23 @@ void KeyColumns::pack(const KeyRows& from, const Runs& runs) const {
 void KeyColumns::multiply(ConstWords a, int rows, const Runs& runs, Words scores,
                           Prefetcher& ahead) const {
   for (const Run& run : runs) {
-    const Words b = panel_.from(0, run.key % block_keys);
-    cpu::multiply(kernels_, {a, b, rows, run.keys, words_, scores.from(0, run.column)}, ahead);
+    for (int64_t word = 0; word < words_; word += chain_) {
+      const Product product = {.a = a.from(0, word),
+                               .b = panel_.from(word, run.key % block_keys),
+                               .rows = rows,
+                               .columns = run.keys,
+                               .words = smaller(chain_, words_ - word),
+                               .sums = scores.from(0, run.column),
+                               .adds = word > 0};
+      cpu::multiply(kernels_, product, ahead);
+    }
   }
 }
 
-KeyDepth::KeyDepth(const Kernels& kernels, int size, int keys, Arena& arena)
-    : kernels_(kernels), size_(size), panel_(arena.take_words(kernels.words_in(keys), size)) {}
+KeyDepth::KeyDepth(const Kernels& kernels, int size, const Extent& extent, Arena& arena)
+    : kernels_(kernels),
+      size_(size),
+      panel_(arena.take_words(kernels.words_in(extent.keys_in_block()), size)) {}
 
 void KeyDepth::pack(const KeyRows& from, const Runs& runs) const {
   for (const Run& run : runs) {

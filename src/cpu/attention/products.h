@@ -25,7 +25,7 @@ void multiply(const Kernels& kernels, const Product& product, Prefetcher& ahead)
 // A block of keys or values, packed for products that have a column for each key.
 class KeyColumns {
  public:
-  KeyColumns(const Kernels& kernels, int size, int keys, Arena& arena);
+  KeyColumns(const Kernels& kernels, int size, const Extent& extent, Arena& arena);
 
   void pack(const KeyRows& from, const Runs& runs) const;
 
@@ -35,13 +35,14 @@ class KeyColumns {
  private:
   const Kernels& kernels_;
   int64_t words_;
+  int64_t chain_;  // words that are summed in one go
   Words panel_;
 };
 
 // A block of keys or values, packed for products that sum over the keys.
 class KeyDepth {
  public:
-  KeyDepth(const Kernels& kernels, int size, int keys, Arena& arena);
+  KeyDepth(const Kernels& kernels, int size, const Extent& extent, Arena& arena);
 
   void pack(const KeyRows& from, const Runs& runs) const;
 
