@@ -1,4 +1,5 @@
-target_sources(tilewright_tests PRIVATE kernel_choice_test.cpp loops_test.cpp threads_test.cpp)
+target_sources(tilewright_tests PRIVATE
+  attention_loops_test.cpp kernel_choice_test.cpp loops_test.cpp threads_test.cpp)
 
 # One test loads a second copy of the library into a forked child.
 add_dependencies(tilewright_tests tilewright_shared)
