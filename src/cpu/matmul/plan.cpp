@@ -1,6 +1,7 @@
 #include "cpu/matmul/plan.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "cpu/threads.h"
@@ -35,8 +36,13 @@ constexpr int64_t max_block_columns = 2048;
 // instead.
 constexpr int64_t max_strip_rows = 24;
 
+constexpr int64_t stream_words = 128;  // of a panel, which then fits in L1
+
+// Short rows leave room for a deeper strip.
 int64_t strip_words(const Matmul& problem) {
-  return problem.m <= 4 ? 8 : 16;
+  constexpr int64_t strip_size = 1 << 14;
+  const auto fitting = static_cast<int64_t>(std::bit_floor<uint64_t>(strip_size / problem.n));
+  return std::clamp<int64_t>(fitting, problem.m <= 4 ? 8 : 16, stream_words);
 }
 
 // The size of the fewest equal pieces that are no larger than `limit`, in whole units.
@@ -75,7 +81,8 @@ void size_dots(Plan& plan, int64_t words) {
 
 // A piece of a panel stays in L1 for all the rows, and the sums in L2.
 void size_stream(Plan& plan, const Matmul& problem, int64_t words) {
-  plan.kc = plan.chain = std::min<int64_t>(words, plan.reads_strips ? strip_words(problem) : 128);
+  plan.kc = plan.chain =
+      std::min<int64_t>(words, plan.reads_strips ? strip_words(problem) : stream_words);
   plan.mc = plan.chunk_rows = max_stream_rows;
   plan.nc = plan.reads_strips ? 2048 : 1024;
 }
@@ -118,16 +125,9 @@ void size_blocks(Plan& plan, const Matmul& problem) {
   }
 }
 
-// Cuts a matrix into blocks within the plan's limits, so that the last worker finishes soonest.
-void share_out(Plan& plan, const Matmul& problem, int64_t copies) {
-  const int64_t nr = plan.kernels.sizes.nr;
-  const int64_t least_down = pieces_of(problem.m, plan.mc);
-  const int64_t least_across = pieces_of(problem.n, plan.nc);
-  if (plan.workers == 1 && least_down == 1 && least_across == 1) {
-    plan.mc = problem.m;
-    plan.nc = pieces_of(problem.n, nr) * nr;
-    return;
-  }
+// Estimates when the last worker is done, if each takes `rounds` blocks of mc by nc.
+double time_to_finish(const Plan& plan, const Matmul& problem, int64_t mc, int64_t nc,
+                      int64_t rounds) {
   // Getting a block's B costs as much as this many more rows: more if it is to be transposed, and
   // most if it is not in the cache. Its A, and the cache lines of output that it contends for with
   // its neighbours, cost as much as that many more columns.
@@ -135,19 +135,36 @@ void share_out(Plan& plan, const Matmul& problem, int64_t copies) {
   const double cached_rows = problem.b.row_stride == 1 ? 16 : 6;
   const double extra_rows = problem.n * words <= 4 * cached_words ? cached_rows : 24;
   const double extra_columns = 6 + 1500 / static_cast<double>(words);
-  const int64_t panels = divide_up(problem.n, nr);
+
+  // The last block across is narrower. Given several rounds, workers mostly even that out.
+  const auto widest = static_cast<double>(std::min(nc, problem.n));
+  const double mean =
+      static_cast<double>(problem.n) / static_cast<double>(divide_up(problem.n, nc));
+  const double columns = static_cast<double>(rounds) * (mean + extra_columns) +
+                         (widest - mean) * (rounds == 1 ? 1 : 0.5);
+  return (static_cast<double>(mc) + extra_rows) * columns;
+}
+
+// Cuts each of `copies` matrices into blocks within the plan's limits, so as to finish soonest.
+void share_out(Plan& plan, const Matmul& problem, int64_t copies) {
+  const int64_t nr = plan.kernels.sizes.nr;
+  const int64_t panels = pieces_of(problem.n, nr);
+  const int64_t least_down = pieces_of(problem.m, plan.mc);
+  const int64_t least_across = pieces_of(problem.n, plan.nc);
+  if (plan.workers == 1 && least_down == 1 && least_across == 1) {
+    plan.mc = problem.m;
+    plan.nc = panels * nr;
+    return;
+  }
+  const int64_t most_across = std::min(panels, least_across + 2 * plan.workers);
   double best = std::numeric_limits<double>::infinity();
-  for (int64_t across = least_across; across <= std::min(panels, least_across + 2 * plan.workers);
-       ++across) {
+  for (int64_t across = least_across; across <= most_across; ++across) {
     const int64_t nc = divide_up(panels, across) * nr;
     const int64_t stacks = divide_up(problem.n, nc) * copies;
     const int64_t fewest_rounds = divide_up(stacks * least_down, plan.workers);
     for (int64_t rounds = fewest_rounds; rounds < fewest_rounds + 4; ++rounds) {
-      const int64_t down = std::max(least_down, rounds * plan.workers / stacks);
-      const int64_t mc = divide_up(problem.m, down);
-      const double time = static_cast<double>(rounds) * (static_cast<double>(mc) + extra_rows) *
-                          (static_cast<double>(std::min(nc, problem.n)) + extra_columns);
-      if (time < best) {
+      const int64_t mc = divide_up(problem.m, rounds * plan.workers / stacks);
+      if (const double time = time_to_finish(plan, problem, mc, nc, rounds); time < best) {
         best = time;
         plan.mc = mc;
         plan.nc = nc;
@@ -183,15 +200,18 @@ Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
   const double moved_words = (m + n) * words + m * n;
   const double cycles = 200 + m * vectors * words / 2 + moved_words / 8;
 
+  const bool is_packed = problem.packed_b != nullptr;
+  const int lanes = kernels.sizes.lanes;
+
   Plan plan = {.kernels = kernels, .loop = loop};
   plan.workers = workers_for(cycles * static_cast<double>(matrices));
-  plan.prefetches = (m + n) * words > cached_words;
+  plan.has_half_panel =
+      kernels.multiply_half[0] != nullptr && !is_packed && 2 * problem.n <= lanes && words >= lanes;
+  plan.reads_strips = loop == Loop::stream && !is_packed && problem.b.column_stride == 1 &&
+                      problem.m <= max_strip_rows;
   plan.finishes_tiles = 4 * m * n > cached_words && words >= min_hiding_words &&
                         problem.epilogue.out.column_stride == 1;
-  plan.has_half_panel = kernels.multiply_half[0] != nullptr && problem.packed_b == nullptr &&
-                        2 * problem.n <= kernels.sizes.lanes && words >= kernels.sizes.lanes;
-  plan.reads_strips = loop == Loop::stream && problem.packed_b == nullptr &&
-                      problem.b.column_stride == 1 && problem.m <= max_strip_rows;
+  plan.prefetches = (m + n) * words > cached_words;
   cut_into_parts(plan, problem, static_cast<double>(matrices) * m * n);
   size_blocks(plan, problem);
   share_out(plan, problem, matrices * plan.parts);

@@ -1,6 +1,6 @@
 // Decides how a matmul is cut up.
 //
-// The order in which products are added follows from the loop, `chain` and `part_depth`. Those
+// The order in which products are added follows from the kernel, `chain` and `part_depth`. Those
 // depend on the problem alone, so its bits are the same for any number of threads.
 #pragma once
 
