@@ -3,7 +3,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test bench bench-sim lint format coverage install wheel
+.PHONY: help demo test test-vendor bench bench-sim lint format coverage install wheel
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -30,7 +30,7 @@ configure = $(with_ccache) cmake $(CMAKE_ARGS) --preset
 cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h'
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12 | sed 's/^/make /'
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
 
 demo: ## Build, run checked kernels on the best device, and print their speed
 	scripts/setup.sh build
@@ -45,6 +45,13 @@ test: ## Build, and run every test that this machine can run
 	cmake --build --preset develop
 	$(with_nvrtc) ctest --preset develop
 	PYTHONPATH=build/develop/python python -m pytest
+
+test-vendor: ## Run ROCm's own tests, and llama.cpp, on the simulator; takes hours
+	scripts/setup.sh test gguf
+	$(configure) develop $(with_python)
+	cmake --build --preset develop --target tilewright_tests
+	tests/sim/vendor/unpack.sh build/vendor
+	python tests/sim/vendor/check.py build/vendor $(VENDOR_ARGS)
 
 bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	scripts/setup.sh test onednn

@@ -5,7 +5,7 @@ set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)
 target_compile_options(tilewright_cli PRIVATE -O1)
 
 if(TILEWRIGHT_SIM)
-  target_sources(tilewright_cli PRIVATE sim.cpp)
+  target_sources(tilewright_cli PRIVATE child_process.cpp sim.cpp)
   target_include_directories(tilewright_cli PRIVATE ${PROJECT_SOURCE_DIR}/sim)
   target_compile_definitions(tilewright_cli PRIVATE TW_HAS_SIM)
   add_dependencies(tilewright_cli tilewright_sim)

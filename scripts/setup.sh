@@ -112,6 +112,10 @@ step_lint() {
   need_program "${CLANG_TIDY:-clang-tidy-22}" clang-tidy-22
 }
 
+step_gguf() {
+  pip_install gguf
+}
+
 step_coverage() {
   pip_install gcovr pytest-cov
 }

@@ -1,11 +1,11 @@
 # The simulator: one library that takes the place of AMD's HSA runtime. docs/simulator.md has a map.
 add_library(tw_sim_machine OBJECT
-  base/failure.cpp base/numbers.cpp base/settings.cpp
-  isa/atomics.cpp isa/control.cpp isa/cross_lane.cpp isa/decoder.cpp isa/lane_op.cpp
+  base/failure.cpp base/numbers.cpp base/settings.cpp base/simd.cpp
+  isa/atomics.cpp isa/buffer.cpp isa/control.cpp isa/cross_lane.cpp isa/decoder.cpp isa/lane_op.cpp
   isa/matrix.cpp isa/matrix_step.cpp isa/memory.cpp isa/opcodes.cpp isa/ops_bits.cpp
   isa/ops_compare.cpp isa/ops_convert.cpp isa/ops_dot.cpp isa/ops_float.cpp isa/ops_functions.cpp
   isa/ops_integer.cpp isa/scalar.cpp isa/scalar_memory.cpp isa/shuffle.cpp isa/transfer.cpp
-  isa/vector.cpp isa/vector_step.cpp
+  isa/vector.cpp isa/vector_fields.cpp isa/vector_packed.cpp isa/vector_step.cpp
   machine/access.cpp machine/code_object.cpp machine/dispatch.cpp machine/events.cpp
   machine/initial_registers.cpp machine/memory.cpp machine/program.cpp machine/work_group.cpp
   watch/memory_checks.cpp watch/report.cpp watch/source_line.cpp watch/statistics.cpp
@@ -22,7 +22,7 @@ set_property(SOURCE isa/matrix_step.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=f
 
 add_library(tilewright_sim SHARED
   hsa/agents.cpp hsa/driver_files.cpp hsa/executables.cpp hsa/other_calls.cpp hsa/pools.cpp
-  hsa/queue.cpp hsa/signal.cpp)
+  hsa/queue.cpp hsa/signal.cpp hsa/virtual_memory.cpp)
 target_link_libraries(tilewright_sim PRIVATE tw_sim_machine)
 # It is loaded before all else, so a shared C++ library would displace a newer one that the program
 # brings. Its SONAME is what keeps the loader from looking for AMD's runtime.

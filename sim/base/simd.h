@@ -2,6 +2,7 @@
 // once for each of three instruction sets, and the best is picked as an instruction is decoded.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstdint>
 
@@ -15,6 +16,11 @@ using LaneMask = uint64_t;
 #define TW_AVX2 gnu::target("avx2,fma,bmi,bmi2,lzcnt,popcnt")
 #define TW_AVX512 gnu::target("avx512f,avx512bw,avx512dq,avx512vl,fma,bmi,bmi2,lzcnt,popcnt")
 #endif
+
+enum class Simd : uint8_t { baseline, avx2, avx512 };
+
+// The best that this CPU has, unless TILEWRIGHT_SIM_SIMD names a lesser one.
+Simd host_simd();
 
 template <auto function>
 struct Versions;
@@ -38,14 +44,11 @@ struct Versions<function> {
 template <auto function>
 auto vectorized() {
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl")) {
-    return &Versions<function>::avx512;
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    return &Versions<function>::avx2;
-  }
-#endif
+  using All = Versions<function>;
+  return std::array{&All::baseline, &All::avx2, &All::avx512}[static_cast<int>(host_simd())];
+#else
   return &Versions<function>::baseline;
+#endif
 }
 
 // Calls `body(lane)` for 32 or 64 lanes, which must not depend on each other.

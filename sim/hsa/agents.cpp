@@ -182,11 +182,12 @@ TW_HSA Status hsa_system_get_info(uint32_t attribute, void* to) {
       return answer<Extensions>(to, {});
     case 0x200:
       return answer<const char*>(to, "tilewright sim");
-    case 0x201:  // shared virtual memory, MWAITX, DMA-BUF, the virtual memory API, XNACK
+    case 0x205:  // the virtual memory API
+      return answer<bool>(to, true);
+    case 0x201:  // shared virtual memory, MWAITX, DMA-BUF, XNACK
     case 0x202:
     case 0x203:
     case 0x204:
-    case 0x205:
     case 0x206:
       return answer<bool>(to, false);
     default:

@@ -1,33 +1,12 @@
 // Memory pools, allocation and copies.
-#include <unistd.h>
+#include "hsa/pools.h"
 
 #include <array>
 
-#include "base/settings.h"
 #include "hsa/signal.h"
-#include "machine/memory.h"
 
 namespace tw::sim::hsa {
 namespace {
-
-// A pool's handle is its agent's, followed by a byte of these flags. LDS has none.
-enum PoolFlags : uint32_t { for_arguments = 1, fine_grained = 2, coarse_grained = 4 };
-
-struct Pool {
-  uint64_t handle;
-
-  [[nodiscard]] int gpu() const { return gpu_of(static_cast<Agent>(handle >> 8)); }
-  [[nodiscard]] uint32_t flags() const { return handle & 0xff; }
-  [[nodiscard]] bool is_shared() const { return flags() == 0; }
-
-  [[nodiscard]] uint64_t bytes() const {
-    if (is_shared()) {
-      return settings().target.shared_bytes;
-    }
-    return gpu() == no_gpu ? sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)
-                           : settings().memory_bytes;
-  }
-};
 
 struct Link {
   std::array<uint32_t, 4> latency_and_bandwidth = {};

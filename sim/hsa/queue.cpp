@@ -1,6 +1,7 @@
 // Queues of packets. Each has a thread, which runs its packets one after another.
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 #include <thread>
 
 #include "base/failure.h"
@@ -78,6 +79,8 @@ void wait_for_packet(const DispatchPacket& packet, uint8_t type) {
 }
 
 void serve(Queue& queue) {
+  // A thread starts with its parent's rounding, and may flush subnormals as that does.
+  std::fesetenv(FE_DFL_ENV);
   for (;;) {
     const uint64_t index = queue.read_index;
     DispatchPacket& packet = queue.packets[index % queue.size];

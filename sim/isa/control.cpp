@@ -121,6 +121,27 @@ Decoded decode_barrier(Decoder& decoder) {
   return nullptr;
 }
 
+// gfx90a's barrier for a whole grid. Its operand is the number of waves that take part, less one.
+// A wave that must wait runs the instruction again on each of its turns.
+Decoded decode_grid_barrier(Decoder& decoder) {
+  if (decoder.name != "ds_gws_barrier") {
+    return decoder.name == "ds_gws_init" ? make_nothing() : nullptr;
+  }
+  return make([others = decoder.vector_source(decoder.bits(32, 8), 1)](Wave& wave) {
+    std::atomic<uint64_t>& arrivals = wave.group->dispatch.grid_arrivals;
+    if (wave.awaited_arrivals == 0) {
+      const uint64_t count = wave.read(others, std::countr_zero(wave.exec()) % max_lanes) + 1;
+      wave.awaited_arrivals = round_up(++arrivals, count);
+    }
+    if (arrivals < wave.awaited_arrivals) {
+      wave.next = wave.current;
+      wave.state = Wave::State::paused;
+    } else {
+      wave.awaited_arrivals = 0;
+    }
+  });
+}
+
 Decoded set_mode(int first, int count, const Operand& value) {
   return make([=](Wave& wave) {
     const uint32_t mask = low_bits(count) << first;
@@ -233,6 +254,7 @@ Decoded decode_any(Decoder& decoder) {
   using Family = std::pair<std::string_view, Decoded (*)(Decoder&)>;
   static constexpr Family families[] = {{"s_wait", decode_wait},
                                         {"s_barrier", decode_barrier},
+                                        {"ds_gws", decode_grid_barrier},
                                         {"s_getreg", decode_hardware_register},
                                         {"s_setreg", decode_hardware_register},
                                         {"s_set_gpr_idx", decode_register_indexing},

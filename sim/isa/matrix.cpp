@@ -1,6 +1,6 @@
 // Where MFMA and WMMA instructions keep their matrices. The mnemonic gives the types and the shape.
 //
-// A and B always share their order along K, and the order does not change a sum, so it is left out.
+// A and B share their order along K, and the order does not change a sum, so it is left out.
 #include <charconv>
 
 #include "isa/matrix_step.h"
@@ -14,16 +14,18 @@ struct Shape {
   int size = 0;
   int depth = 0;
   int blocks = 1;
+  bool is_sparse = false;
   std::string_view inputs;
 };
 
 Shape parse_shape(std::string_view name, Chip chip) {
   Shape shape;
-  std::string_view rest = name.substr(std::string_view("v_mfma_").size());
+  std::string_view rest = name.substr(name.find('_', 2) + 1);
   const auto number = [&](int& value) {
     rest.remove_prefix(1);
     rest.remove_prefix(std::from_chars(rest.begin(), rest.end(), value).ptr - rest.begin());
   };
+  shape.is_sparse = name.starts_with("v_s");
   shape.sums = rest.substr(0, rest.find('_'));
   rest.remove_prefix(shape.sums.size());
   number(shape.size);
@@ -98,7 +100,7 @@ int regrouped(int lane, uint32_t pattern) {
 
 void lay_out_mfma(const Decoder& decoder, const Shape& shape, MatrixStep& step) {
   const bool is_negation = shape.sums == "f64";
-  const bool has_patterns = !is_negation && shape.inputs != "f8f6f4";
+  const bool has_patterns = !is_negation && !shape.is_sparse && shape.inputs != "f8f6f4";
   const uint32_t pattern = has_patterns ? decoder.bits(61, 3) : 0;
   const uint32_t sharing = has_patterns ? low_bits(decoder.bits(8, 3)) & (shape.blocks - 1) : 0;
   if (pattern > 2 && shape.size == 32) {
@@ -125,8 +127,9 @@ void lay_out_wmma(const Decoder& decoder, const Shape& shape, MatrixStep& step) 
   const bool is_gfx11 = decoder.target.generation == 11;
   const int groups = decoder.lanes / 16;
   // On gfx11 every 16 lanes hold all of A and B.
-  const int run =
-      is_gfx11 ? shape.depth : std::max(shape.depth / groups, 32 / bits_of(step.a.element));
+  const int run = is_gfx11 ? shape.depth
+                           : std::max(shape.depth / groups,
+                                      (shape.is_sparse ? 64 : 32) / bits_of(step.a.element));
   step.a.planes = step.b.planes = run;
   if (shape.sums == "i32") {
     step.saturates = decoder.bit(15);
@@ -141,6 +144,13 @@ void lay_out_wmma(const Decoder& decoder, const Shape& shape, MatrixStep& step) 
     block.a_columns.push_back(place(k % run, k / run * 16));
   }
   block.b_rows = block.a_columns;
+  // One sparse A fills only half of 64 lanes, while its B fills all.
+  if (shape.is_sparse && run * groups > shape.depth) {
+    step.b.planes = run / 2;
+    for (int k = 0; k < shape.depth; ++k) {
+      block.b_rows[k] = place(k % 8, k / 16 * 16 + k / 8 % 2 * 32);
+    }
+  }
   for (int row = 0; row < shape.size; ++row) {
     const int late_group = row / 8 + (groups == 4 ? row / 4 % 2 * 2 : 0);
     block.c_rows.push_back(is_gfx11 ? place(row / groups, row % groups * 16)
@@ -152,25 +162,45 @@ int register_count(const MatrixOperand& operand) {
   return operand.planes * (operand.used_half < 0 ? bits_of(operand.element) : 32) / 32;
 }
 
+// The index register has room for the bits of several instructions.
+void make_sparse(Decoder& decoder, MatrixStep& step) {
+  // gfx950's own, twice as deep, order A and B differently.
+  if (decoder.is_gfx9() && register_count(step.b) > 4) {
+    stop("the instruction {} is not simulated", decoder.name);
+  }
+  step.a.planes /= 2;
+  const uint32_t mfma_set = decoder.bits(8, 2) == 0 ? decoder.bits(11, 4) : 0;
+  const uint32_t set = decoder.is_gfx9() ? mfma_set : decoder.bits(11, 2);
+  step.first_index_bit = static_cast<int>(set) * 2 * step.a.planes % 32;
+  step.sparse_index = decoder.vector_source(decoder.bits(50, 8), 1);
+}
+
 void bind_registers(Decoder& decoder, MatrixStep& step) {
-  const auto bank = [&](int bit) {
-    return decoder.is_gfx9() && decoder.bit(bit) ? reg::accumulators : 0;
+  const auto number = [&](int first, int bank_bit) {
+    return decoder.bits(first, 8) +
+           (decoder.is_gfx9() && decoder.bit(bank_bit) ? reg::accumulators : 0);
   };
-  step.a.registers = decoder.vector_source(bank(59) + decoder.bits(32, 8), register_count(step.a));
-  step.b.registers = decoder.vector_source(bank(60) + decoder.bits(41, 8), register_count(step.b));
-  step.c.registers =
-      decoder.bit(58)
-          ? decoder.vector_source(bank(15) + decoder.bits(50, 8), register_count(step.c))
-          : decoder.source(decoder.bits(50, 8),
-                           step.c.element == Element::f64 ? Type::f64 : Type::f32);
-  step.result = decoder.vector_result(bank(15) + decoder.bits(0, 8), register_count(step.c));
+  step.a.registers = decoder.vector_source(number(32, 59), register_count(step.a));
+  step.b.registers = decoder.vector_source(number(41, 60), register_count(step.b));
+  step.result = decoder.vector_result(number(0, 15), register_count(step.c));
+  if (step.sparse_index || decoder.bit(58)) {
+    step.c.registers =
+        decoder.vector_source(number(step.sparse_index ? 0 : 50, 15), step.result.words);
+  } else {
+    step.c.registers =
+        decoder.source(decoder.bits(50, 8), step.c.element == Element::f64 ? Type::f64 : Type::f32);
+  }
+  if (!step.c.registers.is_vector() && bits_of(step.c.element) == 16 &&
+      step.c.registers.value != 0) {
+    stop("{} with a constant other than 0 is not simulated", decoder.name);
+  }
 }
 
 }  // namespace
 
 Decoded decode_matrix(Decoder& decoder) {
-  const bool is_mfma = decoder.name.starts_with("v_mfma_");
-  if ((!is_mfma && !decoder.name.starts_with("v_wmma_")) || decoder.name_has("ld_scale")) {
+  const bool is_mfma = decoder.name_has("mfma");
+  if ((!is_mfma && !decoder.name_has("wmma")) || decoder.name_has("ld_scale")) {
     return nullptr;
   }
   decoder.unit = Unit::matrix;
@@ -186,6 +216,9 @@ Decoded decode_matrix(Decoder& decoder) {
     lay_out_mfma(decoder, shape, step);
   } else {
     lay_out_wmma(decoder, shape, step);
+  }
+  if (shape.is_sparse) {
+    make_sparse(decoder, step);
   }
   bind_registers(decoder, step);
   return make_matrix_step(std::move(step));

@@ -155,6 +155,24 @@ void multiply(const MatrixBlock& block, const Sum* a, const Sum* b, Sum* c) {
   }
 }
 
+// Spreads a sparse A out in place, from its last pair of planes to its first.
+template <class Sum>
+[[gnu::noinline]] void expand(const Wave& wave, const MatrixStep& step, const Operand& index,
+                              Sum* a) {
+  for (int lane = 0; lane < wave.lanes; ++lane) {
+    const uint64_t places = wave.read(index, lane) >> step.first_index_bit;
+    const auto at = [&](int plane) -> Sum& { return a[plane * max_lanes + lane]; };
+    for (int pair = step.a.planes / 2 - 1; pair >= 0; --pair) {
+      std::array<Sum, 4> dense = {};
+      dense[field(places, 4 * pair, 2)] += at(2 * pair);
+      dense[field(places, 4 * pair + 2, 2)] += at(2 * pair + 1);
+      for (int element = 0; element < 4; ++element) {
+        at(4 * pair + element) = dense[element];
+      }
+    }
+  }
+}
+
 template <class Sum>
 struct Product {
   MatrixStep step;
@@ -165,6 +183,9 @@ struct Product {
     const std::array operands = {&step.a, &step.b, &step.c};
     for (int index = 0; index < 3; ++index) {
       load(wave, *operands[index], has_bit(step.negated, index), planes[index].values);
+    }
+    if (step.sparse_index) {
+      expand(wave, step, *step.sparse_index, planes[0].values);
     }
     Sum* sums = planes[2].values;
     for (const MatrixBlock& block : step.blocks) {

@@ -1,9 +1,11 @@
-// D = A * B + C, for MFMA and WMMA alike.
+// D = A * B + C, for MFMA, WMMA and their sparse forms alike.
 //
 // Each operand is first unpacked into planes: plane e holds element e of every lane. In every
 // layout a column of A, a row of B and a row of C then lie in consecutive lanes of one plane, so an
 // instruction is no more than a table of where each starts.
 #pragma once
+
+#include <optional>
 
 #include "isa/decoder.h"
 
@@ -52,6 +54,11 @@ struct MatrixStep {
   std::vector<MatrixBlock> blocks;
   uint32_t negated = 0;  // a bit for each of A, B and C
   bool saturates = false;
+
+  // A sparse A holds two of every four elements along K, and this register two bits for each that
+  // say which. Its places are those of the dense matrix.
+  std::optional<Operand> sparse_index;
+  int first_index_bit = 0;
 };
 
 Decoded make_matrix_step(MatrixStep step);

@@ -5,8 +5,6 @@
 namespace tw::sim {
 namespace {
 
-using Half = Transfer::Half;
-
 constexpr int most_words = 4;
 
 template <int bytes>

@@ -10,8 +10,6 @@
 namespace tw::sim {
 
 struct Transfer {
-  enum class Half : uint8_t { none, low, high };
-
   using Read = void (*)(const Access& access, int lanes, LaneMask valid, Row* to);
   using Write = void (*)(const Access& access, LaneMask valid);
 

@@ -272,6 +272,36 @@ void run(Wave& wave, const VectorStep& step) {
   }
 }
 
+// The short way for most instructions: whole registers in, no modifiers, and a register or a mask
+// out.
+template <int source_count>
+struct PlainStep {
+  VectorStep step;
+  void (*run_otherwise)(Wave&, const VectorStep&) = vectorized<run>();
+
+  void operator()(Wave& wave) const {
+    if (!has_usual_mode(wave)) {
+      run_otherwise(wave, step);
+      return;
+    }
+    Rows spares[source_count];
+    const Row* rows[source_count];
+#pragma GCC unroll 4
+    for (int index = 0; index < source_count; ++index) {
+      rows[index] = fetch(wave, step.sources[index], spares[index]);
+    }
+    const LaneMask active = wave.exec();
+    if (step.is_plain && active == wave.all_lanes) {
+      step.kernel(&wave.vectors[step.result.index], nullptr, rows, wave.lanes);
+      return;
+    }
+    Outcome outcome;
+    outcome.active = active;
+    step.kernel(outcome.value, nullptr, rows, wave.lanes);
+    store(wave, step, outcome);
+  }
+};
+
 VectorStep finished(VectorStep step) {
   for (Source& source : step.sources) {
     source.is_plain = source.part.count == 32 && source.cleared == 0 && source.flipped == 0;
@@ -291,7 +321,21 @@ void Source::modify(bool absolute, bool negated) {
 }
 
 Decoded make_step(VectorStep step) {
-  return make_vectorized([step = finished(std::move(step))](Wave& wave) { run(wave, step); });
+  step = finished(std::move(step));
+  if ((step.is_plain || step.type == Type::mask) && !step.carry &&
+      std::ranges::all_of(step.sources, &Source::is_plain)) {
+    switch (step.source_count) {
+      case 1:
+        return make_vectorized(PlainStep<1>{step});
+      case 2:
+        return make_vectorized(PlainStep<2>{step});
+      case 3:
+        return make_vectorized(PlainStep<3>{step});
+      default:
+        break;
+    }
+  }
+  return make([step, run_step = vectorized<run>()](Wave& wave) { run_step(wave, step); });
 }
 
 Decoded make_steps(VectorStep first, VectorStep second) {

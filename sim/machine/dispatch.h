@@ -36,6 +36,7 @@ struct Dispatch {
   uint32_t shared_bytes;
   uint32_t private_bytes;
   bool is_traced;
+  mutable std::atomic<uint64_t> grid_arrivals = 0;
 
   // HIP's own copies and fills, which may move bytes that nobody wrote.
   [[nodiscard]] bool is_runtime_kernel() const { return name.starts_with("__amd_rocclr_"); }

@@ -26,12 +26,15 @@ constexpr int vector_room = 2 * accumulators + 32;
 
 enum class Bank : uint8_t { constant, scalar, vector, scc, vcc_is_zero, exec_is_zero, mode };
 
+enum class Half : uint8_t { none, low, high };
+
 // By default, the constant 0.
 struct Operand {
   Bank bank = Bank::constant;
   uint8_t words = 1;
   uint16_t index = 0;
-  uint64_t value = 0;  // of a constant
+  Half half = Half::none;  // if only one matters, for the check of waits
+  uint64_t value = 0;      // of a constant
 
   [[nodiscard]] bool is_vector() const { return bank == Bank::vector; }
   [[nodiscard]] bool is_register() const {

@@ -44,6 +44,7 @@ struct Wave {
   WorkGroup* group;
   int index;  // in its group
   uint64_t awaited_barrier;
+  uint64_t awaited_arrivals;  // at the grid's barrier; 0 if it is not there
   std::vector<char> scratch;  // each lane's private memory in turn
   Waits waits;
   bool is_traced;
@@ -57,8 +58,10 @@ struct Wave {
     return scalars[first] | uint64_t{scalars[first + 1]} << 32;
   }
 
-  [[nodiscard]] LaneMask exec() const { return pair(reg::exec) & all_lanes; }
-  [[nodiscard]] LaneMask vcc() const { return pair(reg::vcc) & all_lanes; }
+  [[nodiscard]] LaneMask mask(int first) const {
+    return lanes == 32 ? scalars[first] : pair(first);
+  }
+  [[nodiscard]] LaneMask exec() const { return mask(reg::exec); }
 
   // Of any operand but a vector.
   [[nodiscard]] uint64_t read(const Operand& operand) const {
@@ -77,9 +80,11 @@ struct Wave {
   }
 
   void write(const Operand& scalar, uint64_t value) {
-    scalars[scalar.index] = static_cast<uint32_t>(value);
+    // A pair goes in one store, or reading it back at once would stall the host.
     if (scalar.words == 2) {
-      scalars[scalar.index + 1] = static_cast<uint32_t>(value >> 32);
+      std::memcpy(&scalars[scalar.index], &value, sizeof(value));
+    } else {
+      scalars[scalar.index] = static_cast<uint32_t>(value);
     }
   }
 
@@ -87,8 +92,8 @@ struct Wave {
     if (bank == Bank::mode) {
       return mode;
     }
-    const LaneMask mask = bank == Bank::vcc_is_zero ? vcc() : exec();
-    return static_cast<uint64_t>(bank == Bank::scc ? scc : mask == 0);
+    const int tested = bank == Bank::vcc_is_zero ? reg::vcc : reg::exec;
+    return static_cast<uint64_t>(bank == Bank::scc ? scc : mask(tested) == 0);
   }
 };
 

@@ -46,17 +46,15 @@ WavePool& pool() {
   return waves;
 }
 
-const Instruction* following(Wave& wave) {
-  if (wave.next == nullptr) {
-    const Instruction& last = *wave.current;
-    wave.next = &wave.group->dispatch.program.at(last.address + last.size);
-    last.next.store(wave.next, std::memory_order_release);
-  }
-  return wave.next;
+[[gnu::noinline]] const Instruction* link_next(const Wave& wave) {
+  const Instruction& last = *wave.current;
+  const Instruction* next = &wave.group->dispatch.program.at(last.address + last.size);
+  last.next.store(next, std::memory_order_release);
+  return next;
 }
 
-void advance(Wave& wave) {
-  wave.current = following(wave);
+inline void advance(Wave& wave) {
+  wave.current = wave.next != nullptr ? wave.next : link_next(wave);
   wave.next = wave.current->next.load(std::memory_order_acquire);
 }
 

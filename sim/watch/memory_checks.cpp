@@ -151,10 +151,13 @@ void watch_shared(Wave& wave, const Access& access, LaneMask lanes, LaneMask val
   if (!group.is_checked) {
     return;
   }
-  if (valid != lanes) {
-    report_out_of_segment(wave, access, std::countr_zero(lanes & ~valid), "LDS",
-                          group.dispatch.shared_bytes);
-  }
+  // AMD's GEMM kernels read this address on purpose, as a quick way to zero registers.
+  constexpr uint32_t source_of_zeros = 0xf00000;
+  for_each_lane(lanes & ~valid, [&](int lane) {
+    if (access.use != Use::read || access.addresses[lane] != source_of_zeros) {
+      report_out_of_segment(wave, access, lane, "LDS", group.dispatch.shared_bytes);
+    }
+  });
   with_size(access.bytes, [&](auto bytes) {
     if (access.use == Use::read) {
       check_shared<Use::read>(wave, access, valid, bytes);

@@ -7,11 +7,18 @@
 
 namespace tw::sim {
 
+std::span<Waits::Ticket> Waits::tickets(const Operand& operand) {
+  if (!operand.is_vector()) {
+    return {&scalars_[operand.index], operand.is_register() ? operand.words : size_t{0}};
+  }
+  Ticket* first = &vectors_[2 * operand.index + (operand.half == Half::high ? 1 : 0)];
+  return {first, operand.half == Half::none ? size_t{2} * operand.words : 1};
+}
+
 void Waits::check_operands(const Wave& wave, const Instruction& instruction) {
   constexpr std::array sources = {"", "memory", "LDS", "scalar memory"};
   for (const Operand& operand : instruction.reads) {
-    for (int word = 0; operand.is_register() && word < operand.words; ++word) {
-      const Ticket& ticket = tickets(operand)[word];
+    for (const Ticket& ticket : tickets(operand)) {
       const auto counter = static_cast<int>(ticket.counter);
       if (ticket.number > completed_[counter] && is_new_report(wave, "missing wait")) {
         report(wave, "missing wait",
@@ -25,9 +32,7 @@ void Waits::check_operands(const Wave& wave, const Instruction& instruction) {
   }
   const Ticket ticket = {++issued_[static_cast<int>(instruction.counter)], instruction.counter};
   for (const Operand& operand : instruction.writes) {
-    if (operand.is_register()) {
-      std::fill_n(tickets(operand), operand.words, ticket);
-    }
+    std::ranges::fill(tickets(operand), ticket);
   }
   // The hardware's counters hold no more, so a wave stalls here.
   constexpr uint32_t deepest = 63;

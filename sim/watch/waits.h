@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "machine/instruction.h"
 
@@ -46,15 +47,12 @@ class Waits {
     }
   }
 
-  Ticket* tickets(const Operand& operand) {
-    return operand.is_vector() ? &vectors_[operand.index] : &scalars_[operand.index];
-  }
-
+  std::span<Ticket> tickets(const Operand& operand);
   void check_operands(const Wave& wave, const Instruction& instruction);
 
   std::array<uint32_t, 4> issued_ = {};
   std::array<uint32_t, 4> completed_ = {};
-  std::array<Ticket, reg::vector_room> vectors_ = {};
+  std::array<Ticket, 2 * reg::vector_room> vectors_ = {};  // for each half, which RDNA loads apart
   std::array<Ticket, reg::scalar_room> scalars_ = {};
 };
 

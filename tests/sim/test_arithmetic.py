@@ -63,3 +63,9 @@ def compare_with_host(code_object, host_library):
 def test_same_bits_as_the_host(gpu, host_library):
     code_object = simulator.code_object("arithmetic.hip", gpu, "-fwrapv")
     simulator.check_on(gpu, compare_with_host, code_object, host_library)
+
+
+@pytest.mark.parametrize("simd", ["avx2", "baseline"])
+def test_on_lesser_hosts(simd, host_library, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_SIM_SIMD", simd)
+    test_same_bits_as_the_host("gfx942", host_library)

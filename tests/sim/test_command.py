@@ -18,7 +18,7 @@ def program():
     headers = Path(importlib.util.find_spec("triton").origin).parent / "backends/amd/include"
     path = simulator.FOLDER / "program"
     simulator.clang(
-        *["-x", "hip", "-O1", "--offload-arch=gfx942", "--offload-arch=gfx1201", "-no-hip-rt"],
+        *["-x", "hip", "-O1", "--offload-arch=gfx90a", "--offload-arch=gfx1201", "-no-hip-rt"],
         *["--hip-version=7.1.0", "-isystem", headers, "-nogpuinc"],
         *["-include", "__clang_hip_runtime_wrapper.h", "-isystem", simulator.cuda_wrappers()],
         f"--rocm-device-lib-path={ROCM}/lib/amdgcn/bitcode",
@@ -28,15 +28,17 @@ def program():
     return path
 
 
-def test_two_gpus_two_streams_and_printf(program, tmp_path):
-    config = {"target": "GFX942", "count": 2, "compute_units": 8, "memory_mib": 1024}
+def test_a_whole_program_on_two_gpus(program, tmp_path):
+    config = {"target": "GFX90A", "count": 2, "compute_units": 8, "memory_mib": 1024}
     text = json.dumps(config, indent=2).replace("\n", "\r\n")
     (tmp_path / "gpus.json").write_bytes(codecs.BOM_UTF8 + text.encode())
     result = simulate("--config", tmp_path / "gpus.json", "--check", "--", program)
     assert result.stdout.splitlines() == [
-        "gfx942:sramecc+:xnack- with 8 units, 2 GiB do not fit: 0",
-        "gfx942:sramecc+:xnack- with 8 units, 2 GiB do not fit: 1023",
+        "gfx90a:sramecc+:xnack- with 8 units, 2 GiB do not fit: 0",
+        "gfx90a:sramecc+:xnack- with 8 units, 2 GiB do not fit: 1023",
         "flag 2",
+        "rotated 3 2",
+        "mapped 1",
         "thread 70 says hello -0.852",
     ]
     assert (result.returncode, result.stderr) == (7, "")
@@ -44,6 +46,7 @@ def test_two_gpus_two_streams_and_printf(program, tmp_path):
 
 def test_a_failed_assert(program):
     result = simulate("--gpu", "gfx1201", "--", program, "fail")
+    assert "rotated 3 2" in result.stdout
     assert "Device-side assertion `threadIdx.x < limit' failed" in result.stderr
     assert "speak(int)" in result.stderr.partition("the kernel trapped")[2]
     assert result.returncode == KERNEL_BUG

@@ -1,4 +1,4 @@
-"""Every dense matrix instruction, against the layouts from AMD's matrix instruction calculator."""
+"""Every matrix instruction, against the layouts from AMD's matrix instruction calculator."""
 
 import os
 import re
@@ -20,8 +20,8 @@ TABLES = [
     ("gfx1201", "rdna4_w64", 64),
 ]
 KERNEL = """KERNEL {name}_kernel(Vector<u32, 32>* io) {{
-  asm("{name} {d}, {a}, {b}, {d}" : "+{{v[64:95]}}"(io[128 + THREAD])
-      : "{{v[0:31]}}"(io[THREAD]), "{{v[32:63]}}"(io[64 + THREAD]));
+  asm("{name} {d}, {a}, {b}, {c}" : "+{{v[64:95]}}"(io[128 + THREAD])
+      : "{{v[0:31]}}"(io[THREAD]), "{{v[32:63]}}"(io[64 + THREAD]), "{{v96}}"(io[192 + THREAD].x));
 }}
 """
 
@@ -30,9 +30,9 @@ def read_layouts(path):
     """{instruction: {matrix: [(lane, register, first bit, block, row, column), ...]}}"""
     layouts = {}
     for name, matrix, table in re.findall(
-        r"# (v_(?:mfma|wmma)\w+) matrix ([ABD])\n([^#]*)", Path(path).read_text()
+        r"# (\w+) matrix ([ABDK])\n([^#]*)", Path(path).read_text()
     ):
-        header, *lines = (line.split(",") for line in table.split())
+        header, *lines = (line.split(",") for line in table.strip().split("\n"))
         places = layouts.setdefault(name, {}).setdefault(matrix, [])
         for lane, *cells in lines:
             for column, cell in zip(header[1:], cells, strict=False):
@@ -67,6 +67,26 @@ def into_registers(matrix, places, dtype):
     return registers[:, :32]
 
 
+def make_sparse(random, a, name, layout, dtype):
+    """Zeroes two of every four along K, and gives the registers of A and of its index."""
+    kept = np.sort(random.random((*a.shape[:2], a.shape[2] // 4, 4)).argsort()[..., :2])
+    fours = a.reshape(*kept.shape[:3], 4)
+    pairs = np.take_along_axis(fours, kept, axis=3)
+    fours[:] = 0
+    np.put_along_axis(fours, kept, pairs, axis=3)
+
+    def places(matrix, bits):
+        return [
+            (lane, register, first + k % 4 * bits, block, row, k // 4, k % 4)
+            for lane, register, first, block, row, k in layout[matrix]
+            if k % 4 < 2
+        ]
+
+    bits = min(8 * dtype.itemsize, 4 if "iu4" in name else 64)
+    index = into_registers(kept, places("K", 2), np.dtype(np.uint8))
+    return into_registers(pairs, places("A", bits), dtype), index
+
+
 def multiply_all(code_object, table, gpu, lanes):
     module = hip.Module(code_object)
     random = np.random.default_rng(0)
@@ -75,7 +95,9 @@ def multiply_all(code_object, table, gpu, lanes):
         places = [layout[matrix] for matrix in "ABD"]
         a, b, c = (random.integers(4, size=np.max(p, axis=0)[3:] + 1) for p in places)
         types = element_types(name, gpu)
-        io = np.stack(list(map(into_registers, (a, b, c), places, types)))
+        io = np.stack([*map(into_registers, (a, b, c), places, types), np.zeros((64, 32), "u4")])
+        if "K" in layout:
+            io[0], io[3] = make_sparse(random, a, name, layout, types[0])
         module.run(f"{name}_kernel", 1, int(lanes), io)
         if not np.array_equal(io[2], into_registers(a @ b + c, places[2], types[2])):
             wrong.append(name)
@@ -93,7 +115,9 @@ def test_matrix_instructions(gpu, table, lanes):
         for first, matrix in (0, "A"), (32, "B"), (64, "D"):
             last = first + max(place[1] for place in layout[matrix]) + ("f64" in name)
             operands[matrix.lower()] = f"v[{first}:{last}]"
-        kernels.append(KERNEL.format(name=name, **operands))
+        kernels.append(
+            KERNEL.format(name=name, c="v96" if "K" in layout else operands["d"], **operands)
+        )
     assert len(kernels) > 6
     source = simulator.FOLDER / f"{table}.hip"
     source.write_text("".join(kernels))

@@ -2,6 +2,7 @@ import ctypes
 import json
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import hip
@@ -58,3 +59,9 @@ def test_matmul_softmax_and_attention(gpu, monkeypatch):
         )
         kernels[name] = [str(path), *sizes]
     simulator.check_on(gpu, run_all, json.dumps(kernels))
+
+
+@pytest.mark.parametrize("simd", ["avx2", "baseline"])
+def test_on_lesser_hosts(simd, monkeypatch):
+    monkeypatch.setenv("TILEWRIGHT_SIM_SIMD", simd)
+    test_matmul_softmax_and_attention("gfx942", monkeypatch)

@@ -1,5 +1,7 @@
 """The kernels of kernels/waves.hip, against NumPy."""
 
+import ctypes
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -96,8 +98,12 @@ def check_eight_bit_floats(module, gpu):
 
 
 def check_all(code_object, gpu, lanes):
+    # The host's own rounding, as the queue is made, must not reach the kernels.
+    to_nearest, upward = 0, 0x800
+    ctypes.CDLL("libm.so.6").fesetround(upward)
     module = hip.Module(code_object)
     check_shuffles(module, gpu, int(lanes))
+    ctypes.CDLL("libm.so.6").fesetround(to_nearest)
     check_memory(module)
     check_cooperation(module)
     check_modes(module)

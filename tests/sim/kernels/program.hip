@@ -3,6 +3,7 @@
 
 #include <cassert>
 #include <cstdio>
+#include <numeric>
 #include <vector>
 
 #define CHECK(call)                                  \
@@ -35,6 +36,40 @@ __global__ void release(volatile int* flag) {
   *flag = 1;
 }
 
+// What cooperative_groups::this_grid().sync() calls.
+extern "C" __device__ void __ockl_grid_sync();
+
+__global__ void rotate(int* data) {
+  for (int round = 0; round < 3; ++round) {
+    const int next = data[(blockIdx.x + 1) % gridDim.x];
+    __ockl_grid_sync();
+    data[blockIdx.x] = next;
+    __ockl_grid_sync();
+  }
+}
+
+// One block, mapped at two addresses.
+int map_twice() {
+  constexpr size_t size = 1 << 21;
+  const hipMemAllocationProp where = {.type = hipMemAllocationTypePinned,
+                                      .location = {hipMemLocationTypeDevice, 0}};
+  const hipMemAccessDesc access = {where.location, hipMemAccessFlagsProtReadWrite};
+  hipMemGenericAllocationHandle_t block;
+  void* addresses[2];
+  CHECK(hipSetDevice(0));
+  CHECK(hipMemCreate(&block, size, &where, 0));
+  for (void*& address : addresses) {
+    CHECK(hipMemAddressReserve(&address, size, 0, nullptr, 0));
+    CHECK(hipMemMap(address, size, 0, block, 0));
+    CHECK(hipMemSetAccess(address, size, &access, 1));
+  }
+  int value = 0;
+  release<<<1, 1>>>(static_cast<int*>(addresses[0]));
+  CHECK(hipMemcpy(&value, addresses[1], sizeof(value), hipMemcpyDeviceToHost));
+  printf("mapped %d\n", value);
+  return 0;
+}
+
 int main(int argc, char**) {
   int count = 0;
   CHECK(hipGetDeviceCount(&count));
@@ -65,6 +100,15 @@ int main(int argc, char**) {
   release<<<1, 1, 0, streams[1]>>>(flag);
   CHECK(hipDeviceSynchronize());
   printf("flag %d\n", *flag);
+
+  int* managed = nullptr;
+  CHECK(hipMallocManaged(&managed, 6 * sizeof(int)));
+  std::iota(managed, managed + 6, 0);
+  void* arguments[] = {&managed};
+  CHECK(hipLaunchCooperativeKernel(rotate, 6, 128, arguments, 0, nullptr));
+  CHECK(hipDeviceSynchronize());
+  printf("rotated %d %d\n", managed[0], managed[5]);
+  map_twice();
 
   speak<<<1, 100>>>(argc == 1 ? 100 : 99);
   CHECK(hipDeviceSynchronize());
