@@ -61,7 +61,18 @@ bool may_skip() {
   return std::getenv("CI") == nullptr;
 }
 
-class NvidiaKernels : public testing::TestWithParam<Case> {
+constexpr const char* no_spill = " 0 bytes stack frame, 0 bytes spill stores";
+
+// Returns the compiler's report.
+std::string compile_cleanly(const KernelSource& kernel, const select::GpuTarget& target) {
+  std::string log = gpu::compile_with_nvrtc(kernel, target.name).log;
+  EXPECT_THAT(log, Not(HasSubstr("warning"))) << kernel.type;
+  // What ptxas says when it serialises wgmma or ignores setmaxnreg.
+  EXPECT_THAT(log, Not(HasSubstr("Performance Loss"))) << kernel.type;
+  return log;
+}
+
+class NeedsNvrtc : public testing::Test {
   void SetUp() override {
     try {
       gpu::compile_with_nvrtc(gpu::relayout_kernel(DType::f32), "sm_80");
@@ -74,13 +85,57 @@ class NvidiaKernels : public testing::TestWithParam<Case> {
   }
 };
 
+class NvidiaKernels : public NeedsNvrtc, public testing::WithParamInterface<Case> {};
+
 TEST_P(NvidiaKernels, CompileWithNoSpillAndNoWarning) {
   for (const KernelSource& kernel : default_kernels(GetParam())) {
-    const std::string log = gpu::compile_with_nvrtc(kernel, GetParam().target.name).log;
-    EXPECT_THAT(log, HasSubstr(" 0 bytes stack frame, 0 bytes spill stores")) << kernel.type;
-    EXPECT_THAT(log, Not(HasSubstr("warning"))) << kernel.type;
-    // What ptxas says when it serialises wgmma or ignores setmaxnreg.
-    EXPECT_THAT(log, Not(HasSubstr("Performance Loss"))) << kernel.type;
+    EXPECT_THAT(compile_cleanly(kernel, GetParam().target), HasSubstr(no_spill)) << kernel.type;
+  }
+}
+
+// For AMD, the simulator's tests compile and run them.
+using AttentionKernels = NeedsNvrtc;
+
+std::vector<KernelSource> passes(const Attention& problem, const select::GpuTarget& target) {
+  std::vector<select::AttentionPlan> plans = {select::pick_attention(problem, target, "")};
+  if (!problem.eight_bit) {
+    std::ranges::copy(select::pick_attention_backward(problem, target, ""),
+                      std::back_inserter(plans));
+  }
+  std::vector<KernelSource> kernels;
+  kernels.reserve(plans.size());
+  for (const select::AttentionPlan& plan : plans) {
+    kernels.push_back(gpu::attention_kernel(plan.config, DType::bf16, DType::bf16));
+  }
+  return kernels;
+}
+
+TEST_F(AttentionKernels, PlainHopperOnesCompileWithNoSpill) {
+  std::vector<KernelSource> kernels = {gpu::key_means_kernel(DType::bf16),
+                                       gpu::quantize_kernel(DType::bf16, 128)};
+  for (const auto& [head_size, eight_bit] :
+       {std::pair{64, false}, {128, false}, {256, false}, {128, true}}) {
+    Attention problem = attention_problem(DType::bf16, 4096, head_size);
+    problem.eight_bit = eight_bit;
+    std::ranges::copy(passes(problem, h100()), std::back_inserter(kernels));
+  }
+  for (const KernelSource& kernel : kernels) {
+    EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill)) << kernel.type;
+  }
+}
+
+TEST_F(AttentionKernels, OptionsDoNotSerialiseTheProducts) {
+  Attention problem = attention_problem(DType::bf16, 4096, 128);
+  problem.key_lengths.data = &problem.keys;
+  problem.mask = {.data = &problem, .dtype = DType::boolean};
+  for (const KernelSource& kernel : passes(problem, h100())) {
+    EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(kernel.name));
+  }
+}
+
+TEST_F(AttentionKernels, PortableOnesCompileForAmpere) {
+  for (const KernelSource& kernel : passes(attention_problem(DType::bf16, 4096, 128), a100())) {
+    EXPECT_THAT(compile_cleanly(kernel, a100()), HasSubstr(kernel.name));
   }
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "common/attention.h"
 #include "select/gemm_shape.h"
 #include "select/gpu_target.h"
 
@@ -41,6 +42,19 @@ inline select::GemmShape random_shape(std::mt19937& random, DType dtype) {
           .a = {.k_major = coin(), .aligned = true},
           .b = {.k_major = coin(), .aligned = true},
           .simple_output = coin()};
+}
+
+// Plain attention over enough heads to fill a GPU. Only a picker may look at it.
+inline Attention attention_problem(DType dtype, int length, int head_size) {
+  static int nowhere = 0;
+  Attention problem;
+  problem.batch = 8;
+  problem.heads = 32;
+  problem.key_heads = 8;
+  problem.queries = problem.keys = length;
+  problem.head_size = problem.value_size = head_size;
+  problem.q = problem.k = {.data = &nowhere, .dtype = dtype};
+  return problem;
 }
 
 }  // namespace tw::test

@@ -140,7 +140,8 @@ class AttentionBlock {
   }
 
  private:
-  static constexpr int loader_registers = Pipeline<T, config>::gathers ? 40 : 24;
+  static constexpr int loader_registers =
+      Pipeline<T, config>::gathers || config.pass > AttentionPass::d_kv ? 40 : 24;
   static constexpr int multiplier_registers = (512 - loader_registers) / (config.warps / 4) / 8 * 8;
   static constexpr bool takes_turns = !config.eight_bit;
   static_assert(config.rows == config.warps * warp_rows && (config.warps == 8 || !takes_turns));

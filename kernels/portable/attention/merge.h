@@ -44,7 +44,7 @@ class AttentionMerge {
       float top = level;
 #pragma unroll
       for (const Total& part : parts) {
-        top = maximum(top, part.level);
+        top = part.level != part.level || part.level > top ? part.level : top;  // keeps NaN
       }
       Total sum = {top};
       sum.include(*this);
