@@ -120,17 +120,7 @@ class PatchStore {
         patch_{reinterpret_cast<Sum*>(patch_memory)},
         spilled_(reinterpret_cast<Group*>(spill_memory) + thread_index()) {}
 
-  // Takes the misses in the constant cache while the last wgmmas run.
-  TW_INLINE void prepare(const Position& /*corner*/) const {
-    const auto* words = reinterpret_cast<const uint32_t*>(&output_);
-    uint32_t touched = words[sizeof(Output) / 4 - 1];
-#pragma unroll
-    for (int index = 0; index < int{sizeof(Output) / 4}; index += 16) {
-      touched ^= words[index];
-    }
-    patch_.at(0, lane_index() % width) = bit_cast<Sum>(touched);
-    sync_warp();
-  }
+  TW_INLINE void prepare(const Position& /*corner*/) const { warm(output_); }
 
   TW_INLINE void store(const Sums (&sums)[slabs], const Position& corner) const {
     if (cluster_size_z() > 1) {

@@ -71,6 +71,9 @@ TW_INLINE void sync_warp() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
+template <class Arguments>
+TW_INLINE void warm(const Arguments& /*arguments*/) {}
+
 // Kernels of one stream never overlap here.
 TW_INLINE void wait_for_earlier_kernels() {}
 TW_INLINE void allow_next_kernel() {}

@@ -63,6 +63,20 @@ TW_INLINE void sync_warp() {
   __syncwarp();
 }
 
+// Takes now the misses in the constant cache that reading part of the kernel's arguments would
+// cause one by one later, at a fifth of a microsecond each. The sleep only keeps the reads alive.
+template <class Arguments>
+TW_INLINE void warm(const Arguments& arguments) {
+  constexpr int words = sizeof(Arguments) / 4;
+  const auto* first = reinterpret_cast<const uint32_t*>(&arguments);
+  uint32_t mixed = first[words - 1];
+#pragma unroll
+  for (int word = 0; word < words; word += 16) {
+    mixed ^= first[word];
+  }
+  asm volatile("{ .reg .pred p; setp.eq.u32 p, %0, 0x9e3779b9; @p nanosleep.u32 0; }" ::"r"(mixed));
+}
+
 // A kernel may start while the one before it in the stream still runs, and must call this before it
 // touches global memory.
 TW_INLINE void wait_for_earlier_kernels() {

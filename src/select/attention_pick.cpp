@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "core/dtype.h"
 #include "core/error.h"
@@ -45,6 +46,13 @@ class Picker {
     const int64_t rows =
         config_.rows_are_keys() ? problem_.keys : int64_t{problem_.queries} * plan.packed;
     plan.row_tiles = divide_up(rows, config_.rows);
+    if (int64_t{problem_.batch} * plan.slots * plan.row_tiles >
+        std::numeric_limits<int32_t>::max()) {
+      fail(TW_ERROR_ARGUMENT,
+           "{} sequences of up to {} queries and {} keys are over 2^31 tiles; if they are packed, "
+           "expected max_queries and max_keys near their real lengths",
+           problem_.batch, problem_.queries, problem_.keys);
+    }
     plan.threads = is_hopper() ? hopper::thread_count(config_) : config_.warps * target_.lanes;
     plan.shared_bytes = shared_bytes();
     plan.splits = config_.is_forward() ? splits(plan) : 1;

@@ -67,6 +67,28 @@ TEST_P(AttentionOptions, EightBitWithBlockMasks) {
   }
 }
 
+// Each later key weighs 2e-6 of the first, and together they are a tenth of the whole. There are
+// enough heads that a GPU does not split the keys.
+TEST_P(AttentionOptions, EightBitKeepsALongTailBehindASink) {
+  AttentionTrial trial = make_trial({.heads = 72,
+                                     .key_heads = 1,
+                                     .queries = 17,
+                                     .keys = 50'000,
+                                     .head_size = 8,
+                                     .eight_bit = true,
+                                     .scale = 1.0 / 8});
+  trial["q"].fill(1);
+  trial["k"].fill(0);
+  trial["v"].fill(1);
+  for (int64_t column = 0; column < 8; ++column) {
+    reference::store(trial["k"].on_host(), {column, 0}, 13);
+  }
+  trial.upload();
+  run(trial.call());
+  trial["out"].download();
+  EXPECT_NEAR(reference::load(trial["out"].on_host(), {0, 0}), 1, 0.039);
+}
+
 TEST_P(AttentionOptions, EightBitOverHundredsOfTiles) {
   AttentionCase problem = eight_bit;
   problem.batch = 6;

@@ -39,6 +39,27 @@ TEST_P(AttentionConformance, ScoresThatKeepRising) {
   }
 }
 
+// The rounding of a score's product with the scale is by then more than any exponent holds.
+TEST_P(AttentionConformance, ScoresOfBillions) {
+  for (const int64_t queries : {1, 70}) {
+    AttentionTrial trial = make_trial({.queries = queries, .keys = 300, .head_size = 64});
+    trial["v"].fill(1);
+    for (int64_t row = 0; row < 300; ++row) {
+      for (int64_t column = 0; column < 64; ++column) {
+        store(trial["q"].on_host(), {column, row % queries},
+              20'000 + 130 * static_cast<double>(row));
+        store(trial["k"].on_host(), {column, row}, 30'000 - 90 * static_cast<double>(row));
+      }
+    }
+    trial.upload();
+    run(trial.call());
+    trial["out"].download();
+    for (int64_t row = 0; row < queries; ++row) {
+      EXPECT_NEAR(reference::load(trial["out"].on_host(), {0, row}), 1, 0x1p-7) << "query " << row;
+    }
+  }
+}
+
 // Before the division, the sums are far beyond f16's largest number.
 TEST_P(AttentionConformance, LargeValuesWithEqualWeights) {
   for (const int64_t queries : {1, 70}) {

@@ -105,7 +105,7 @@ std::vector<KernelSource> passes(const Attention& problem, const select::GpuTarg
   std::vector<KernelSource> kernels;
   kernels.reserve(plans.size());
   for (const select::AttentionPlan& plan : plans) {
-    kernels.push_back(gpu::attention_kernel(plan.config, DType::bf16, DType::bf16));
+    kernels.push_back(gpu::attention_kernel(plan.config, problem.q.dtype, problem.q.dtype));
   }
   return kernels;
 }
@@ -115,7 +115,8 @@ TEST_F(AttentionKernels, PlainHopperOnesCompileWithNoSpill) {
                                        gpu::quantize_kernel(DType::bf16, 128)};
   for (const auto& [head_size, eight_bit] :
        {std::pair{64, false}, {128, false}, {256, false}, {128, true}}) {
-    Attention problem = attention_problem(DType::bf16, 4096, head_size);
+    Attention problem =
+        attention_problem(head_size == 128 ? DType::f16 : DType::bf16, 4096, head_size);
     problem.eight_bit = eight_bit;
     std::ranges::copy(passes(problem, h100()), std::back_inserter(kernels));
   }

@@ -13,9 +13,10 @@ SAMPLE = [
     "MatmulConformance.WholeTiles",
     "MatmulConformance.SizesAroundTileEdges",
     "MatmulFloats.*",
+    "AttentionConformance.Forward",
 ]
 FILTERS = {
-    "gfx942": f"Matmul*/hip0_default_*-{LONG}",
+    "gfx942": f"Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}",
     **dict.fromkeys(
         ["gfx90a", "gfx1100", "gfx1201"], ":".join(f"{tests}/hip0_default_*" for tests in SAMPLE)
     ),

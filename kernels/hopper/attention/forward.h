@@ -23,7 +23,7 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
   struct State {
     const Task<config>& task;
     int row;
-    OnlineSoftmax<config, MatrixStep<T>> softmax;
+    OnlineSoftmax<config, typename Scores::Step> softmax;
     WgmmaSums<T, config.value_size> outputs = {};
     typename Base::Weights weights;  // of the tile whose second product is still to come
     float ratios[2];                 // bring the outputs to the level of those weights

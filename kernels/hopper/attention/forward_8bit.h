@@ -14,7 +14,8 @@
 namespace tw::hopper {
 
 template <class T, class Out, AttentionConfig config>
-class AttentionForward8Bit : public AttentionBlock<AttentionForward8Bit<T, Out, config>, T, config> {
+class AttentionForward8Bit
+    : public AttentionBlock<AttentionForward8Bit<T, Out, config>, T, config> {
   using Base = AttentionBlock<AttentionForward8Bit, T, config>;
   friend Base;
   using Base::pipeline;
@@ -30,7 +31,7 @@ class AttentionForward8Bit : public AttentionBlock<AttentionForward8Bit<T, Out, 
     int row;
     const EightBitOperands& operands;
     float query_scales[2];
-    OnlineSoftmax<config, MatrixStep<T>> softmax;
+    OnlineSoftmax<config, typename Scores::Step> softmax;
     Sums sums = {};
     float value_scale = 1;        // the sums' unit is that of the latest V
     float totals_ratios[2] = {};  // bring the totals to the level and unit of the sums
@@ -101,11 +102,12 @@ class AttentionForward8Bit : public AttentionBlock<AttentionForward8Bit<T, Out, 
   }
 
   // Turns scores into weights, and brings the sums to their level and to the unit of their V.
-  static TW_INLINE void weigh(State& state, const Notice& notice, Scores& scores, const float (&tops)[2],
-                              typename Base::Weights& weights) {
+  static TW_INLINE void weigh(State& state, const Notice& notice, Scores& scores,
+                              const float (&tops)[2], typename Base::Weights& weights) {
     const float to_log2 = notice.key_scale * state.task.problem().scale * log2_e;
     float ratios[2];
-    state.softmax.add(scores, tops, {state.query_scales[0] * to_log2, state.query_scales[1] * to_log2}, ratios);
+    state.softmax.add(scores, tops,
+                      {state.query_scales[0] * to_log2, state.query_scales[1] * to_log2}, ratios);
     ScoreRules<config, Scores>(state.task, state.row, notice.visit()).drop(scores, 1);
     weights.set(scores);
 
@@ -124,11 +126,13 @@ class AttentionForward8Bit : public AttentionBlock<AttentionForward8Bit<T, Out, 
   static TW_INLINE void find_integer_tops(const Products& products, float (&tops)[2]) {
 #pragma unroll
     for (int slot = 0; slot < 2; ++slot) {
-      int chains[2] = {bit_cast<int>(products.bits[2 * slot]), bit_cast<int>(products.bits[2 * slot + 1])};
+      int chains[2] = {bit_cast<int>(products.bits[2 * slot]),
+                       bit_cast<int>(products.bits[2 * slot + 1])};
 #pragma unroll
       for (int group = 1; group < config.columns / 8; ++group) {
         const uint32_t* pair = &products.bits[4 * group + 2 * slot];
-        chains[group % 2] = larger(larger(chains[group % 2], bit_cast<int>(pair[0])), bit_cast<int>(pair[1]));
+        chains[group % 2] =
+            larger(larger(chains[group % 2], bit_cast<int>(pair[0])), bit_cast<int>(pair[1]));
       }
       tops[slot] = static_cast<float>(larger(chains[0], chains[1]));
     }
@@ -150,7 +154,8 @@ class AttentionForward8Bit : public AttentionBlock<AttentionForward8Bit<T, Out, 
 #pragma unroll
       for (int index = 0; index < 4; ++index) {
         uint32_t& sum = state.sums.bits[4 * group + index];
-        sum = bit_cast<uint32_t>(earlier[index] * state.totals_ratios[index / 2] + bit_cast<float>(sum));
+        sum = bit_cast<uint32_t>(earlier[index] * state.totals_ratios[index / 2] +
+                                 bit_cast<float>(sum));
       }
     }
   }
@@ -162,13 +167,14 @@ class AttentionForward8Bit : public AttentionBlock<AttentionForward8Bit<T, Out, 
       total(group) = state.sums.group(group);
     }
     state.sums = {};
-    state.totals_ratios[0] = state.totals_ratios[1] = 1;
+    state.softmax.lower_level(state.totals_ratios);
   }
 
   static TW_INLINE EightBitOperands::QueryScale query(const State& state, int slot) {
     const Task<config>& task = state.task;
-    const int64_t block = int64_t{task.head} * state.operands.query_blocks +
-                          EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence);
+    const int64_t block =
+        int64_t{task.head} * state.operands.query_blocks +
+        EightBitOperands::first_query_block(task.problem(), task.batch, task.sequence);
     const int row = smaller(state.row + Scores::row(slot), task.row_count() - 1);
     return state.operands.query_scales[block * EightBitOperands::block + row];
   }

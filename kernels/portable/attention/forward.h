@@ -17,6 +17,7 @@ struct AttentionForward {
   static constexpr int threads = Block::threads;
 
   static TW_INLINE void run(const Arguments& arguments) {
+    warm(arguments);
     wait_for_earlier_kernels();
     allow_next_kernel();
     const Task<config> task(arguments, block_index());

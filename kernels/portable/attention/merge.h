@@ -16,6 +16,7 @@ class AttentionMerge {
   static constexpr int threads = row_kernel_warps * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
+    warm(arguments);
     for_each_query<warps * lane_count>(
         arguments.call, arguments.call.problem.heads,
         [&](int batch, int head, int query, const Sequence& sequence) {

@@ -40,20 +40,35 @@ class OnlineSoftmax {
   // what has been summed from earlier tiles to the same level.
   TW_INLINE void add(Scores& scores, const PerRow& tops, const PerRow& to_log2, PerRow& ratios) {
     PerRow levels;
+    PerRow factors;
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
       const float top = Scores::across_row(tops[slot], maximum);
+      factors[slot] = is_huge(top * to_log2[slot]) ? power_of_two(to_log2[slot]) : to_log2[slot];
       const float level =
-          maximum(level_[slot], (config.general ? top : top * to_log2[slot]) - headroom);
+          maximum(level_[slot], (config.general ? top : top * factors[slot]) - headroom);
       levels[slot] = level == -infinity() ? 0 : level;  // nothing seen yet: every weight is 0
       ratios[slot] = weight_of<config>(level_[slot], levels[slot], 1);
       level_[slot] = level;
       sum_[slot] *= ratios[slot];
     }
     scores.for_each([&](float& score, int slot, int) {
-      score = weight_of<config>(score, levels[slot], to_log2[slot]);
+      score = weight_of<config>(score, levels[slot], factors[slot]);
       sum_[slot] += score;
     });
+  }
+
+  // Lets the next tiles find a level of their own, up to 2^40 below what has been summed. In e4m3
+  // the many small weights behind one large one would else all round to 0. `ratios` is as in add().
+  TW_INLINE void lower_level(PerRow& ratios) {
+#pragma unroll
+    for (int slot = 0; slot < slots; ++slot) {
+      const float sum = Scores::across_row(sum_[slot], plus);
+      const float level = level_[slot] + (log2_fast(sum) - 40) * (config.general ? ln_2 : 1);
+      ratios[slot] = sum > 0 ? weight_of<config>(level_[slot], level, 1) : 1;
+      level_[slot] = sum > 0 ? level : level_[slot];
+      sum_[slot] *= ratios[slot];
+    }
   }
 
   // Divides the band that begins at `row` of the sequence by its weights' sums, times `factor`, and
@@ -80,7 +95,7 @@ class OnlineSoftmax {
       float* lse = problem.lse.data == nullptr ? nullptr : place(0.0F, problem.lse, slot);
       if (lse != nullptr && lane_index() % Scores::lanes_per_row == 0) {
         *lse =
-            level_[slot] * (config.general ? 1 : ln_2) + log2_fast(sum) * ln_2 + lse_offsets[slot];
+            natural_level(slot, problem.scale * log2_e) + log2_fast(sum) * ln_2 + lse_offsets[slot];
       }
     }
     outputs.scale_rows(factors);
@@ -92,6 +107,21 @@ class OnlineSoftmax {
  private:
   // 8-bit weights go up to 256, since e4m3 has more of its range above 1 than below.
   static constexpr float headroom = config.eight_bit ? (config.general ? 8 * ln_2 : 8) : 0;
+
+  // A level is a rounded product, so the top weight is 2 to the power of its rounding error. Where
+  // that could overflow, the factor becomes a power of two and the product exact. The scores' own
+  // errors are by then larger than any gap that matters, so the weights lose nothing.
+  static TW_INLINE bool is_huge(float level) {
+    return !config.general && !config.eight_bit && (level > 0x1p22F || level < -0x1p22F);
+  }
+  static TW_INLINE float power_of_two(float factor) {
+    return bit_cast<float>((bit_cast<uint32_t>(factor) + 0x007fffffU) & 0x7f800000U);
+  }
+
+  TW_INLINE float natural_level(int slot, float to_log2) const {
+    const float unit = is_huge(level_[slot]) ? to_log2 / power_of_two(to_log2) : 1;
+    return level_[slot] * (config.general ? 1 : ln_2 * unit);
+  }
 
   PerRow level_;
   PerRow sum_ = {};  // of this lane's weights only
