@@ -11,7 +11,7 @@ namespace tw::cpu {
 namespace {
 
 // The sums grow with the sequence, so a thread does not keep scratch of more than this a worker.
-constexpr int64_t most_kept_bytes = 8 << 20;
+constexpr int64_t most_kept_bytes = 4 << 20;
 
 void clear_rows(const Kernels& kernels, const Matrix& matrix, int batch, int head, Range rows,
                 int columns) {

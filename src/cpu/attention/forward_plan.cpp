@@ -19,13 +19,16 @@ constexpr int most_chunk_rows = 512;
 constexpr int tasks_per_worker = 4;
 constexpr int least_split_keys = 1024;
 constexpr int most_split_tasks = 128;
+constexpr int most_split_rows = 4096;  // which bounds the scratch
 
 // Splits change the order of sums, so they depend on the sizes alone and not on the threads.
 int choose_splits(const ForwardPlan& plan, int64_t strips) {
-  if (strips * plan.grid.rows() > least_chunk_rows) {
+  const int64_t rows = strips * plan.grid.rows();
+  if (rows > least_chunk_rows) {
     return 1;
   }
-  const int64_t most = most_split_tasks / plan.key_heads();
+  const int64_t most =
+      smaller<int64_t>(most_split_tasks, most_split_rows / rows) / plan.key_heads();
   return static_cast<int>(
       larger<int64_t>(smaller<int64_t>(plan.extent.keys / least_split_keys, most), 1));
 }
