@@ -14,6 +14,11 @@ import tilewright as tw
 
 def first_call(size: int) -> bool:
     """Times one call, once PyTorch has made the CUDA context; returns whether it was right."""
+    start = time.perf_counter()
+    tw.matmul(
+        torch.ones(1, 1), torch.ones(1, 1)
+    )  # the first call on tensors imports tilewright.torch
+    importing = (time.perf_counter() - start) * 1e3
     a = torch.randint(-2, 3, (size, size), device="cuda").bfloat16()
     out = torch.empty_like(a)
     b = a.T
@@ -23,7 +28,8 @@ def first_call(size: int) -> bool:
     torch.cuda.synchronize()
     milliseconds = (time.perf_counter() - start) * 1e3
     is_right = torch.equal(out, (a.float() @ b.float()).bfloat16())
-    print(f"{milliseconds:9.1f} ms  {tw.last_kernel()}{'' if is_right else '  WRONG'}")
+    verdict = tw.last_kernel() if is_right else "WRONG"
+    print(f"{milliseconds:9.1f} ms, after {importing:.1f} ms of imports  {verdict}")
     return is_right
 
 

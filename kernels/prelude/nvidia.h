@@ -123,7 +123,7 @@ TW_INLINE char* shared_pointer(uint32_t address) {
 }
 
 // Starts to fill the 16 bytes of shared memory at `to` with `bytes` from global memory, then
-// zeros. Both sides are aligned.
+// zeros. Both sides are aligned, and unless `bytes` is 0 all 16 must be readable.
 TW_INLINE void start_copy(uint32_t to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                "r"(bytes));

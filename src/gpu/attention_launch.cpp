@@ -18,7 +18,8 @@ Operand rows_operand(Gpu& gpu, ScratchLayout& scratch, const Matrix& matrix, int
           rows,
           length,
           batch,
-          !is_empty && !select::has_aligned_rows(matrix, rows, length)};
+          !is_empty && !(select::has_aligned_rows(matrix, rows, length) &&
+                         has_whole_chunks(matrix, length))};
 }
 
 }  // namespace

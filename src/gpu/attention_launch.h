@@ -19,7 +19,7 @@ Operand key_operand(Gpu& gpu, ScratchLayout& scratch, const Attention& problem,
 Batch query_batch(const Attention& problem);
 Batch key_batch(const Attention& problem);
 
-// Whether rows of `length` can be stored 16 bytes at a time.
+// Whether rows of `length` can be moved 16 bytes at a time.
 bool has_whole_chunks(const Matrix& matrix, int length);
 
 // One main loop, compiled and laid out.

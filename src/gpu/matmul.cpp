@@ -199,7 +199,11 @@ void multiply(Gpu& gpu, const Context& context, const Recipe& recipe, const Matm
 const char* Gpu::matmul(const Context& context, const Matmul& problem) {
   report_fault();
   const Matmul normal = normalized(problem);
-  const Recipe& recipe = recipe_for(*this, select::shape_of(normal), context.kernel);
+  GemmShape shape = select::shape_of(normal);
+  if (problem.packed_b != nullptr) {
+    (normal.a.data == problem.a.data ? shape.b : shape.a).padded = true;
+  }
+  const Recipe& recipe = recipe_for(*this, shape, context.kernel);
   if (normal.k == 0) {
     add_slices(*this, context.stream, recipe, normal, nullptr, 0);
   } else {

@@ -84,6 +84,15 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config) {
   plan.layout = {.a_k_major = plan.a.k_major || size == 1,
                  .b_k_major = plan.b.k_major || size == 1 || is_narrow,
                  .store = store_for(shape, config)};
+  if (config.loop == MainLoop::portable) {
+    // Its copies touch whole chunks, and the last may reach past the caller's memory.
+    const auto check_ends = [&](OperandShape& operand, int64_t rows) {
+      const bool is_whole = (operand.k_major ? shape.k : rows) * size % 16 == 0;
+      operand.aligned = operand.aligned && (is_whole || operand.padded);
+    };
+    check_ends(plan.a, plan.m);
+    check_ends(plan.b, plan.n);
+  }
   plan.out_dtype = config.slices > 1 ? info(shape.dtype).sum : shape.out_dtype;
   plan.steps = divide_up(shape.k, config.tile_k * config.cluster_k * config.slices);
   plan.cluster_rows = divide_up(plan.m, config.tile_m * config.cluster_m);

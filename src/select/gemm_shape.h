@@ -12,6 +12,7 @@ bool has_aligned_rows(const Matrix& matrix, int64_t rows, int64_t length);
 struct OperandShape {
   bool k_major = true;  // K is the axis with the smaller stride
   bool aligned = true;  // that stride is 1, and the address and other strides are multiples of 16 B
+  bool padded = false;  // each line may be read to the end of its last 16 bytes
   int64_t copies = 1;   // different matrices in the batch
 
   bool operator==(const OperandShape&) const = default;
