@@ -3,7 +3,8 @@
 // To that come the fixed costs of each kernel and each tile's store.
 //
 // The constants are fitted to H100 timings of every candidate on random shapes, with most weight on
-// the candidates near the best. They rank plans; they are not measurements of the hardware.
+// the candidates near the best; two_teams and unstaged_byte are set from large shapes. They rank
+// plans; they are not measurements of the hardware.
 #include "select/gemm_cost.h"
 
 #include <algorithm>
@@ -64,6 +65,9 @@ constexpr Costs plain_step_costs = {.launch = 1.13,
                                     .second_kernel = 2.52,
                                     .crowding = 0.304};
 constexpr double tma_output_byte = 3.02e-6;
+constexpr double unstaged_byte =
+    1.5e-5;                          // of output that must leave before the next tile can start
+constexpr double two_teams = 0.955;  // they leave the tensor cores no gap between tiles
 constexpr double cluster_launch = 0.307;
 constexpr double spilled_sum = 1.92e-4;
 constexpr double padding_line = 1.64e-4;  // that TMA fills with zeros
@@ -96,7 +100,9 @@ class Estimate {
   [[nodiscard]] double microseconds() const {
     const double loop = static_cast<double>(plan_.steps) * step();
     const bool hides_store = config_.teams > 1 || neighbours_ > 1;
-    const double tile = hides_store ? std::hypot(loop, store() / 2) : loop + store();
+    const double tile = hides_store
+                            ? std::hypot(loop, store() / 2) * (config_.teams > 1 ? two_teams : 1)
+                            : loop + store() + unstaged_bytes() * unstaged_byte;
     const double compute = ((waves_ - 1) * tile + loop) * (is_crowded_ ? 1 + costs_.crowding : 1);
     const double bytes = a_bytes() + b_bytes() + outputs() * out_size_ * (waves_ - 1) / waves_;
     return costs_.launch + (config_.cluster_size() > 1 ? cluster_launch : 0) +
@@ -138,6 +144,12 @@ class Estimate {
     const double spill = tile_outputs_ * spilled_sum + (waves_ > 1 ? costs_.launch : 0);
     return costs_.tile + by_eight_warps * 8 / warps_ / config_.cluster_k +
            (config_.cluster_k > 1 ? spill : 0);
+  }
+
+  [[nodiscard]] double unstaged_bytes() const {
+    const double staged = warps_ * hopper::staging_bytes_per_warp(config_, GemmStore::tma);
+    return plan_.layout.store == GemmStore::tma ? std::max(tile_outputs_ * out_size_ - staged, 0.0)
+                                                : 0;
   }
 
   [[nodiscard]] double other_kernels() const {

@@ -17,7 +17,8 @@ namespace {
 constexpr std::array hopper_tiles = {
     GemmConfig{.tile_m = 128, .tile_n = 256, .tile_k = 128, .warps_m = 8},
     GemmConfig{.tile_m = 128, .tile_n = 192, .tile_k = 128, .warps_m = 8, .stages = 5},
-    GemmConfig{.tile_m = 128, .tile_n = 192, .tile_k = 128, .teams = 2},
+    GemmConfig{
+        .tile_m = 128, .tile_n = 192, .tile_k = 128, .teams = 2, .store_slots = 1, .stages = 5},
     GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .warps_m = 8, .stages = 6},
     GemmConfig{.tile_m = 64, .tile_n = 128, .tile_k = 128, .stages = 8},
     GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 13},
