@@ -86,7 +86,9 @@ def test_transformers_checkpointing_with_dropout(make, ids):
         torch.manual_seed(1)
         loss = model(ids, use_cache=False)[0][..., 0].sum()
         gradients.append(torch.autograd.grad(loss, model.parameters()))
-        model.activation_checkpointing_enable({"use_reentrant": False})
+        # The method's name differs between versions of transformers.
+        enable = getattr(model, "activation_checkpointing_enable", None)
+        (enable or model.gradient_checkpointing_enable)({"use_reentrant": False})
     torch.testing.assert_close(*gradients)
 
 
