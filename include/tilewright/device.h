@@ -33,8 +33,9 @@ typedef struct tw_context {
   tw_device device;
   tw_stream stream;
   const tw_allocator* allocator; /* NULL: the driver's stream-ordered pool */
-  const char* kernel; /* NULL: the library picks. Else one of the device's kernel families, or a
-                         name from tw_last_kernel(). */
+  const char*
+      kernel; /* NULL: the library picks. Else one of the device's kernel families, or a
+                 name from tw_last_kernel(). What a family has no kernel for goes to a later one. */
 } tw_context;
 
 static inline tw_context tw_default_context(tw_device device) {
