@@ -58,7 +58,7 @@ const sim::Target& take_target(nlohmann::json& config, const char* key,
                                std::string_view otherwise) {
   const std::string name = config.value(key, std::string(otherwise));
   config.erase(key);
-  const sim::Target* target = sim::find_target(CLI::detail::to_lower(name));
+  const sim::Target* target = sim::find_target(name);
   if (target == nullptr) {
     throw std::runtime_error(fmt::format(R"("{}" is "{}"; expected one of {})", key, name,
                                          fmt::join(target_names(), ", ")));
@@ -81,10 +81,26 @@ void describe_gpus(nlohmann::json config) {
   }
 }
 
+// All in lower case.
+nlohmann::json read_config(const std::string& path) {
+  constexpr size_t most_bytes = 4096;
+  std::string text(most_bytes + 1, '\0');
+  text.resize(std::ifstream(path).read(text.data(), most_bytes + 1).gcount());
+  if (text.size() > most_bytes) {
+    throw std::runtime_error(fmt::format("it is too long; expected {} bytes at most", most_bytes));
+  }
+  nlohmann::json config = nlohmann::json::parse(CLI::detail::to_lower(text));
+  if (!config.is_object()) {
+    throw std::runtime_error(
+        fmt::format("it holds a JSON {}; expected an object", config.type_name()));
+  }
+  return config;
+}
+
 void pass_settings(const Options& options) {
   try {
     describe_gpus(options.config.empty() ? nlohmann::json{{"target", options.gpu}}
-                                         : nlohmann::json::parse(std::ifstream(options.config)));
+                                         : read_config(options.config));
   } catch (const std::exception& error) {
     throw std::runtime_error(fmt::format("{}: {}", options.config, error.what()));
   }

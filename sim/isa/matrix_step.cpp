@@ -181,13 +181,16 @@ struct Product {
   void operator()(Wave& wave) const {
     Planes<Sum> planes[3];
     const std::array operands = {&step.a, &step.b, &step.c};
-    for (int index = 0; index < 3; ++index) {
+    Row* result = &wave.vectors[step.result.index];
+    const bool is_in_place = bits_of(step.c.element) == 32 && step.c.registers.is_vector() &&
+                             step.c.registers.index == step.result.index && !step.saturates;
+    for (int index = 0; index < (is_in_place ? 2 : 3); ++index) {
       load(wave, *operands[index], has_bit(step.negated, index), planes[index].values);
     }
     if (step.sparse_index) {
       expand(wave, step, *step.sparse_index, planes[0].values);
     }
-    Sum* sums = planes[2].values;
+    Sum* sums = is_in_place ? reinterpret_cast<Sum*>(result) : planes[2].values;
     for (const MatrixBlock& block : step.blocks) {
       if (block.c_rows.size() == 4) {
         multiply<Sum, 4, 4>(block, planes[0].values, planes[1].values, sums);
@@ -200,7 +203,9 @@ struct Product {
         saturate_sums(wave, step.c, sums);
       }
     }
-    store(step.c, sums, wave.lanes, &wave.vectors[step.result.index]);
+    if (!is_in_place) {
+      store(step.c, sums, wave.lanes, result);
+    }
   }
 };
 

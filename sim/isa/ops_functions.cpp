@@ -90,11 +90,29 @@ float sine(double turns) {
   return static_cast<float>(std::sin(2 * std::numbers::pi * folded));
 }
 
+// Any exponent outside these limits takes every f32 to 0 or to infinity.
+double power_of_two(i32 exponent) {
+  return bit_cast<double>(u64{static_cast<u32>(std::clamp(exponent, -400, 400) + 1023)} << 52);
+}
+
+// Softmax spends its time here, and the C library's does not vectorize.
+float exponential(float x) {
+  const float limited = std::fabs(x) > 200 ? std::copysign(200.0F, x) : x;
+  const float whole = std::floor(std::isnan(x) ? 0 : limited + 0.5F);
+  const double rest = (double{limited} - whole) * std::numbers::ln2;
+  double series = 1;
+#pragma GCC unroll 10
+  for (int term = 10; term > 0; --term) {
+    series = 1 + series * (rest * (1.0 / term));
+  }
+  return static_cast<float>(series * power_of_two(static_cast<i32>(whole)));
+}
+
 // The f32 forms flush subnormals in any mode. No f16 is a subnormal f32, so f16 shares them.
 template <class Function>
 void add_approximation(LaneOps& ops, std::string_view names, Function /*function*/) {
   const LaneOp meaning =
-      slow_op([](float a) { return flush_subnormal(Function{}(flush_subnormal(a))); });
+      op([](float a) { return flush_subnormal(Function{}(flush_subnormal(a))); });
   ops.add(names, meaning, "f32");
   ops.add(names, meaning.halved(), "f16");
 }
@@ -107,7 +125,8 @@ void add_parts(LaneOps& ops, std::string_view type) {
       ops.add(replaced(names, "i32", "i16"), meaning.halved(), "f16");
     }
   };
-  add("v_ldexp_*", slow_op([](T a, i32 b) { return std::ldexp(a, b); }));
+  add("v_ldexp_*",
+      op([](T a, i32 b) -> T { return sizeof(T) == 4 ? a * power_of_two(b) : std::ldexp(a, b); }));
   add("v_frexp_mant_*", slow_op([](T a) {
         int exponent = 0;
         return std::frexp(a, &exponent);
@@ -131,7 +150,7 @@ void add_function_ops(LaneOps& ops) {
   add_approximation(ops, "v_rcp_* v_rcp_iflag_*", [](float a) { return 1 / a; });
   add_approximation(ops, "v_sqrt_*", [](float a) { return std::sqrt(a); });
   add_approximation(ops, "v_rsq_*", [](double a) -> float { return 1 / std::sqrt(a); });
-  add_approximation(ops, "v_exp_* v_exp_legacy_*", [](float a) { return std::exp2(a); });
+  add_approximation(ops, "v_exp_* v_exp_legacy_*", [](float a) { return exponential(a); });
   add_approximation(ops, "v_log_* v_log_legacy_*", [](float a) { return std::log2(a); });
   add_approximation(ops, "v_sin_*", [](float a) { return sine(a); });
   add_approximation(ops, "v_cos_*", [](float a) { return sine(0.25 - std::remainder(a, 1.0F)); });

@@ -39,12 +39,11 @@ class Scheduler {
     free_places_ = settings().compute_units * std::max(std::min(by_waves, by_shared), 1);
   }
 
-  void run() {
-    static const int cores = core_count();
-    last_progress = nanoseconds();
-    std::vector<std::jthread> helpers;
-    for (uint64_t index = 1; index < std::min<uint64_t>(cores, count_); ++index) {
-      helpers.emplace_back([this] { work(); });
+  // Each thread starts the next while groups are left, so a short kernel starts few.
+  void run(int threads) {
+    std::jthread helper;
+    if (threads > 1 && next_ + 1 < count_) {
+      helper = std::jthread([this, threads] { run(threads - 1); });
     }
     work();
   }
@@ -166,7 +165,9 @@ void run_kernel(const DispatchPacket& packet, uint64_t queue, uint64_t id) {
   if (settings().stats) {
     add_statistics(name, {.launches = 1});
   }
-  Scheduler(dispatch).run();
+  static const int cores = core_count();
+  last_progress = nanoseconds();
+  Scheduler(dispatch).run(cores);
 }
 
 }  // namespace tw::sim

@@ -1,3 +1,5 @@
-# The tests of this folder are pytest's. This program gives figures for docs/simulator.md.
-add_executable(sim_coverage coverage.cpp)
-target_link_libraries(sim_coverage PRIVATE tw_sim_machine)
+# The tests of this folder are pytest's. These programs reach into the simulator.
+foreach(program IN ITEMS coverage scramble)
+  add_executable(sim_${program} ${program}.cpp)
+  target_link_libraries(sim_${program} PRIVATE tw_sim_machine)
+endforeach()

@@ -29,7 +29,7 @@ def program():
 
 
 def test_a_whole_program_on_two_gpus(program, tmp_path):
-    config = {"target": "GFX90A", "count": 2, "compute_units": 8, "memory_mib": 1024}
+    config = {"target": "GFX90A", "Count": 2, "compute_units": 8, "memory_mib": 1024}
     text = json.dumps(config, indent=2).replace("\n", "\r\n")
     (tmp_path / "gpus.json").write_bytes(codecs.BOM_UTF8 + text.encode())
     result = simulate("--config", tmp_path / "gpus.json", "--check", "--", program)
@@ -71,6 +71,8 @@ def test_signals_pass_both_ways():
         ('{"target": "gfx803"}', '"target" is "gfx803"; expected one of gfx90a'),
         ('{"target": "gfx942", "count": 0}', '"count" is 0; expected a whole number from 1'),
         ('{"target": "gfx942", "units": 4}', '"units" is unknown'),
+        ("[]", "it holds a JSON array; expected an object"),
+        pytest.param("[" * 5000, "expected 4096 bytes at most", id="long"),
         ('{"target": ', "parse error at line 1"),
     ],
 )

@@ -5,7 +5,7 @@ import ctypes
 import ml_dtypes
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import hip
 import simulator
@@ -70,6 +70,18 @@ def check_cooperation(module):
     assert_array_equal(seen, 12)
 
 
+def check_functions(module):
+    x = np.float32([0, 1, -200, 200, np.inf, -np.inf, np.nan, *np.linspace(-125.3, 127.9, 249)])
+    out = np.zeros((8, 256), np.float32)
+    module.run("functions", 1, 256, x, out)
+    x = x.astype(float)
+    with np.errstate(all="ignore"):
+        angles = 2 * np.pi * (x % 1)
+        exact = [2**x, np.log2(x), 1 / x, 1 / np.sqrt(x), np.sin(angles), np.cos(angles)]
+        assert_allclose(out, np.float32([*exact, *np.frexp(x)]), rtol=2**-23, atol=1e-15)
+        assert_allclose(out[0], np.float32(exact[0]), rtol=2**-23)
+
+
 def check_modes(module):
     a = np.array([1 + 2**-23, -1 - 2**-23, 2**-140, 2**-100], np.float32)
     b = np.array([1.25, 1.25, 2**40, 2**-40], np.float32)
@@ -106,7 +118,12 @@ def check_all(code_object, gpu, lanes):
     ctypes.CDLL("libm.so.6").fesetround(to_nearest)
     check_memory(module)
     check_cooperation(module)
+    check_functions(module)
     check_modes(module)
+    if gpu.startswith("gfx9"):
+        data = np.arange(64, dtype=np.int32)
+        module.run("straight_to_shared", 1, 64, data)
+        assert_array_equal(data, np.arange(64)[::-1])
     if gpu not in ("gfx90a", "gfx1100"):
         check_eight_bit_floats(module, gpu)
 

@@ -108,6 +108,26 @@ KERNEL grid_barrier(i32* arrived, i32* seen, int groups) {
   seen[GROUP] = __atomic_load_n(arrived, __ATOMIC_RELAXED);
 }
 
+KERNEL functions(const f32* in, f32* out) {
+  const f32 x = in[THREAD];
+  const f32 results[] = {__builtin_amdgcn_exp2f(x), __builtin_amdgcn_logf(x), __builtin_amdgcn_rcpf(x),
+                         __builtin_amdgcn_rsqf(x), __builtin_amdgcn_sinf(x), __builtin_amdgcn_cosf(x),
+                         __builtin_amdgcn_frexp_mantf(x), f32(__builtin_amdgcn_frexp_expf(x))};
+  for (int row = 0; row < 8; ++row) {
+    out[row * 256 + THREAD] = results[row];
+  }
+}
+
+#ifdef __GFX9__
+KERNEL straight_to_shared(i32* data) {
+  SHARED i32 shared[64];
+  using Shared = __attribute__((address_space(3))) void;
+  __builtin_amdgcn_global_load_lds(data + 63 - THREAD, (Shared*)shared, 4, 0, 0);
+  sync();
+  data[THREAD] = shared[THREAD];
+}
+#endif
+
 // a * b under MODE's low byte.
 KERNEL modes(const f32* a, const f32* b, f32* out, int mode) {
   asm volatile("s_setreg_b32 hwreg(1, 0, 8), %3\n s_nop 2\n v_mul_f32 %0, %1, %2"
