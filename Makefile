@@ -90,7 +90,7 @@ coverage: ## Run the tests, and report the lines that they miss
 	find build/coverage -name '*.gcda' -delete
 	$(with_nvrtc) ctest --preset coverage
 	TILEWRIGHT_BUILD=build/coverage PYTHONPATH=build/coverage/python python -m pytest --cov=tilewright
-	gcovr build/coverage --filter '(cli|kernels|python|sim|src)/' --txt
+	gcovr build/coverage --filter '(cli|kernels|python|src)/' --txt
 
 install: ## Install the libraries, headers and command under PREFIX
 	scripts/setup.sh build

@@ -1,4 +1,8 @@
 # The simulator: one library that takes the place of AMD's HSA runtime. docs/simulator.md has a map.
+
+# Counting each lane's lines would make it too slow for its own tests.
+string(REPLACE "--coverage" "" CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS}")
+
 add_library(tw_sim_machine OBJECT
   base/failure.cpp base/numbers.cpp base/settings.cpp base/simd.cpp
   isa/atomics.cpp isa/buffer.cpp isa/control.cpp isa/cross_lane.cpp isa/decoder.cpp isa/lane_op.cpp
@@ -16,7 +20,7 @@ target_include_directories(tw_sim_machine SYSTEM PUBLIC
 set_property(SOURCE base/failure.cpp PROPERTY COMPILE_DEFINITIONS FMT_HEADER_ONLY=1)
 target_link_libraries(tw_sim_machine PUBLIC tw_xxhash Threads::Threads ${CMAKE_DL_LIBS})
 # The loops that matter are marked for vectorizing; -O3 would only take longer to compile.
-target_compile_options(tw_sim_machine PUBLIC -Wall -Wextra -Wshadow $<$<CONFIG:Release>:-O2>
+target_compile_options(tw_sim_machine PUBLIC -Wall -Wextra -Wshadow -O2
   -fopenmp-simd -fno-math-errno -fno-trapping-math -ffp-contract=off)
 set_property(SOURCE isa/matrix_step.cpp PROPERTY COMPILE_OPTIONS -ffp-contract=fast)
 

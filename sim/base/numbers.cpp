@@ -50,7 +50,7 @@ uint32_t SmallFloat::encode(float value, Rounding rounding, bool saturates) cons
   const bool is_outward = rounding == (sign != 0 ? Rounding::down : Rounding::up);
   double whole = is_outward ? std::ceil(steps) : std::floor(steps);
   if (rounding == Rounding::nearest) {
-    whole = __builtin_roundeven(steps);
+    whole = roundeven(steps);
   }
   const uint32_t magnitude = ((exponent + bias - 1) << fraction_bits) + static_cast<int>(whole);
   if (magnitude > largest) {

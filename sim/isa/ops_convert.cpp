@@ -15,7 +15,7 @@ u32 pack(u32 low, u32 high) {
 template <class T>
 u32 normalized(float x) {
   const float most = std::numeric_limits<T>::max();
-  return saturate<T>(__builtin_roundevenf(std::max(x, -1.0F) * most));
+  return saturate<T>(roundevenf(std::max(x, -1.0F) * most));
 }
 
 // Adds random bits below the last place kept, and truncates.

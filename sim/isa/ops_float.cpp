@@ -79,9 +79,7 @@ void add_arithmetic(LaneOps& ops, std::string_view type) {
   add("v_trunc_*", op([](T a) { return std::trunc(a); }));
   add("v_floor_*", op([](T a) { return std::floor(a); }));
   add("v_ceil_*", op([](T a) { return std::ceil(a); }));
-  add("v_rndne_*", op([](T a) -> T {
-        return sizeof(T) == 4 ? __builtin_roundevenf(a) : __builtin_roundeven(a);
-      }));
+  add("v_rndne_*", op([](T a) -> T { return sizeof(T) == 4 ? roundevenf(a) : roundeven(a); }));
   if constexpr (sizeof(T) == 4) {
     add("v_sub_*", op([](T a, T b) { return a - b; }));
     add("v_subrev_*", op([](T a, T b) { return b - a; }));

@@ -80,7 +80,7 @@ void choose_movers(Transfer& transfer) {
 }
 
 // Sixteen lanes load a matrix by rows, and each ends up with a column.
-void transpose(Row* rows, int lanes, int bits) {
+[[gnu::noinline]] void transpose(Row* rows, int lanes, int bits) {
   const int count = 64 / bits;
   const Row loaded[] = {rows[0], rows[1]};
   for (int lane = 0; lane < lanes; ++lane) {
@@ -94,7 +94,8 @@ void transpose(Row* rows, int lanes, int bits) {
   }
 }
 
-void store_to_shared(Wave& wave, const Transfer& transfer, uint32_t offset, const Row* rows) {
+[[gnu::noinline]] void store_to_shared(Wave& wave, const Transfer& transfer, uint32_t offset,
+                                       const Row* rows) {
   const int stride = transfer.bytes <= 4 ? 4 : 16;
   const uint32_t base = field(wave.scalars[reg::m0], 0, 18) + offset;
   Access access;
@@ -105,7 +106,7 @@ void store_to_shared(Wave& wave, const Transfer& transfer, uint32_t offset, cons
   transfer.piece(0, access.bytes).write(access, resolvers().shared(wave, access, wave.exec()));
 }
 
-void load(Wave& wave, const Transfer& transfer, const Access& access, LaneMask valid) {
+void load_lanes(Wave& wave, const Transfer& transfer, const Access& access, LaneMask valid) {
   const bool is_plain = transfer.result && !transfer.is_signed && transfer.half == Half::none &&
                         transfer.transposed_bits == 0;
   if (is_plain && wave.exec() == wave.all_lanes) {
@@ -204,6 +205,7 @@ Transfer Transfer::piece(int offset, int count) const {
   if (part.result) {
     part.result->index += offset / 4;
   }
+  part.load = vectorized<load_lanes>();
   choose_movers<1, 2, 4, 8, 12, 16>(part);
   return part;
 }

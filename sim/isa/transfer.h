@@ -11,6 +11,7 @@ namespace tw::sim {
 
 struct Transfer {
   using Read = void (*)(const Access& access, int lanes, LaneMask valid, Row* to);
+  using Load = void (*)(Wave& wave, const Transfer& transfer, const Access& access, LaneMask valid);
   using Write = void (*)(const Access& access, LaneMask valid);
 
   // From a mnemonic without its family's prefix, such as "load_dwordx2" or "atomic_add_u32".
@@ -36,6 +37,7 @@ struct Transfer {
   Operand second = {};
   std::optional<Operand> result = {};
   Read read = nullptr;
+  Load load = nullptr;  // reads, and puts the data in its place
   Write write = nullptr;
 };
 
