@@ -25,6 +25,7 @@ add_subdirectory(src/select)
 add_subdirectory(src/cpu)
 add_subdirectory(src/gpu)
 add_subdirectory(src/api)
+add_subdirectory(src/model)
 include(cmake/libraries.cmake)
 
 # Compiled only for the programs that link them.

@@ -24,6 +24,7 @@ int main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   tw::cli::add_info(app);
   tw::cli::add_bench(app);
+  tw::cli::add_inspect(app);
 #ifdef TW_HAS_SIM
   tw::cli::add_sim(app);
 #endif

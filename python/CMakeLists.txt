@@ -16,6 +16,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/devices.cpp
   module/dlpack_library.cpp
   module/dtypes.cpp
+  module/gguf.cpp
   module/matmul.cpp
   module/module.cpp
   module/numpy_library.cpp

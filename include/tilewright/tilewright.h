@@ -5,6 +5,7 @@
 #include "tilewright/attention.h"
 #include "tilewright/base.h"
 #include "tilewright/device.h"
+#include "tilewright/gguf.h"
 #include "tilewright/matmul.h"
 #include "tilewright/tensor.h"
 

@@ -7,6 +7,7 @@ namespace tw::python {
 
 void bind_attention(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
+void bind_gguf(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
 
 }  // namespace tw::python

@@ -21,7 +21,10 @@ inline void check(tw_status status) {
   switch (status) {
     case TW_OK:
       return;
+    case TW_ERROR_FILE:
+      fail(PyExc_OSError, "%s", tw_last_error());
     case TW_ERROR_ARGUMENT:
+    case TW_ERROR_FORMAT:
       fail(PyExc_ValueError, "%s", tw_last_error());
     case TW_ERROR_TYPE:
       fail(PyExc_TypeError, "%s", tw_last_error());
@@ -30,6 +33,15 @@ inline void check(tw_status status) {
     default:
       fail(PyExc_RuntimeError, "%s", tw_last_error());
   }
+}
+
+// Checks a C function's call, during which other Python threads run.
+template <class Function, class... Arguments>
+void check_without_gil(Function function, Arguments... arguments) {
+  check([&] {
+    const nb::gil_scoped_release release;
+    return function(arguments...);
+  }());
 }
 
 }  // namespace tw::python

@@ -6,5 +6,6 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   tw::python::bind_attention(module);
   tw::python::bind_devices(module);
+  tw::python::bind_gguf(module);
   tw::python::bind_matmul(module);
 }

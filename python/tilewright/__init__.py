@@ -13,13 +13,16 @@ from tilewright import _core
 from tilewright._attention import attention, merge_attention
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
+from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
 from tilewright._matmul import matmul, pack
 
 if TYPE_CHECKING:
     from tilewright import torch as torch
 
 __all__ = [
+    "GGUF",
     "Device",
+    "GGUFTensor",
     "Packed",
     "attention",
     "devices",
@@ -27,8 +30,10 @@ __all__ = [
     "matmul",
     "merge_attention",
     "pack",
+    "read_gguf",
     "set_thread_count",
     "thread_count",
+    "write_gguf",
 ]
 __version__ = _core.version()
 

@@ -1,0 +1,58 @@
+// GGUF files: a header of metadata and tensor descriptions, then the tensors' aligned bytes.
+#pragma once
+
+#include <bit>
+#include <functional>
+#include <span>
+
+#include "model/files.h"
+#include "model/metadata.h"
+#include "model/weight_type.h"
+
+namespace tw::model {
+
+static_assert(std::endian::native == std::endian::little, "files are used as they lie in memory");
+
+// The writer keeps to the reader's limits, so that what it writes opens.
+constexpr size_t max_header_bytes = size_t{1} << 28;
+constexpr size_t max_entries = size_t{1} << 16;
+constexpr size_t max_tensors = size_t{1} << 20;
+constexpr size_t max_name_bytes = 65535;
+constexpr size_t max_alignment = size_t{1} << 20;
+constexpr int64_t max_weights = int64_t{1} << 48;  // in a tensor
+
+struct StoredTensor {
+  std::string name;
+  const WeightType* type = nullptr;
+  std::vector<int64_t> shape = {};  // row-major: the reverse of the file's order
+  const char* data = nullptr;
+
+  // These fail unless the shape is one that the type can have.
+  int64_t count() const;
+  size_t bytes() const { return type->bytes_of(count()); }
+};
+
+void require_at_most(uint64_t value, uint64_t limit, std::string_view what);
+void require_distinct_names(std::span<const StoredTensor> tensors);
+size_t alignment_of(const Metadata& metadata);
+
+constexpr size_t round_up(size_t size, size_t alignment) {
+  return (size + alignment - 1) / alignment * alignment;
+}
+
+struct Gguf {
+  uint32_t version = 0;
+  Metadata metadata;
+  std::vector<StoredTensor> tensors;
+  std::vector<MappedFile> files;  // what the tensors point into
+};
+
+// Any part of a split file stands for them all.
+Gguf read_gguf(const std::string& path);
+
+// Calls write_tensor(index, file) for the bytes of each tensor in turn.
+void write_gguf(const std::string& path, const Metadata& metadata,
+                std::span<const StoredTensor> tensors,
+                const std::function<void(size_t, OutputFile&)>& write_tensor);
+
+}  // namespace tw::model

@@ -1,0 +1,27 @@
+// The types in which a GGUF file stores a tensor.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tw::model {
+
+struct WeightType {
+  uint32_t id;  // in the file
+  const char* name;
+  int64_t block_size;  // in weights
+  int64_t block_bytes;
+  // On one thread. `blocks` needs no alignment.
+  void (*decode)(const char* blocks, int64_t block_count, float* out);
+
+  int64_t bytes_of(int64_t weights) const { return weights / block_size * block_bytes; }
+};
+
+// Both fail with a list of the known types. A name may be in either case.
+const WeightType& weight_type_of(uint32_t id, std::string_view tensor);
+const WeightType& weight_type_named(std::string_view name);
+
+// On all threads. `count` is a whole number of blocks' weights.
+void dequantize(const WeightType& type, const char* blocks, int64_t count, float* out);
+
+}  // namespace tw::model
