@@ -25,6 +25,7 @@ int main(int argc, char** argv) {
   tw::cli::add_info(app);
   tw::cli::add_bench(app);
   tw::cli::add_inspect(app);
+  tw::cli::add_tokenize(app);
 #ifdef TW_HAS_SIM
   tw::cli::add_sim(app);
 #endif

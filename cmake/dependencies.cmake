@@ -1,7 +1,8 @@
 # Every library that the project uses: the system's if it has one, else a download, so that a user
 # needs no root. The downloads are Debian 12's versions, which are the oldest that must do.
 #
-# Of all but GoogleTest we use the headers alone, so nothing that we install needs them to run.
+# Nothing that we install needs them to run: PCRE2 is linked in, and of the rest, GoogleTest aside,
+# we use the headers alone.
 include(FetchContent)
 
 # Downloads an archive, and sets `source` to its folder. Only with BUILD are its targets added.
@@ -66,6 +67,8 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
     8c4b26bf4b422252e13f332bc5e388ec0ab5c3443d24399acb675e68278d341f)
   tw_add_headers(nlohmann_json::nlohmann_json ${source}/include)
 endif()
+
+include(${CMAKE_CURRENT_LIST_DIR}/pcre2.cmake)
 
 if((TILEWRIGHT_CLI OR TILEWRIGHT_BENCH) AND NOT TARGET CLI11::CLI11)
   find_package(CLI11 2.1 QUIET)

@@ -16,8 +16,9 @@ set(whole_object ${PROJECT_BINARY_DIR}/tilewright.o)
 list(TRANSFORM parts REPLACE ".+" "$<TARGET_OBJECTS:\\0>" OUTPUT_VARIABLE objects)
 add_custom_command(OUTPUT ${whole_object}
   COMMAND ${CMAKE_LINKER} --relocatable --force-group-allocation -o ${whole_object} ${objects}
+    $<TARGET_FILE:tw_pcre2>
   COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=tw_* ${whole_object}
-  DEPENDS ${parts} ${objects}
+  DEPENDS ${parts} ${objects} tw_pcre2
   COMMENT "Linking the static library's object"
   COMMAND_EXPAND_LISTS VERBATIM)
 add_library(tilewright_static STATIC ${whole_object})

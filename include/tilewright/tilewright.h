@@ -8,5 +8,6 @@
 #include "tilewright/gguf.h"
 #include "tilewright/matmul.h"
 #include "tilewright/tensor.h"
+#include "tilewright/tokenizer.h"
 
 #endif

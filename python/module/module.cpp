@@ -8,4 +8,5 @@ NB_MODULE(_core, module) {
   tw::python::bind_devices(module);
   tw::python::bind_gguf(module);
   tw::python::bind_matmul(module);
+  tw::python::bind_tokenizer(module);
 }

@@ -15,6 +15,7 @@ from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
 from tilewright._matmul import matmul, pack
+from tilewright._tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tilewright import torch as torch
@@ -24,6 +25,7 @@ __all__ = [
     "Device",
     "GGUFTensor",
     "Packed",
+    "Tokenizer",
     "attention",
     "devices",
     "last_kernel",

@@ -40,7 +40,10 @@ def read_gguf(path: AnyPath) -> GGUF:
     return GGUF(
         version,
         {_decode(key): _value(*fields) for key, *fields in entries},
-        {_decode(name): GGUFTensor(kind, tuple(shape), data) for name, kind, shape, data in tensors},
+        {
+            _decode(name): GGUFTensor(kind, tuple(shape), data)
+            for name, kind, shape, data in tensors
+        },
     )
 
 

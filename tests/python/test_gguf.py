@@ -7,9 +7,9 @@ import struct
 import gguf
 import numpy as np
 import pytest
-from command import run
 
 import tilewright as tw
+from command import run
 
 TYPES = "f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs mxfp4"
 

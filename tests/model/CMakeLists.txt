@@ -1,0 +1,1 @@
+target_sources(tilewright_tests PRIVATE c_api_test.cpp)
