@@ -20,6 +20,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/matmul.cpp
   module/module.cpp
   module/numpy_library.cpp
+  module/quantize.cpp
   module/tokenizer.cpp
   module/torch_library.cpp)
 target_compile_features(tilewright_python PRIVATE cxx_std_20)

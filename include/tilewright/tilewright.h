@@ -7,6 +7,7 @@
 #include "tilewright/device.h"
 #include "tilewright/gguf.h"
 #include "tilewright/matmul.h"
+#include "tilewright/quantize.h"
 #include "tilewright/tensor.h"
 #include "tilewright/tokenizer.h"
 

@@ -9,6 +9,7 @@ void bind_attention(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_gguf(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
+void bind_quantize(nanobind::module_& module);
 void bind_tokenizer(nanobind::module_& module);
 
 }  // namespace tw::python

@@ -35,13 +35,11 @@ inline void check(tw_status status) {
   }
 }
 
-// Checks a C function's call, during which other Python threads run.
+// Calls a C function while other Python threads run.
 template <class Function, class... Arguments>
-void check_without_gil(Function function, Arguments... arguments) {
-  check([&] {
-    const nb::gil_scoped_release release;
-    return function(arguments...);
-  }());
+tw_status without_gil(Function function, Arguments... arguments) {
+  const nb::gil_scoped_release release;
+  return function(arguments...);
 }
 
 }  // namespace tw::python

@@ -89,13 +89,13 @@ void write_gguf(const nb::bytes& path, const std::vector<Entry>& entries,
   }
   std::vector<tw_gguf_tensor> tensor_views(tensors.size());
   std::ranges::transform(tensors, tensor_views.begin(), view_of);
-  check_without_gil(tw_gguf_write, path.c_str(), entry_views.data(), entries.size(),
-                    tensor_views.data(), tensors.size());
+  check(without_gil(tw_gguf_write, path.c_str(), entry_views.data(), entries.size(),
+                    tensor_views.data(), tensors.size()));
 }
 
 void dequantize(const Tensor& tensor, const Floats& out) {
   const tw_gguf_tensor view = view_of(tensor);
-  check_without_gil(tw_gguf_dequantize, &view, out.data(), out.size());
+  check(without_gil(tw_gguf_dequantize, &view, out.data(), out.size()));
 }
 
 }  // namespace

@@ -8,5 +8,6 @@ NB_MODULE(_core, module) {
   tw::python::bind_devices(module);
   tw::python::bind_gguf(module);
   tw::python::bind_matmul(module);
+  tw::python::bind_quantize(module);
   tw::python::bind_tokenizer(module);
 }

@@ -25,14 +25,14 @@ struct Decoder {
 
 Tokenizer open_tokenizer(const nb::bytes& path) {
   tw_tokenizer* handle = nullptr;
-  check_without_gil(tw_tokenizer_open, path.c_str(), &handle);
+  check(without_gil(tw_tokenizer_open, path.c_str(), &handle));
   return {{handle, tw_tokenizer_close}};
 }
 
 nb::list encode(const Tokenizer& tokenizer, const nb::bytes& text, uint32_t flags) {
   const tw_tokens* tokens = nullptr;
-  check_without_gil(tw_tokenizer_encode, tokenizer.handle.get(), tw_text{text.c_str(), text.size()},
-                    flags, &tokens);
+  check(without_gil(tw_tokenizer_encode, tokenizer.handle.get(), tw_text{text.c_str(), text.size()},
+                    flags, &tokens));
   const Owner<const tw_tokens> owner(tokens, tw_tokens_free);
   nb::list ids;
   for (const int32_t id : std::span(tokens->ids, tokens->count)) {

@@ -15,6 +15,7 @@ from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
 from tilewright._matmul import matmul, pack
+from tilewright._quantize import quantize
 from tilewright._tokenizer import Tokenizer
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ __all__ = [
     "matmul",
     "merge_attention",
     "pack",
+    "quantize",
     "read_gguf",
     "set_thread_count",
     "thread_count",

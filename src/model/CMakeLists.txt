@@ -1,7 +1,16 @@
 tw_add_part(tw_model
   SOURCES
+    quantize/config.cpp quantize/encoders.cpp quantize/hugging_face.cpp quantize/json.cpp
+    quantize/quantize.cpp quantize/safetensors.cpp quantize/vocabulary.cpp
     tokenizer/api.cpp tokenizer/byte_pairs.cpp tokenizer/decoder.cpp tokenizer/sentence_piece.cpp
     tokenizer/tokenizer.cpp tokenizer/words.cpp
     files.cpp gguf.cpp gguf_api.cpp gguf_reader.cpp gguf_writer.cpp metadata.cpp weight_type.cpp)
-# Privately, so that its flags stay off the programs that link the parts.
-target_link_libraries(tw_model PRIVATE tw_pcre2)
+# Privately, so that their flags stay off the programs that link the parts.
+target_link_libraries(tw_model PRIVATE tw_pcre2 nlohmann_json::nlohmann_json)
+
+# The fits are plain loops of sums and clamps, which become vector code only with these.
+set_source_files_properties(quantize/encoders.cpp
+  PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
+# Reading JSON is not hot, and its library takes long to optimise.
+set_source_files_properties(quantize/config.cpp quantize/safetensors.cpp quantize/vocabulary.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)

@@ -34,7 +34,7 @@ struct Descriptor {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) : start_(nullptr, {0}) {
+MappedFile::MappedFile(const std::string& path) : path_(path), start_(nullptr, {0}) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   struct stat status = {};

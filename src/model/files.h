@@ -14,6 +14,7 @@ class MappedFile {
  public:
   explicit MappedFile(const std::string& path);
 
+  const std::string& path() const { return path_; }
   // They stay where they are when the object moves.
   std::string_view bytes() const { return {start_.get(), start_.get_deleter().size}; }
 
@@ -22,6 +23,7 @@ class MappedFile {
     size_t size;
     void operator()(char* start) const;
   };
+  std::string path_;
   std::unique_ptr<char, Unmap> start_;
 };
 

@@ -3,6 +3,14 @@
 #include <array>
 
 namespace tw::model {
+namespace {
+
+template <class T>
+std::vector<char> bytes_of(const T* values, size_t count) {
+  return {reinterpret_cast<const char*>(values), reinterpret_cast<const char*>(values + count)};
+}
+
+}  // namespace
 
 size_t number_size(uint32_t type) {
   return with_number_type(type, [](auto number) { return sizeof(number); });
@@ -16,6 +24,34 @@ std::string Entry::type_name() const {
   constexpr std::array names = {"u8",   "i8",     "u16", "i16", "u32", "i32", "f32",
                                 "bool", "string", "",    "u64", "i64", "f64"};
   return std::string(names.at(type)) + (is_array ? "[]" : "");
+}
+
+Entry entry_of(std::string key, bool value) {
+  return {std::move(key), TW_GGUF_BOOL, false, bytes_of(&value, 1)};
+}
+
+Entry entry_of(std::string key, uint32_t value) {
+  return {std::move(key), TW_GGUF_U32, false, bytes_of(&value, 1)};
+}
+
+Entry entry_of(std::string key, float value) {
+  return {std::move(key), TW_GGUF_F32, false, bytes_of(&value, 1)};
+}
+
+Entry entry_of(std::string key, std::string value) {
+  return {std::move(key), TW_GGUF_STRING, false, {}, {std::move(value)}};
+}
+
+Entry entry_of(std::string key, const std::vector<int32_t>& values) {
+  return {std::move(key), TW_GGUF_I32, true, bytes_of(values.data(), values.size())};
+}
+
+Entry entry_of(std::string key, const std::vector<float>& values) {
+  return {std::move(key), TW_GGUF_F32, true, bytes_of(values.data(), values.size())};
+}
+
+Entry entry_of(std::string key, std::vector<std::string> values) {
+  return {std::move(key), TW_GGUF_STRING, true, {}, std::move(values)};
 }
 
 void Metadata::add(Entry entry) {

@@ -66,6 +66,14 @@ struct Entry {
   }
 };
 
+Entry entry_of(std::string key, bool value);
+Entry entry_of(std::string key, uint32_t value);
+Entry entry_of(std::string key, float value);
+Entry entry_of(std::string key, std::string value);
+Entry entry_of(std::string key, const std::vector<int32_t>& values);
+Entry entry_of(std::string key, const std::vector<float>& values);
+Entry entry_of(std::string key, std::vector<std::string> values);
+
 // Entries in the file's order, each key once.
 class Metadata {
  public:

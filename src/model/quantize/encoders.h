@@ -1,0 +1,23 @@
+// The weight types that can be written.
+#pragma once
+
+#include "model/weight_type.h"
+
+namespace tw::model {
+
+// Blocks keep their scales in f16, so they hold nothing much larger than it does.
+constexpr float largest_f16 = 65504;
+
+struct Encoder {
+  std::string_view name;
+  uint32_t file_type;  // general.file_type, of a file that is mostly of this type
+  bool has_f16_range;  // if so, a weight must be finite and no larger than largest_f16
+  // On one thread. `blocks` needs no alignment.
+  void (*encode)(const float* weights, int64_t block_count, char* blocks);
+
+  const WeightType& type() const { return weight_type_named(name); }
+};
+
+const Encoder& encoder_named(std::string_view name);
+
+}  // namespace tw::model
