@@ -101,6 +101,7 @@ StoredTensor read_description(Cursor& cursor) {
 void place(std::span<StoredTensor> tensors, std::span<const uint64_t> offsets,
            std::string_view data, size_t alignment) {
   std::vector<std::pair<uint64_t, StoredTensor*>> in_order;
+  in_order.reserve(tensors.size());
   for (size_t index = 0; index < tensors.size(); ++index) {
     in_order.emplace_back(offsets[index], &tensors[index]);
   }

@@ -156,3 +156,23 @@ def test_the_command():
     pieces = run("tokenize", path, "--pieces", stdin=b"Hello\x1b")
     assert pieces == '  15043 " Hello"\n     30 "\\x1b"\n'
     assert "not UTF-8 at byte 1" in run("tokenize", path, stdin=b"a\xff", status=1)
+
+
+@pytest.mark.parametrize("model", ["llama", "gpt2"])
+def test_a_file_with_changed_bytes_works_or_is_refused(model, tmp_path):
+    keys = {"tokens": ["a", "b", "ab", "<s>", "<0x20>"], "token_type": [1, 1, 1, 2, 6]}
+    keys |= {"scores": [0.0] * 5, "merges": ["a b"], "bos_token_id": 3}
+    path = write_vocabulary(tmp_path / "a.gguf", model=model, pre="qwen2", **keys)
+    whole = path.read_bytes()
+    generator = random.Random(0)
+    refused = 0
+    for _ in range(500):
+        data = bytearray(whole)
+        data[generator.randrange(len(data))] = generator.choice([0, 1, 3, 9, 0x80, 0xC4, 0xFF])
+        with path.open("r+b") as file:
+            file.write(data)
+        try:
+            assert set(tw.Tokenizer(path).encode("ab <s>é", add_special=True)) <= set(range(5))
+        except ValueError:
+            refused += 1
+    assert 0 < refused < 500
