@@ -78,6 +78,14 @@ def test_the_tokenizer_comes_along(make, tmp_path):
         assert ours.encode(text, add_special=True) == peer.encode(text).ids
 
 
+def test_an_unknown_step_of_a_tokenizer_is_refused(tmp_path):
+    peer = sentence_piece_tokenizer()
+    peer.normalizer = tokenizers.normalizers.Lowercase()
+    save(tmp_path, tokenizer=peer)
+    with pytest.raises(ValueError, match="Lowercase"):
+        convert(tmp_path)
+
+
 def test_rope_scaling(tmp_path):
     rope = {"rope_theta": 500.0, "factor": 8.0, "original_max_position_embeddings": 256}
     save(tmp_path, rope_parameters=rope | {"rope_type": "yarn"})

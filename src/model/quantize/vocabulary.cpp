@@ -75,6 +75,23 @@ std::vector<std::string> merges_of(const Json& model) {
   return merges;
 }
 
+// Of a SentencePiece tokenizer, whose steps may do nothing but mark spaces.
+bool adds_space(const Json& tokenizer) {
+  bool adds = false;
+  for (const Json& steps : {steps_of(tokenizer, "normalizer", "normalizers"),
+                            steps_of(tokenizer, "pre_tokenizer", "pretokenizers")}) {
+    for (const Json& step : steps) {
+      const Json& type = step.at("type");
+      if (type == "Prepend" || type == "Metaspace") {
+        adds |= member(step, "prepend_scheme") != "never";
+      } else if (type != "Replace" || member(step.at("pattern"), "String") != " ") {
+        fail(TW_ERROR_FORMAT, "the tokenizer's step {} is unknown", step.dump(-1, ' ', true));
+      }
+    }
+  }
+  return adds;
+}
+
 void add_sentence_piece(const Json& tokenizer, const Vocabulary& vocabulary, Metadata& metadata) {
   // The merges were listed in the order of their results' scores, so that order is the score.
   std::vector<float> scores(vocabulary.names.size());
@@ -87,15 +104,9 @@ void add_sentence_piece(const Json& tokenizer, const Vocabulary& vocabulary, Met
     }
   }
   std::ranges::replace(scores, 0.0F, score - 1);
-  const bool adds_space =
-      std::ranges::any_of(steps_of(tokenizer, "normalizer", "normalizers"),
-                          [](const Json& step) { return step.at("type") == "Prepend"; }) ||
-      std::ranges::any_of(steps_of(tokenizer, "pre_tokenizer", "pretokenizers"), [](auto& step) {
-        return step.at("type") == "Metaspace" && member(step, "prepend_scheme") != "never";
-      });
   metadata.add(entry_of("tokenizer.ggml.model", std::string("llama")));
   metadata.add(entry_of("tokenizer.ggml.scores", scores));
-  metadata.add(entry_of("tokenizer.ggml.add_space_prefix", adds_space));
+  metadata.add(entry_of("tokenizer.ggml.add_space_prefix", adds_space(tokenizer)));
 }
 
 void read_post_processor(const Json& tokenizer, Vocabulary& vocabulary) {
