@@ -5,7 +5,10 @@
 #include "tilewright/attention.h"
 #include "tilewright/base.h"
 #include "tilewright/device.h"
+#include "tilewright/gguf.h"
 #include "tilewright/matmul.h"
+#include "tilewright/quantize.h"
 #include "tilewright/tensor.h"
+#include "tilewright/tokenizer.h"
 
 #endif

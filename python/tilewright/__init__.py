@@ -13,22 +13,31 @@ from tilewright import _core
 from tilewright._attention import attention, merge_attention
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
+from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
 from tilewright._matmul import matmul, pack
+from tilewright._quantize import quantize
+from tilewright._tokenizer import Tokenizer
 
 if TYPE_CHECKING:
     from tilewright import torch as torch
 
 __all__ = [
+    "GGUF",
     "Device",
+    "GGUFTensor",
     "Packed",
+    "Tokenizer",
     "attention",
     "devices",
     "last_kernel",
     "matmul",
     "merge_attention",
     "pack",
+    "quantize",
+    "read_gguf",
     "set_thread_count",
     "thread_count",
+    "write_gguf",
 ]
 __version__ = _core.version()
 
