@@ -27,6 +27,10 @@ TW_INLINE float infinity() {
   return bit_cast<float>(0x7f800000U);
 }
 
+TW_INLINE bool is_nan(float value) {
+  return (bit_cast<uint32_t>(value) & 0x7fffffffU) > 0x7f800000U;
+}
+
 // A kernel may ask for few enough registers that this many of its blocks fit on a processor.
 template <class Kernel>
 constexpr int resident_blocks() {

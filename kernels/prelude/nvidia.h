@@ -39,7 +39,7 @@ TW_INLINE T exchange_lanes(T value, int mask) {
 
 // The lowest lane whose `condition` holds, or lane_count if none's does.
 TW_INLINE int first_lane_where(bool condition) {
-  return __clz(__brev(__ballot_sync(~0U, condition)));
+  return __clz(__brev(__ballot_sync(~0U, condition ? 1 : 0)));
 }
 
 // The shuffle shows the compiler that all lanes agree, so what follows uses uniform registers.

@@ -72,7 +72,8 @@ std::string compile_cleanly(const KernelSource& kernel, const select::GpuTarget&
   return log;
 }
 
-class NeedsNvrtc : public testing::Test {
+template <class Test>
+class NeedsNvrtc : public Test {
   void SetUp() override {
     try {
       gpu::compile_with_nvrtc(gpu::relayout_kernel(DType::f32), "sm_80");
@@ -85,7 +86,7 @@ class NeedsNvrtc : public testing::Test {
   }
 };
 
-class NvidiaKernels : public NeedsNvrtc, public testing::WithParamInterface<Case> {};
+using NvidiaKernels = NeedsNvrtc<testing::TestWithParam<Case>>;
 
 TEST_P(NvidiaKernels, CompileWithNoSpillAndNoWarning) {
   for (const KernelSource& kernel : default_kernels(GetParam())) {
@@ -94,7 +95,7 @@ TEST_P(NvidiaKernels, CompileWithNoSpillAndNoWarning) {
 }
 
 // For AMD, the simulator's tests compile and run them.
-using AttentionKernels = NeedsNvrtc;
+using AttentionKernels = NeedsNvrtc<testing::Test>;
 
 std::vector<KernelSource> passes(const Attention& problem, const select::GpuTarget& target) {
   std::vector<select::AttentionPlan> plans = {select::pick_attention(problem, target, "")};

@@ -45,7 +45,7 @@ class AttentionMerge {
       float top = level;
 #pragma unroll
       for (const Total& part : parts) {
-        top = part.level != part.level || part.level > top ? part.level : top;  // keeps NaN
+        top = is_nan(part.level) || part.level > top ? part.level : top;
       }
       Total sum = {top};
       sum.include(*this);
