@@ -1,23 +1,47 @@
 #include "child_process.h"
 
-#include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <system_error>
 
 namespace tw::cli {
+namespace {
 
-int run_program(std::vector<std::string> command) {
+// Not posix_spawn: SIGKILL cannot be passed on, so the child must ask to be killed with us.
+pid_t start(std::vector<std::string>& command, const sigset_t& blocked) {
   std::vector<char*> arguments;
   arguments.reserve(command.size() + 1);
   for (std::string& word : command) {
     arguments.push_back(word.data());
   }
   arguments.push_back(nullptr);
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot run " + command[0]);
+  }
+  if (child > 0) {
+    return child;
+  }
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() == parent) {
+    sigprocmask(SIG_SETMASK, &blocked, nullptr);
+    execvp(arguments[0], arguments.data());
+    std::perror(("tilewright: cannot run " + command[0]).c_str());
+  }
+  _exit(EXIT_FAILURE);
+}
+
+}  // namespace
+
+int run_program(std::vector<std::string> command) {
   sigset_t awaited;
   sigset_t original;
   sigemptyset(&awaited);
@@ -26,17 +50,7 @@ int run_program(std::vector<std::string> command) {
   }
   std::signal(SIGCHLD, SIG_DFL);
   sigprocmask(SIG_BLOCK, &awaited, &original);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &original);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  pid_t child = 0;
-  const int error =
-      posix_spawnp(&child, arguments[0], nullptr, &attributes, arguments.data(), environ);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) {
-    throw std::system_error(error, std::generic_category(), "cannot run " + command[0]);
-  }
+  const pid_t child = start(command, original);
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
     siginfo_t info;
