@@ -56,11 +56,12 @@ int64_t take_number(nlohmann::json& config, const char* key, int64_t otherwise, 
 
 const sim::Target& take_target(nlohmann::json& config, const char* key,
                                std::string_view otherwise) {
-  const std::string name = config.value(key, std::string(otherwise));
+  const nlohmann::json name = config.value(key, nlohmann::json(otherwise));
   config.erase(key);
-  const sim::Target* target = sim::find_target(name);
+  const sim::Target* target =
+      name.is_string() ? sim::find_target(name.get<std::string>()) : nullptr;
   if (target == nullptr) {
-    throw std::runtime_error(fmt::format(R"("{}" is "{}"; expected one of {})", key, name,
+    throw std::runtime_error(fmt::format(R"("{}" is {}; expected one of {})", key, name.dump(),
                                          fmt::join(target_names(), ", ")));
   }
   return *target;
@@ -69,7 +70,14 @@ const sim::Target& take_target(nlohmann::json& config, const char* key,
 void describe_gpus(nlohmann::json config) {
   const sim::Target& target = take_target(config, "target", "");
   set(variable::target, target.name);
-  set(variable::known_as, take_target(config, "known_as", target.name).name);
+  const sim::Target& known_as = take_target(config, "known_as", target.name);
+  // HIP runs kernels of its own, made for that name, and other chips would misread them.
+  if (known_as.chip != target.chip &&
+      (target.chip != sim::Chip::gfx950 || known_as.chip != sim::Chip::gfx942)) {
+    throw std::runtime_error(fmt::format("{} cannot be known as {}; only gfx950 can, as gfx942",
+                                         target.name, known_as.name));
+  }
+  set(variable::known_as, known_as.name);
   set(variable::count, take_number(config, "count", 1, 16));
   set(variable::compute_units, take_number(config, "compute_units", target.compute_units, 1024));
   set(variable::memory_bytes, take_number(config, "memory_mib", target.memory_gib << 10, 1 << 22)

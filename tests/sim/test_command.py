@@ -65,10 +65,21 @@ def test_signals_pass_both_ways():
         assert process.wait(30) == -signal.SIGTERM
 
 
+def test_the_program_is_killed_with_the_command(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))  # for the folder that it cannot remove
+    command = [simulator.COMMAND, "sim", "--", "sh", "-c", "echo ready; exec sleep 60"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.kill()
+        process.communicate(timeout=30)  # the pipe stays open while the program lives
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ('{"target": "gfx803"}', '"target" is "gfx803"; expected one of gfx90a'),
+        ('{"target": 942}', '"target" is 942; expected one of gfx90a'),
+        ('{"target": "gfx90a", "known_as": "gfx942"}', "gfx90a cannot be known as gfx942"),
         ('{"target": "gfx942", "count": 0}', '"count" is 0; expected a whole number from 1'),
         ('{"target": "gfx942", "units": 4}', '"units" is unknown'),
         ("[]", "it holds a JSON array; expected an object"),
