@@ -28,6 +28,15 @@ void place_implied_sources(const LaneOp& op, VectorFields& fields) {
   }
 }
 
+// LLVM takes such a constant for a pair's low half, but some chips put it in the high half.
+void refuse_unclear_constant(const Decoder& decoder, u32 code, int index) {
+  const bool is_float_constant = code >= 240 && code <= 248;
+  if (is_float_constant && index < 2 && decoder.name_has("dot2") &&
+      decoder.name.ends_with("bf16")) {
+    stop("{} with an inline floating-point constant is not simulated", decoder.name);
+  }
+}
+
 void bind_result(Decoder& decoder, const LaneOp& op, const VectorFields& fields, VectorStep& step) {
   const int words = decoder.words_of(op.result);
   step.type = op.result;
@@ -96,6 +105,7 @@ VectorStep bind(Decoder& decoder, const LaneOp& op, VectorFields fields) {
       source.operand = op.form == Form::with_mode ? Operand{Bank::mode} : constant(op.constant);
       continue;
     }
+    refuse_unclear_constant(decoder, fields.sources[index], index);
     source.operand = decoder.source(fields.sources[index], source.type);
     source.part = part_of(source.type, has_bit(fields.high_halves, index));
     if (is_16_bit(source.type) && !decoder.is_gfx9()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cfenv>
 
+#include "base/failure.h"
 #include "machine/wave.h"
 
 namespace tw::sim {
@@ -111,6 +112,11 @@ void change_lanes(Row* rows, int lanes, Change change) {
 }
 
 [[gnu::noinline]] void scale_and_clamp(const Wave& wave, const VectorStep& step, Row* rows) {
+  // LLVM uses none in these modes, because some generations ignore it there.
+  const int keeps_subnormals = mode::subnormals + (step.type == Type::f32 ? 1 : 3);
+  if (step.scale != 1 && (has_bit(wave.mode, mode::ieee) || has_bit(wave.mode, keeps_subnormals))) {
+    stop("an output multiplier is not simulated in IEEE mode or with subnormal results");
+  }
   const bool keeps_nan = !has_bit(wave.mode, mode::clamps_nan);
   const auto change = [&](double x) {
     x *= step.scale;

@@ -78,6 +78,7 @@ void initialize_registers(Wave& wave, int wave_count) {
   const uint32_t resources = descriptor.resources_1;
   const bool clamps_nan = settings().target.generation == 12 || has_bit(resources, 21);
   wave.mode = field(resources, 12, 8) | (clamps_nan ? 1U << mode::clamps_nan : 0) |
+              field(resources, 23, 1) << mode::ieee |
               field(resources, 26, 1) << mode::saturates_f16;
   wave.scc = false;
   wave.next = &dispatch.program.at(dispatch.packet.kernel + descriptor.entry_offset + skipped);

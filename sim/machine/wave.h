@@ -22,6 +22,7 @@ namespace mode {
 constexpr int rounding = 0;
 constexpr int subnormals = 4;  // the lower bit keeps them in inputs, the higher in results
 constexpr int clamps_nan = 8;
+constexpr int ieee = 9;
 constexpr int saturates_f16 = 23;
 constexpr int indexes_registers = 27;
 }  // namespace mode

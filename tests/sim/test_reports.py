@@ -61,12 +61,19 @@ def test_hardware_hides_those_bugs():
         ("wild_pointer", "write of 4 bytes at 0x40, which is in no allocation"),
         ("unknown_instruction", "unknown instruction ffffffff"),
         ("unsimulated_instruction", "v_cubeid_f32 is not simulated"),
+        ("output_multiplier", "an output multiplier is not simulated in IEEE mode"),
         ("deadlock", "deadlock: for 0.5 s"),
     ],
 )
 def test_stops_name_the_kernel_and_the_address(kernel, message):
     result = simulate("--patience", 0.5, *launching(kernel))
     assert re.search(rf"{message}.*\n  kernel +{kernel}\n.*\n  instruction +0x", result.stderr)
+    assert result.returncode == KERNEL_BUG
+
+
+def test_a_constant_that_chips_read_differently_stops():
+    result = simulate(*launching("bf16_constant", gpu="gfx1100"))
+    assert "v_dot2_f32_bf16 with an inline floating-point constant is not" in result.stderr
     assert result.returncode == KERNEL_BUG
 
 

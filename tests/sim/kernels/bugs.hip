@@ -67,6 +67,16 @@ KERNEL unsimulated_instruction(i32*) {
   asm volatile("v_cubeid_f32 v0, v0, v0, v0" ::: "v0");
 }
 
+KERNEL output_multiplier(i32*) {
+  asm volatile("v_add_f32_e64 v0, v0, v0 mul:2" ::: "v0");
+}
+
+#ifdef __GFX11__
+KERNEL bf16_constant(i32*) {
+  asm volatile("v_dot2_f32_bf16 v0, v0, 1.0, v0" ::: "v0");
+}
+#endif
+
 KERNEL deadlock(i32* data) {
   while (__atomic_load_n(data, __ATOMIC_RELAXED) != 2) {
   }
