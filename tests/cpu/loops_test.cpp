@@ -76,6 +76,13 @@ TEST_P(CpuLoop, EveryShapeOfTile) {
   }
 }
 
+// Two whole panels and a narrow one, over two blocks of K.
+TEST_P(CpuLoop, SmallRowMajorBOnAndOffCacheLines) {
+  for (const int64_t offset : {0, 1}) {
+    expect_right(fitted({.m = 55, .n = 135, .k = 701, .b = {.alignment = 64, .offset = offset}}));
+  }
+}
+
 TEST_P(CpuLoop, RandomSizesAndLayouts) {
   std::mt19937 random(GTEST_FLAG_GET(random_seed));
   const auto size = [&](int bits) {

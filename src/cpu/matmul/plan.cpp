@@ -70,6 +70,18 @@ void cut_into_parts(Plan& plan, const Matmul& problem, double outputs) {
   }
 }
 
+// A row-major B that fits in L2 is better left where it is, since a packed copy would crowd it out.
+// But a narrow or shallow panel is packed to stay in L1, and long rows would each take a page.
+bool suits_reading_in_place(const Kernels& kernels, const Matmul& problem) {
+  constexpr int64_t max_row_words = 512;
+  constexpr int64_t min_panel_words = 1 << 13;
+  const Matrix& b = problem.b;
+  return kernels.dtype == DType::f32 && problem.packed_b == nullptr && b.column_stride == 1 &&
+         kernels.sizes.nr * word_bytes >= 4 * cache_line &&
+         kernels.sizes.nr * problem.k >= min_panel_words && b.row_stride >= problem.n &&
+         b.row_stride <= max_row_words && b.row_stride * problem.k <= 4 * cached_words;
+}
+
 // Each of these sets the sizes that suit the caches. mc and nc are upper limits so far.
 
 // The packed rows stay in L1 while B streams past them.
@@ -209,6 +221,7 @@ Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
       kernels.multiply_half[0] != nullptr && !is_packed && 2 * problem.n <= lanes && words >= lanes;
   plan.reads_strips = loop == Loop::stream && !is_packed && problem.b.column_stride == 1 &&
                       problem.m <= max_strip_rows;
+  plan.reads_in_place = loop == Loop::tiled && suits_reading_in_place(kernels, problem);
   plan.finishes_tiles = 4 * m * n > cached_words && words >= min_hiding_words &&
                         problem.epilogue.out.column_stride == 1;
   plan.prefetches = (m + n) * words > cached_words;

@@ -83,10 +83,18 @@ class TileLoop {
     height_ = tiles_ == 1 ? rows_ : rows_ / tiles_;
   }
 
+  // Only a whole panel whose vectors each lie within one cache line.
+  [[nodiscard]] bool reads_in_place(const Lines& panel) const {
+    return plan_.reads_in_place && panel.count == nr_ &&
+           (reinterpret_cast<intptr_t>(panel.data) | panel.depth_stride * word_bytes) %
+                   cache_line ==
+               0;
+  }
+
   void load_panel() {
     const Lines source = panel_source(column_, k_);
     unpacked_.data = nullptr;
-    if (block_.packed != nullptr && !kernels_.widens) {
+    if ((block_.packed != nullptr && !kernels_.widens) || reads_in_place(source)) {
       b_ = {source.data, source.depth_stride * word_bytes};
       return;
     }
