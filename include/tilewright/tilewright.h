@@ -6,6 +6,7 @@
 #include "tilewright/base.h"
 #include "tilewright/device.h"
 #include "tilewright/gguf.h"
+#include "tilewright/linear.h"
 #include "tilewright/matmul.h"
 #include "tilewright/quantize.h"
 #include "tilewright/tensor.h"

@@ -6,15 +6,6 @@
 
 namespace tw {
 
-// Host memory that kernels write a Fault to, with its sequence in the upper half.
-struct FaultFlag {
-  uint64_t* word;
-
-  TW_INLINE void raise(Fault fault, int sequence) const {
-    *word = static_cast<uint64_t>(fault) | static_cast<uint64_t>(sequence) << 32;
-  }
-};
-
 // A problem, and what every kernel needs to find its rows.
 struct AttentionCall {
   Divisor group;      // query heads to a key head

@@ -3,11 +3,9 @@
 #pragma once
 
 #include "common/attention.h"
+#include "common/fault.h"
 
 namespace tw {
-
-// What can be wrong with values that only the device reads.
-enum class Fault : int32_t { none, query_starts, key_starts, key_lengths, page_table };
 
 struct Range {
   int begin;

@@ -8,6 +8,7 @@
 
 #include "common/attention.h"
 #include "core/error.h"
+#include "core/linear.h"
 #include "core/matmul.h"
 #include "tilewright/device.h"
 
@@ -55,6 +56,12 @@ class Backend {
 
   virtual std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                              int64_t n) = 0;
+
+  // Returns when it is done.
+  virtual std::unique_ptr<PackedWeights> pack_weights(const Context& context,
+                                                      const StoredWeights& stored) = 0;
+  virtual const char* linear(const Context& context, const Linear& problem) = 0;
+  virtual const char* embedding(const Context& context, const Embedding& problem) = 0;
 
   virtual const char* attention(const Context& context, const Attention& problem) = 0;
   virtual const char* attention_backward(const Context& context,

@@ -4,21 +4,27 @@
 
 namespace tw {
 
-void fail_with_fault(Fault fault, int sequence) {
-  const auto refuse = [&](const char* name, const char* expected) {
+void fail_with_fault(Fault fault, int index) {
+  const auto refuse = [&](const char* what, const char* unit, const char* expected) {
     return Error(TW_ERROR_ARGUMENT,
-                 fmt::format("attention's {} does not fit sequence {}; expected {}", name, sequence,
-                             expected));
+                 fmt::format("{} does not fit {} {}; expected {}", what, unit, index, expected));
   };
   switch (fault) {
     case Fault::query_starts:
-      throw refuse("query_starts", "rising rows of q, at most max_queries apart");
+      throw refuse("attention's query_starts", "sequence",
+                   "rising rows of q, at most max_queries apart");
     case Fault::key_starts:
-      throw refuse("key_starts", "rising rows of k, at most max_keys apart");
+      throw refuse("attention's key_starts", "sequence",
+                   "rising rows of k, at most max_keys apart");
     case Fault::key_lengths:
-      throw refuse("key_lengths", "a length that the cache holds, and that counts any new keys");
+      throw refuse("attention's key_lengths", "sequence",
+                   "a length that the cache holds, and that counts any new keys");
+    case Fault::positions:
+      throw refuse("RoPE's positions", "row", "a place that the cache holds");
+    case Fault::ids:
+      throw refuse("the embedding's ids", "row", "the number of a row of the weights");
     default:
-      throw refuse("page_table", "numbers of pages of k");
+      throw refuse("attention's page_table", "sequence", "numbers of pages of k");
   }
 }
 

@@ -1,11 +1,11 @@
 // Reports a bad value that a back end met in the device's memory.
 #pragma once
 
-#include "common/attention_rules.h"
+#include "common/fault.h"
 
 namespace tw {
 
-// `sequence` is where in the batch it was.
-[[noreturn]] void fail_with_fault(Fault fault, int sequence);
+// `index` is the sequence or the row that it belongs to.
+[[noreturn]] void fail_with_fault(Fault fault, int index);
 
 }  // namespace tw

@@ -45,6 +45,17 @@ class CpuBackend final : public Backend {
     return cpu::pack(context, b, k, n);
   }
 
+  std::unique_ptr<PackedWeights> pack_weights(const Context& /*context*/,
+                                              const StoredWeights& /*stored*/) override {
+    fail(TW_ERROR_INTERNAL, "not written yet");
+  }
+  const char* linear(const Context& /*context*/, const Linear& /*problem*/) override {
+    fail(TW_ERROR_INTERNAL, "not written yet");
+  }
+  const char* embedding(const Context& /*context*/, const Embedding& /*problem*/) override {
+    fail(TW_ERROR_INTERNAL, "not written yet");
+  }
+
   const char* attention(const Context& context, const Attention& problem) override {
     return cpu::attention(context, problem);
   }

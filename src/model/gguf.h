@@ -5,9 +5,9 @@
 #include <functional>
 #include <span>
 
+#include "core/weight_type.h"
 #include "model/files.h"
 #include "model/metadata.h"
-#include "model/weight_type.h"
 
 namespace tw::model {
 

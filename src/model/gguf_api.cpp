@@ -1,11 +1,23 @@
 // The functions of tilewright/gguf.h.
 #include <algorithm>
 
+#include "cpu/threads.h"
 #include "model/arguments.h"
 #include "model/gguf.h"
 
 namespace tw::model {
 namespace {
+
+// On all threads. `count` is a whole number of blocks' weights.
+void dequantize(const WeightType& type, const char* blocks, int64_t count, float* out) {
+  constexpr int64_t piece = 1 << 16;
+  const int workers = cpu::workers_for(static_cast<double>(count));
+  cpu::parallel_for((count + piece - 1) / piece, workers, [&](int64_t index, int /*worker*/) {
+    const int64_t first = index * piece;
+    type.decode(blocks + type.bytes_of(first), std::min(piece, count - first) / type.block_size,
+                out + first);
+  });
+}
 
 tw_text view_of(const std::string& text) {
   return {text.data(), text.size()};

@@ -1,7 +1,7 @@
 // The weight types that can be written.
 #pragma once
 
-#include "model/weight_type.h"
+#include "core/weight_type.h"
 
 namespace tw::model {
 

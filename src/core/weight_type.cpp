@@ -1,4 +1,4 @@
-#include "model/weight_type.h"
+#include "core/weight_type.h"
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,8 @@
 #include "common/blocks.h"
 #include "core/error.h"
 #include "core/text.h"
-#include "cpu/threads.h"
 
-namespace tw::model {
+namespace tw {
 namespace {
 
 template <class Element>
@@ -39,32 +38,32 @@ void decode_blocks(const char* blocks, int64_t count, float* out) {
 }
 
 template <class Element>
-constexpr WeightType plain(uint32_t id, const char* name) {
-  return {id, name, 1, sizeof(Element), decode_elements<Element>};
+constexpr WeightType plain(uint32_t id, const char* name, const char* source_name) {
+  return {id, name, source_name, 1, sizeof(Element), decode_elements<Element>};
 }
 
 template <class Block>
-constexpr WeightType blocked(uint32_t id, const char* name) {
-  return {id, name, Block::size, sizeof(Block), decode_blocks<Block>};
+constexpr WeightType blocked(uint32_t id, const char* name, const char* source_name) {
+  return {id, name, source_name, Block::size, sizeof(Block), decode_blocks<Block>};
 }
 
 constexpr std::array types = {
-    plain<float>(0, "f32"),
-    plain<F16>(1, "f16"),
-    plain<BF16>(30, "bf16"),
-    blocked<BlockQ40>(2, "q4_0"),
-    blocked<BlockQ41>(3, "q4_1"),
-    blocked<BlockQ50>(6, "q5_0"),
-    blocked<BlockQ51>(7, "q5_1"),
-    blocked<BlockQ80>(8, "q8_0"),
-    blocked<BlockQ2K>(10, "q2_k"),
-    blocked<BlockQ3K>(11, "q3_k"),
-    blocked<BlockQ4K>(12, "q4_k"),
-    blocked<BlockQ5K>(13, "q5_k"),
-    blocked<BlockQ6K>(14, "q6_k"),
-    blocked<BlockIQ4NL>(20, "iq4_nl"),
-    blocked<BlockIQ4XS>(23, "iq4_xs"),
-    blocked<BlockMXFP4>(39, "mxfp4"),
+    plain<float>(0, "f32", "float"),
+    plain<F16>(1, "f16", "F16"),
+    plain<BF16>(30, "bf16", "BF16"),
+    blocked<BlockQ40>(2, "q4_0", "BlockQ40"),
+    blocked<BlockQ41>(3, "q4_1", "BlockQ41"),
+    blocked<BlockQ50>(6, "q5_0", "BlockQ50"),
+    blocked<BlockQ51>(7, "q5_1", "BlockQ51"),
+    blocked<BlockQ80>(8, "q8_0", "BlockQ80"),
+    blocked<BlockQ2K>(10, "q2_k", "BlockQ2K"),
+    blocked<BlockQ3K>(11, "q3_k", "BlockQ3K"),
+    blocked<BlockQ4K>(12, "q4_k", "BlockQ4K"),
+    blocked<BlockQ5K>(13, "q5_k", "BlockQ5K"),
+    blocked<BlockQ6K>(14, "q6_k", "BlockQ6K"),
+    blocked<BlockIQ4NL>(20, "iq4_nl", "BlockIQ4NL"),
+    blocked<BlockIQ4XS>(23, "iq4_xs", "BlockIQ4XS"),
+    blocked<BlockMXFP4>(39, "mxfp4", "BlockMXFP4"),
 };
 
 std::string type_names() {
@@ -92,14 +91,4 @@ const WeightType& weight_type_named(std::string_view name) {
   return *found;
 }
 
-void dequantize(const WeightType& type, const char* blocks, int64_t count, float* out) {
-  constexpr int64_t piece = 1 << 16;
-  const int workers = cpu::workers_for(static_cast<double>(count));
-  cpu::parallel_for((count + piece - 1) / piece, workers, [&](int64_t index, int /*worker*/) {
-    const int64_t first = index * piece;
-    type.decode(blocks + type.bytes_of(first), std::min(piece, count - first) / type.block_size,
-                out + first);
-  });
-}
-
-}  // namespace tw::model
+}  // namespace tw

@@ -4,12 +4,13 @@
 #include <cstdint>
 #include <string_view>
 
-namespace tw::model {
+namespace tw {
 
 struct WeightType {
   uint32_t id;  // in the file
   const char* name;
-  int64_t block_size;  // in weights
+  const char* source_name;  // of its block, in kernel source
+  int64_t block_size;       // in weights
   int64_t block_bytes;
   // On one thread. `blocks` needs no alignment.
   void (*decode)(const char* blocks, int64_t block_count, float* out);
@@ -21,7 +22,4 @@ struct WeightType {
 const WeightType& weight_type_of(uint32_t id, std::string_view tensor);
 const WeightType& weight_type_named(std::string_view name);
 
-// On all threads. `count` is a whole number of blocks' weights.
-void dequantize(const WeightType& type, const char* blocks, int64_t count, float* out);
-
-}  // namespace tw::model
+}  // namespace tw
