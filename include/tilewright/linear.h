@@ -31,6 +31,16 @@ TW_API tw_status tw_pack_weights(const tw_context* context, const tw_pack_weight
                                  tw_weights** weights);
 TW_API void tw_weights_free(tw_weights* weights);
 
+typedef struct tw_weights_info {
+  size_t struct_size; /* set by the caller */
+  const char* type;   /* lives as long as the library */
+  int64_t n;
+  int64_t k;
+  tw_device device;
+} tw_weights_info;
+
+TW_API tw_status tw_weights_describe(const tw_weights* weights, tw_weights_info* info);
+
 typedef enum tw_norm { TW_NORM_NONE = 0, TW_NORM_RMS = 1, TW_NORM_LAYER = 2 } tw_norm;
 
 /* Sends a layer's columns, as heads of head_size, to `out` (the queries), k_cache and v_cache, in
@@ -45,8 +55,8 @@ typedef struct tw_linear_rope {
   int64_t head_size;            /* even */
   const tw_tensor* positions;   /* i32 [M], contiguous */
   const tw_tensor* frequencies; /* f32 [at most head_size / 2], contiguous */
-  double magnitude;
-  const tw_tensor* k_cache; /* [Hkv, places, head_size], any float type */
+  double magnitude;             /* usually 1 */
+  const tw_tensor* k_cache;     /* [Hkv, places, head_size], any float type */
   const tw_tensor* v_cache;
 } tw_linear_rope;
 
@@ -79,11 +89,15 @@ typedef struct tw_linear_args {
   const tw_linear_rope* rope; /* optional; not with an activation or a residual */
 } tw_linear_args;
 
-/* The arguments of out = x @ weights'. */
+/* The arguments of out = x @ weights', with an epsilon of 1e-6. */
 TW_API tw_linear_args tw_default_linear_args(const tw_tensor* x, const tw_weights* weights,
                                              const tw_tensor* out);
 
 TW_API tw_status tw_linear(const tw_context* context, const tw_linear_args* args);
+
+/* Describes a dense output of x's type for `args`, whose own `out` is ignored: all but the data
+ * pointer. */
+TW_API tw_status tw_linear_output(const tw_linear_args* args, tw_tensor* out);
 
 /* out[m, :] = weights[ids[m], :], for contiguous i32 `ids` and an [M, K] `out` of any float type.
  * A GPU may round quantised weights to 11 bits. It finds a bad id while it runs: that row gets
