@@ -9,6 +9,8 @@
 #include "tilewright/linear.h"
 #include "tilewright/matmul.h"
 #include "tilewright/quantize.h"
+#include "tilewright/rope.h"
+#include "tilewright/rows.h"
 #include "tilewright/tensor.h"
 #include "tilewright/tokenizer.h"
 
