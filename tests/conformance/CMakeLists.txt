@@ -10,6 +10,7 @@ target_sources(tilewright_tests PRIVATE
   attention_shapes_test.cpp
   attention_suite.cpp
   attention_values_test.cpp
+  counting_allocator.cpp
   covering_array.cpp
   matmul_cpu_test.cpp
   matmul_epilogue_test.cpp

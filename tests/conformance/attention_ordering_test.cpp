@@ -119,21 +119,17 @@ TEST_P(AttentionOptions, ChainedCallsNeedNoSynchronisation) {
 class AttentionScratch : public AttentionConformance {
  protected:
   // The last of the trial's passes, which follows a forward one if it is the backward one.
-  static tw_status run_with(CountingAllocator& allocator, const AttentionTrial& trial) {
-    const tune::Stream stream(device());
-    const tw_allocator functions = allocator.functions();
-    tw_context on_stream = stream.context(GetParam().kernel());
-    const AttentionCall call = trial.call();
-    if (trial.problem.backward) {
-      call.run_forward(on_stream);
-    }
-    on_stream.allocator = &functions;
-    const tw_status status = trial.problem.backward
-                                 ? tw_attention_backward(&on_stream, &call.backward)
-                                 : tw_attention(&on_stream, &call.args);
-    require_ok(tw_synchronize(&on_stream));
-    EXPECT_TRUE(allocator.is_balanced()) << trial.description();
-    return status;
+  static OpCall last_pass(const AttentionTrial& trial) {
+    return [&trial](const tw_context& context) {
+      const AttentionCall call = trial.call();
+      if (!trial.problem.backward) {
+        return tw_attention(&context, &call.args);
+      }
+      tw_context with_own_memory = context;
+      with_own_memory.allocator = nullptr;
+      call.run_forward(with_own_memory);
+      return tw_attention_backward(&context, &call.backward);
+    };
   }
 };
 
@@ -145,19 +141,18 @@ TEST_P(AttentionScratch, ComesFromTheCallersAllocatorWhichMayFail) {
   size_t blocks = 0;
   for (const AttentionCase& problem : one_of_each_kind()) {
     AttentionTrial trial = make_trial(problem);
-    CountingAllocator generous(device());
-    ASSERT_EQ(run_with(generous, trial), TW_OK) << tw_last_error();
-    expect_right_result(trial);
-    blocks += generous.given();
-    for (size_t limit = 0; limit < generous.given(); ++limit) {
-      trial.upload();
-      CountingAllocator failing(device(), limit);
-      EXPECT_EQ(run_with(failing, trial), TW_ERROR_MEMORY) << trial.description();
+    SCOPED_TRACE(trial.description());
+    const auto expect_untouched = [&] {
       for (const char* output :
            problem.backward ? std::vector{"d_q", "d_k", "d_v"} : std::vector{"out"}) {
-        EXPECT_TRUE(trial[output].matches_device()) << output << "; " << trial.description();
+        EXPECT_TRUE(trial[output].matches_device()) << output;
       }
-    }
+    };
+    blocks += expect_allocator_may_fail(GetParam(),
+                                        {.reset = [&] { trial.upload(); },
+                                         .call = last_pass(trial),
+                                         .expect_right_result = [&] { expect_right_result(trial); },
+                                         .expect_outputs_untouched = expect_untouched});
   }
   EXPECT_GT(blocks, 0) << "no case took scratch memory, so the allocator went untested";
 }
@@ -166,7 +161,7 @@ TEST_P(AttentionScratch, ComesFromTheCallersAllocatorWhichMayFail) {
 TEST_P(AttentionScratch, GrowsWithTheSequenceAndNotItsSquare) {
   const AttentionTrial trial = make_trial({.queries = 32768, .keys = 32768, .backward = true});
   CountingAllocator allocator(device());
-  ASSERT_EQ(run_with(allocator, trial), TW_OK) << tw_last_error();
+  ASSERT_EQ(run_with(allocator, GetParam(), last_pass(trial)), TW_OK) << tw_last_error();
   EXPECT_LE(allocator.given_bytes(), 2 * trial.problem.bytes());
 }
 

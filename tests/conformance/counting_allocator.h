@@ -1,10 +1,12 @@
-// A caller's allocator that watches how an op uses it.
+// A caller's allocator that watches how an op uses it, and the check that every op passes with it.
 #pragma once
 
+#include <functional>
 #include <limits>
 #include <map>
 #include <vector>
 
+#include "conformance/targets.h"
 #include "tune/resources.h"
 
 namespace tw::test {
@@ -49,5 +51,22 @@ class CountingAllocator {
   std::map<void*, tw_stream> held_;
   bool misused_ = false;
 };
+
+// One call of an op, on a context that is yet to be given.
+using OpCall = std::function<tw_status(const tw_context&)>;
+
+// Runs `call` to its end on a side stream with `allocator`, and expects every block back.
+tw_status run_with(CountingAllocator& allocator, const Target& target, const OpCall& call);
+
+struct ScratchTrial {
+  std::function<void()> reset;  // comes before each call
+  OpCall call;
+  std::function<void()> expect_right_result;
+  std::function<void()> expect_outputs_untouched;
+};
+
+// Expects the right result with all the scratch memory that the call asks for. Then makes each of
+// those requests fail in turn, and expects TW_ERROR_MEMORY. Returns how many there were.
+size_t expect_allocator_may_fail(const Target& target, const ScratchTrial& trial);
 
 }  // namespace tw::test

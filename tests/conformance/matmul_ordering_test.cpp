@@ -159,21 +159,7 @@ TEST_P(MatmulConformance, ChainedCallsNeedNoSynchronisation) {
 }
 
 // Only a GPU takes its scratch memory from the caller.
-class MatmulScratch : public MatmulConformance {
- protected:
-  static tw_status run_with(CountingAllocator& allocator, const MatmulTrial& trial) {
-    const tune::Stream stream(device());
-    const tw_allocator functions = allocator.functions();
-    tw_context with_allocator = stream.context(GetParam().kernel());
-    with_allocator.allocator = &functions;
-    const MatmulCall call = trial.call();
-    const tw_matmul_args args = call.args();
-    const tw_status status = tw_matmul(&with_allocator, &args);
-    require_ok(tw_synchronize(&with_allocator));
-    EXPECT_TRUE(allocator.is_balanced()) << trial.description();
-    return status;
-  }
-};
+class MatmulScratch : public MatmulConformance {};
 
 INSTANTIATE_TEST_SUITE_P(, MatmulScratch, testing::ValuesIn(gpu_targets(matmul_types)),
                          testing::PrintToStringParamName());
@@ -183,16 +169,17 @@ TEST_P(MatmulScratch, ComesFromTheCallersAllocatorWhichMayFail) {
   size_t blocks = 0;
   for (const MatmulCase& problem : with_and_without_scratch()) {
     MatmulTrial trial = make_trial(problem);
-    CountingAllocator generous(device());
-    ASSERT_EQ(run_with(generous, trial), TW_OK) << tw_last_error();
-    expect_right_result(trial);
-    blocks += generous.given();
-    for (size_t limit = 0; limit < generous.given(); ++limit) {
-      trial.upload();
-      CountingAllocator failing(device(), limit);
-      EXPECT_EQ(run_with(failing, trial), TW_ERROR_MEMORY) << trial.description();
-      EXPECT_TRUE(trial.out.matches_device()) << trial.description();
-    }
+    SCOPED_TRACE(trial.description());
+    const auto call = [&](const tw_context& context) {
+      const MatmulCall operands = trial.call();
+      const tw_matmul_args args = operands.args();
+      return tw_matmul(&context, &args);
+    };
+    blocks += expect_allocator_may_fail(
+        GetParam(), {.reset = [&] { trial.upload(); },
+                     .call = call,
+                     .expect_right_result = [&] { expect_right_result(trial); },
+                     .expect_outputs_untouched = [&] { EXPECT_TRUE(trial.out.matches_device()); }});
   }
   EXPECT_GT(blocks, 0) << "no case took scratch memory, so the allocator went untested";
 }
