@@ -5,6 +5,7 @@
 //   scale(i / group) * level(i) + offset(i / group)
 //
 // with an integer level, so that a dot product can add up levels and scale once for each group.
+// A level is stored as a code of `bits` bits: level - lowest_level, or else a place in a table.
 #pragma once
 
 #include "common/formats.h"
@@ -27,15 +28,30 @@ struct Fields {
   static TW_INLINE int shift_of(int i) { return i / run % per_byte * bits; }
 };
 
-template <int block_size, int group_size>
+template <int block_size, int group_size, int code_bits, int lowest = 0>
 struct BlockShape {
   static constexpr int size = block_size;
   static constexpr int group = group_size;
+  static constexpr int bits = code_bits;
+  static constexpr int lowest_level = lowest;
   // For the blocks that have none of their own.
+  static constexpr bool has_offsets = false;
   static TW_INLINE float offset(int /*group*/) { return 0; }
 };
 
-struct BlockQ40 : BlockShape<32, 32> {
+// Its levels are level_of(codes[i]).
+template <class Block>
+concept HasTable = requires {
+  Block::level_of(0);
+};
+
+// Its scales are step * multiple(g), and any offsets -offset_step * offset_multiple(g).
+template <class Block>
+concept HasMultiples = requires(Block block) {
+  block.multiple(0);
+};
+
+struct BlockQ40 : BlockShape<32, 32, 4, -8> {
   F16 step;
   Fields<32, 4, 16> levels;
 
@@ -43,7 +59,8 @@ struct BlockQ40 : BlockShape<32, 32> {
   TW_INLINE int level(int i) const { return levels[i] - 8; }
 };
 
-struct BlockQ41 : BlockShape<32, 32> {
+struct BlockQ41 : BlockShape<32, 32, 4> {
+  static constexpr bool has_offsets = true;
   F16 step;
   F16 lowest;
   Fields<32, 4, 16> levels;
@@ -53,7 +70,7 @@ struct BlockQ41 : BlockShape<32, 32> {
   TW_INLINE int level(int i) const { return levels[i]; }
 };
 
-struct BlockQ50 : BlockShape<32, 32> {
+struct BlockQ50 : BlockShape<32, 32, 5, -16> {
   F16 step;
   Fields<32, 1, 1> high;
   Fields<32, 4, 16> low;
@@ -62,7 +79,8 @@ struct BlockQ50 : BlockShape<32, 32> {
   TW_INLINE int level(int i) const { return (high[i] << 4 | low[i]) - 16; }
 };
 
-struct BlockQ51 : BlockShape<32, 32> {
+struct BlockQ51 : BlockShape<32, 32, 5> {
+  static constexpr bool has_offsets = true;
   F16 step;
   F16 lowest;
   Fields<32, 1, 1> high;
@@ -73,7 +91,7 @@ struct BlockQ51 : BlockShape<32, 32> {
   TW_INLINE int level(int i) const { return high[i] << 4 | low[i]; }
 };
 
-struct BlockQ80 : BlockShape<32, 32> {
+struct BlockQ80 : BlockShape<32, 32, 8, -128> {
   F16 step;
   int8_t levels[32];
 
@@ -83,27 +101,29 @@ struct BlockQ80 : BlockShape<32, 32> {
 
 // In the K blocks, each group's scale and offset are small multiples of the block's steps.
 
-struct BlockQ2K : BlockShape<256, 16> {
+struct BlockQ2K : BlockShape<256, 16, 2> {
+  static constexpr bool has_offsets = true;
   Fields<32, 4, 1> multiples;  // scales and offsets by turns
   Fields<256, 2, 32> levels;
   F16 step;
   F16 offset_step;
 
-  TW_INLINE float scale(int g) const { return widen<float>(step) * multiples[2 * g]; }
-  TW_INLINE float offset(int g) const { return -widen<float>(offset_step) * multiples[2 * g + 1]; }
+  TW_INLINE int multiple(int g) const { return multiples[2 * g]; }
+  TW_INLINE int offset_multiple(int g) const { return multiples[2 * g + 1]; }
+  TW_INLINE float scale(int g) const { return widen<float>(step) * multiple(g); }
+  TW_INLINE float offset(int g) const { return -widen<float>(offset_step) * offset_multiple(g); }
   TW_INLINE int level(int i) const { return levels[i]; }
 };
 
-struct BlockQ3K : BlockShape<256, 16> {
+struct BlockQ3K : BlockShape<256, 16, 3, -4> {
   Fields<256, 1, 32> high;
   Fields<256, 2, 32> low;
   Fields<16, 4, 8> scales_low;
   Fields<16, 2, 4> scales_high;
   F16 step;
 
-  TW_INLINE float scale(int g) const {
-    return widen<float>(step) * ((scales_high[g] << 4 | scales_low[g]) - 32);
-  }
+  TW_INLINE int multiple(int g) const { return (scales_high[g] << 4 | scales_low[g]) - 32; }
+  TW_INLINE float scale(int g) const { return widen<float>(step) * multiple(g); }
   TW_INLINE int level(int i) const { return (high[i] << 2 | low[i]) - 4; }
 };
 
@@ -129,81 +149,84 @@ struct GroupMultiples {
 };
 
 // How Q4_K and Q5_K start.
-struct OffsetGroups : BlockShape<256, 32> {
+template <int code_bits>
+struct OffsetGroups : BlockShape<256, 32, code_bits> {
+  static constexpr bool has_offsets = true;
   F16 step;
   F16 offset_step;
   GroupMultiples multiples;
 
-  TW_INLINE float scale(int g) const {
-    return widen<float>(step) * multiples.get(GroupMultiples::of_scale, g);
-  }
-  TW_INLINE float offset(int g) const {
-    return -widen<float>(offset_step) * multiples.get(GroupMultiples::of_offset, g);
-  }
+  TW_INLINE int multiple(int g) const { return multiples.get(GroupMultiples::of_scale, g); }
+  TW_INLINE int offset_multiple(int g) const { return multiples.get(GroupMultiples::of_offset, g); }
+  TW_INLINE float scale(int g) const { return widen<float>(step) * multiple(g); }
+  TW_INLINE float offset(int g) const { return -widen<float>(offset_step) * offset_multiple(g); }
 };
 
-struct BlockQ4K : OffsetGroups {
+struct BlockQ4K : OffsetGroups<4> {
   Fields<256, 4, 32> levels;
 
   TW_INLINE int level(int i) const { return levels[i]; }
 };
 
-struct BlockQ5K : OffsetGroups {
+struct BlockQ5K : OffsetGroups<5> {
   Fields<256, 1, 32> high;
   Fields<256, 4, 32> low;
 
   TW_INLINE int level(int i) const { return high[i] << 4 | low[i]; }
 };
 
-struct BlockQ6K : BlockShape<256, 16> {
+struct BlockQ6K : BlockShape<256, 16, 6, -32> {
   Fields<256, 4, 64> low;
   Fields<256, 2, 32> high;
   int8_t scales[16];
   F16 step;
 
-  TW_INLINE float scale(int g) const { return widen<float>(step) * scales[g]; }
+  TW_INLINE int multiple(int g) const { return scales[g]; }
+  TW_INLINE float scale(int g) const { return widen<float>(step) * multiple(g); }
   TW_INLINE int level(int i) const { return (high[i] << 4 | low[i]) - 32; }
 };
 
 // The levels of the IQ4 blocks, which lie closer together near zero, where most weights are.
-TW_INLINE int uneven_level(int code) {
+TW_INLINE constexpr int uneven_level(int code) {
   constexpr int8_t levels[16] = {-127, -104, -83, -65, -49, -35, -22, -10,
                                  1,    13,   25,  38,  53,  69,  89,  113};
   return levels[code];
 }
 
-struct BlockIQ4NL : BlockShape<32, 32> {
+struct BlockIQ4NL : BlockShape<32, 32, 4> {
   F16 step;
   Fields<32, 4, 16> codes;
 
   TW_INLINE float scale(int /*group*/) const { return widen<float>(step); }
-  TW_INLINE int level(int i) const { return uneven_level(codes[i]); }
+  static TW_INLINE constexpr int level_of(int code) { return uneven_level(code); }
+  TW_INLINE int level(int i) const { return level_of(codes[i]); }
 };
 
-struct BlockIQ4XS : BlockShape<256, 32> {
+struct BlockIQ4XS : BlockShape<256, 32, 4> {
   F16 step;
   Fields<8, 2, 1> scales_high;
   Fields<8, 4, 1> scales_low;
   Fields<256, 4, 16> codes;
 
-  TW_INLINE float scale(int g) const {
-    return widen<float>(step) * ((scales_high[g] << 4 | scales_low[g]) - 32);
-  }
-  TW_INLINE int level(int i) const { return uneven_level(codes[i]); }
+  TW_INLINE int multiple(int g) const { return (scales_high[g] << 4 | scales_low[g]) - 32; }
+  TW_INLINE float scale(int g) const { return widen<float>(step) * multiple(g); }
+  static TW_INLINE constexpr int level_of(int code) { return uneven_level(code); }
+  TW_INLINE int level(int i) const { return level_of(codes[i]); }
 };
 
 // E2M1 numbers times 2^(exponent - 127). The levels are doubled, to be whole, and the scale halved.
-struct BlockMXFP4 : BlockShape<32, 32> {
+struct BlockMXFP4 : BlockShape<32, 32, 4> {
   uint8_t exponent;
   Fields<32, 4, 16> codes;
 
   TW_INLINE float scale(int /*group*/) const {
     return exponent < 2 ? 0x1p-128F * (1 + exponent) : bit_cast<float>((exponent - 1U) << 23);
   }
-  TW_INLINE int level(int i) const {
+  static TW_INLINE constexpr int level_of(int code) {
     constexpr int8_t levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
-    return levels[codes[i]];
+    return levels[code];
   }
+  TW_INLINE int level(int i) const { return level_of(codes[i]); }
 };
 
 }  // namespace tw

@@ -126,6 +126,25 @@ TW_INLINE void close_copy_group() {}
 template <int pending>
 TW_INLINE void wait_for_copies() {}
 
+TW_INLINE void prefetch_to_l2(const void* /*pointer*/) {}
+
+// The instruction takes a byte for each place.
+TW_INLINE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t places) {
+  const uint32_t halves = (places & 0xffU) | (places & 0xff00U) << 8;
+  return __builtin_amdgcn_perm(high, low, (halves | halves << 4) & 0x07070707U);
+}
+
+TW_INLINE uint32_t multiply_add_f16_pair(uint32_t a, uint32_t b, uint32_t c) {
+  using Pair = _Float16 __attribute__((ext_vector_type(2)));
+  return bit_cast<uint32_t>(
+      __builtin_elementwise_fma(bit_cast<Pair>(a), bit_cast<Pair>(b), bit_cast<Pair>(c)));
+}
+
+template <int half>
+TW_INLINE uint32_t repeat_half(uint32_t pair) {
+  return permute_bytes(pair, 0, half == 0 ? 0x1010 : 0x3232);
+}
+
 TW_INLINE float f16_to_f32(uint16_t bits) {
   return bit_cast<_Float16>(bits);
 }
@@ -156,6 +175,23 @@ TW_INLINE float reciprocal_fast(float x) {
 
 TW_INLINE float log2_fast(float x) {
   return __builtin_amdgcn_logf(x);
+}
+
+TW_INLINE float reciprocal_root_fast(float x) {
+  return __builtin_amdgcn_rcpf(__builtin_sqrtf(x));
+}
+
+// The instructions take their angles in turns.
+TW_INLINE float sine_fast(float x) {
+  return __builtin_amdgcn_sinf(x * 0.159154943F);
+}
+
+TW_INLINE float cosine_fast(float x) {
+  return __builtin_amdgcn_cosf(x * 0.159154943F);
+}
+
+TW_INLINE float multiply_add(float a, float b, float c) {
+  return __builtin_fmaf(a, b, c);
 }
 
 TW_INLINE float maximum(float a, float b) {

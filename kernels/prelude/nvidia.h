@@ -144,6 +144,35 @@ TW_INLINE void wait_for_copies() {
   asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
 }
 
+// A hint, which may come before the wait for earlier kernels: their writes land in L2 too.
+TW_INLINE void prefetch_to_l2(const void* pointer) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
+}
+
+// Byte i of the result is the byte of `high`:`low` that nibble i of `places` numbers, from 0 to 7.
+TW_INLINE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t places) {
+  uint32_t bytes;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(bytes) : "r"(low), "r"(high), "r"(places));
+  return bytes;
+}
+
+// a * b + c on each of two f16s, rounded once. Subnormals are kept.
+TW_INLINE uint32_t multiply_add_f16_pair(uint32_t a, uint32_t b, uint32_t c) {
+  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
+  return c;
+}
+
+// One half of a word in both halves, in the form that the multiplication takes for free.
+template <int half>
+TW_INLINE uint32_t repeat_half(uint32_t pair) {
+  if constexpr (half == 0) {
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low}; }" : "+r"(pair));
+  } else {
+    asm("{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high}; }" : "+r"(pair));
+  }
+  return pair;
+}
+
 TW_INLINE float f16_to_f32(uint16_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -184,6 +213,26 @@ TW_INLINE float reciprocal_fast(float x) {
 TW_INLINE float log2_fast(float x) {
   asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
+}
+
+TW_INLINE float reciprocal_root_fast(float x) {
+  asm("rsqrt.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// Of an angle from -pi to pi, within 2^-20.
+TW_INLINE float sine_fast(float x) {
+  asm("sin.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+TW_INLINE float cosine_fast(float x) {
+  asm("cos.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+TW_INLINE float multiply_add(float a, float b, float c) {
+  return fmaf(a, b, c);
 }
 
 // Of a number and NaN, the number.
