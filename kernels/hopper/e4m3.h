@@ -1,13 +1,9 @@
 // Conversions for e4m3, the 8-bit float with three bits of fraction and a largest value of 448.
 #pragma once
 
-#include "prelude/prelude.h"
+#include "common/formats.h"
 
 namespace tw::hopper {
-
-struct E4M3 {
-  uint8_t bits;
-};
 
 // Rounds to nearest and saturates; `low` goes to the lower byte.
 TW_INLINE uint16_t f32_to_e4m3_pair(float low, float high) {

@@ -13,21 +13,38 @@ namespace tw::python {
 
 struct DType {
   tw_dtype id;
-  const char* name;  // the same in NumPy, PyTorch, JAX and CuPy
-  nb::dlpack::dtype_code code;
+  const char* name;  // the same in NumPy or ml_dtypes, PyTorch, JAX and CuPy, if they have the type
+  uint8_t code;      // DLPack's
   uint8_t bits;
+  uint16_t lanes = 1;
 
-  [[nodiscard]] nb::dlpack::dtype dlpack() const { return {static_cast<uint8_t>(code), bits, 1}; }
+  [[nodiscard]] nb::dlpack::dtype dlpack() const { return {code, bits, lanes}; }
 };
 
 // In the order of tw_dtype.
 inline constexpr auto dtypes = std::to_array<DType>({
-    {TW_F32, "float32", nb::dlpack::dtype_code::Float, 32},
-    {TW_F16, "float16", nb::dlpack::dtype_code::Float, 16},
-    {TW_BF16, "bfloat16", nb::dlpack::dtype_code::Bfloat, 16},
-    {TW_I8, "int8", nb::dlpack::dtype_code::Int, 8},
-    {TW_I32, "int32", nb::dlpack::dtype_code::Int, 32},
-    {TW_BOOL, "bool", nb::dlpack::dtype_code::Bool, 8},
+    {TW_F32, "float32", 2, 32},
+    {TW_F16, "float16", 2, 16},
+    {TW_BF16, "bfloat16", 4, 16},
+    {TW_I8, "int8", 0, 8},
+    {TW_I32, "int32", 0, 32},
+    {TW_BOOL, "bool", 6, 8},
+    {TW_F64, "float64", 2, 64},
+    {TW_I64, "int64", 0, 64},
+    {TW_U8, "uint8", 1, 8},
+    {TW_E4M3, "float8_e4m3fn", 10, 8},
+    {TW_E5M2, "float8_e5m2", 12, 8},
+    {TW_E4M3_FNUZ, "float8_e4m3fnuz", 11, 8},
+    {TW_E5M2_FNUZ, "float8_e5m2fnuz", 13, 8},
+    {TW_E2M3, "float6_e2m3fn", 15, 8},
+    {TW_E3M2, "float6_e3m2fn", 16, 8},
+    {TW_E2M1, "float4_e2m1fn", 17, 8},
+    {TW_E8M0, "float8_e8m0fnu", 14, 8},
+    {TW_E2M1_X2, "float4_e2m1fn_x2", 17, 4, 2},
+    {TW_I4_X2, "int4_x2", 0, 4, 2},
+    {TW_U4_X2, "uint4_x2", 1, 4, 2},
+    {TW_COMPLEX_F32, "complex64", 5, 64},
+    {TW_COMPLEX_F64, "complex128", 5, 128},
 });
 
 inline const DType& dtype_info(int32_t id) {

@@ -1,5 +1,8 @@
 // NumPy's arrays, read through its array interface. Unlike DLPack and the buffer protocol, that
-// also carries ml_dtypes' bfloat16, and it costs 30 ns.
+// also carries the types of ml_dtypes, and it costs 30 ns.
+#include <algorithm>
+#include <string_view>
+
 #include "arrays.h"
 
 namespace tw::python {
@@ -66,28 +69,29 @@ class NumpyLibrary final : public ArrayLibrary {
  private:
   // No type of ours, if the array has none.
   nb::dlpack::dtype element_type(nb::handle array, const ArrayInterface& source) {
-    using Code = nb::dlpack::dtype_code;
     if ((source.flags & native_byte_order_flag) == 0) {
       return {};
     }
-    if (source.kind == 'f' || source.kind == 'i') {
-      const Code code = source.kind == 'f' ? Code::Float : Code::Int;
+    // A kind's place here is its DLPack code. ml_dtypes gives some of its bytes the kind 'f' too.
+    const size_t code = std::string_view("iuf  cb").find(source.kind);
+    if (code != std::string_view::npos && (source.kind != 'f' || source.item_size > 1)) {
       return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * source.item_size), 1};
     }
-    if (source.kind == 'b') {
-      return dtype_info(TW_BOOL).dlpack();
-    }
-    // To the interface, the types of ml_dtypes are opaque bytes.
-    const nb::object scalar = nb::getattr(nb::getattr(array, dtype_), type_);
-    return nb::getattr(scalar, name_).equal(bfloat16_) ? dtype_info(TW_BF16).dlpack()
-                                                       : nb::dlpack::dtype{};
+    const auto name = nb::borrow<nb::str>(array.attr(dtype_).attr(type_).attr(name_));
+    const auto known = std::ranges::find(dtypes, std::string_view(name.c_str()), &DType::name);
+    return known == dtypes.end() ? nb::dlpack::dtype{} : known->dlpack();
   }
 
   nb::handle dtype(int32_t id) {
     nb::object& known = dtypes_.at(id - 1);
     if (!known.is_valid()) {
-      const nb::object home = id == TW_BF16 ? nb::module_::import_("ml_dtypes") : numpy_;
-      known = numpy_.attr("dtype")(home.attr(dtype_info(id).name));
+      const char* name = dtype_info(id).name;
+      const nb::object home =
+          nb::hasattr(numpy_, name) ? numpy_ : nb::module_::import_("ml_dtypes");
+      if (!nb::hasattr(home, name)) {
+        fail(PyExc_TypeError, "NumPy and ml_dtypes have no type %s", name);
+      }
+      known = numpy_.attr("dtype")(home.attr(name));
     }
     return known;
   }
@@ -101,7 +105,6 @@ class NumpyLibrary final : public ArrayLibrary {
   nb::object dtype_ = interned("dtype");
   nb::object type_ = interned("type");
   nb::object name_ = interned("__name__");
-  nb::object bfloat16_ = interned("bfloat16");
 };
 
 }  // namespace

@@ -38,7 +38,7 @@ class TorchLibrary final : public ArrayLibrary {
         to_dlpack_(internals_.attr("_to_dlpack")),
         exchange_(find_exchange_api(tensor_)) {
     for (const DType& dtype : dtypes) {
-      dtypes_.at(dtype.id - 1) = torch.attr(dtype.name);
+      dtypes_.at(dtype.id - 1) = nb::getattr(torch, dtype.name, nb::none());
     }
   }
 
@@ -66,6 +66,9 @@ class TorchLibrary final : public ArrayLibrary {
   // torch.empty, and not DLPack's allocator, whose tensors cannot be resized. The shape goes by
   // keyword, which PyTorch parses 0.4 us faster.
   Array allocate(nb::handle like, const tw_tensor& description) override {
+    if (dtypes_.at(description.dtype - 1).is_none()) {
+      fail(PyExc_TypeError, "PyTorch has no type %s", dtype_info(description.dtype).name);
+    }
     const nb::object shape = shape_tuple(description);
     const nb::object device = nb::getattr(like, device_);
     const std::array values = {shape.ptr(), dtypes_.at(description.dtype - 1).ptr(), device.ptr()};

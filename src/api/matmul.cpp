@@ -18,7 +18,7 @@ namespace tw::api {
 namespace {
 
 void require_operand(const Tensor& operand) {
-  if (operand.dtype() == DType::i32 || operand.dtype() == DType::boolean) {
+  if (!operand.type().is_float() && operand.dtype() != DType::i8) {
     fail(TW_ERROR_TYPE, "{} has type {}; expected f32, f16, bf16 or i8", operand.name(),
          operand.type().name);
   }
@@ -129,8 +129,9 @@ std::optional<Tensor> check_addend(const tw_tensor* view, const char* name, cons
     return std::nullopt;
   }
   const Tensor addend(view, name);
-  if (addend.dtype() == DType::boolean) {
-    fail(TW_ERROR_TYPE, "{} has type bool; expected a number type", name);
+  if (addend.dtype() > DType::i32) {
+    fail(TW_ERROR_TYPE, "{} has type {}; expected f32, f16, bf16, i8 or i32", name,
+         addend.type().name);
   }
   addend.require_device(out.device());
   addend.require_broadcasts_to(out.shape(), "out's");

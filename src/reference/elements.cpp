@@ -38,13 +38,13 @@ int64_t offset(const tw_tensor& tensor, const Index& index) {
 }
 
 double load(const tw_tensor& tensor, const Index& index) {
-  return with_type(DType{tensor.dtype}, [&]<class T>(T) {
+  return with_any_type(DType{tensor.dtype}, [&]<class T>(T) {
     return widen<double>(static_cast<const T*>(tensor.data)[offset(tensor, index)]);
   });
 }
 
 void store(const tw_tensor& tensor, const Index& index, double value) {
-  with_type(DType{tensor.dtype}, [&]<class T>(T) {
+  with_any_type(DType{tensor.dtype}, [&]<class T>(T) {
     static_cast<T*>(tensor.data)[offset(tensor, index)] = narrow<T>(value);
   });
 }

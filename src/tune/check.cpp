@@ -13,7 +13,7 @@ namespace {
 using reference::Index;
 
 double round_to(DType dtype, double value) {
-  return with_type(dtype, [&]<class T>(T) { return widen<double>(narrow<T>(value)); });
+  return with_any_type(dtype, [&]<class T>(T) { return widen<double>(narrow<T>(value)); });
 }
 
 bool accepts(const Expected& expected, DType dtype, double found) {
@@ -110,8 +110,8 @@ Verdict check_output(const Operand& out, std::string_view name, const Oracle& or
   const tw_tensor view = out.on_host();
   Comparison comparison(view, name, oracle);
   if (std::ssize(sample) < reference::element_count(view)) {
-    with_type(DType{view.dtype},
-              [&]<class T>(T) { add_suspects<T>(view, out.poison_byte(), comparison); });
+    with_any_type(DType{view.dtype},
+                  [&]<class T>(T) { add_suspects<T>(view, out.poison_byte(), comparison); });
   }
   for (const Index& index : sample) {
     comparison.add(index);

@@ -116,7 +116,7 @@ tw_tensor Operand::on_device(int copy) const {
 
 template <class Draw>
 void Operand::generate(uint64_t seed, Draw draw) {
-  with_type(DType{view_.dtype}, [&]<class T>(T) {
+  with_any_type(DType{view_.dtype}, [&]<class T>(T) {
     in_ranges(lines_.count, bytes_, [&](int64_t begin, int64_t end) {
       const Lines lines = lines_;  // local copies can stay in registers
       Random random(Random(seed).bits());
@@ -138,7 +138,7 @@ void Operand::generate(uint64_t seed, Draw draw) {
 void Operand::fill(Values values, uint64_t seed) {
   if (values == Values::small_integers) {
     generate(seed, [](Random& random) { return static_cast<int>(random.between(-2, 2)); });
-  } else if (info(DType{view_.dtype}).is_float()) {
+  } else if (info(DType{view_.dtype}).is_any_float()) {
     generate(seed, [](Random& random) { return random.normal(); });
   } else {
     generate(seed, [](Random& random) { return static_cast<int>(random.between(-128, 127)); });
@@ -150,7 +150,11 @@ void Operand::fill(double value) {
 }
 
 std::byte Operand::poison_byte() const {
-  return info(DType{view_.dtype}).is_float() ? std::byte{0xff} : std::byte{0x7b};
+  const DType dtype{view_.dtype};
+  if (dtype == DType::e4m3_fnuz || dtype == DType::e5m2_fnuz) {
+    return std::byte{0x80};
+  }
+  return info(dtype).is_any_float() ? std::byte{0xff} : std::byte{0x7b};
 }
 
 void Operand::poison() {

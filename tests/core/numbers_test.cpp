@@ -85,14 +85,31 @@ TEST(Integers, RoundToEvenAndSaturate) {
   EXPECT_EQ(narrow<int32_t>(std::nan("")), 0);
 }
 
+// The values themselves are compared with ml_dtypes' in the Python tests.
+TEST(SmallFloats, EveryFiniteValueComesBack) {
+  for (const TypeInfo& type : type_table) {
+    const SmallFloatFormat format = small_float_format(type.dtype);
+    const uint32_t patterns = std::min(2 * format.sign_bit(), 256U);
+    for (uint32_t bits = 0; type.kind == TypeKind::small_float && bits < patterns; ++bits) {
+      if (std::isfinite(format.decode(bits))) {
+        ASSERT_EQ(format.encode(format.decode(bits)), bits) << type.name;
+      }
+    }
+  }
+  EXPECT_EQ(widen<float>(narrow<E4M3>(infinity)), 448);
+  EXPECT_EQ(widen<float>(narrow<E5M2>(-1e9)), -57344);
+}
+
 TEST(TypeTable, AgreesWithTheTypes) {
   for (const TypeInfo& type : type_table) {
     EXPECT_EQ(&info(type.dtype), &type);
     EXPECT_EQ(parse_dtype(type.name), type.dtype);
-    with_type(type.dtype, [&]<class T>(T) {
-      EXPECT_EQ(sizeof(T), type.size);
-      EXPECT_EQ(std::is_integral_v<T>, !type.is_float());
-    });
+    if (type.kind != TypeKind::pair && type.kind != TypeKind::complex) {
+      with_any_type(type.dtype, [&]<class T>(T) {
+        EXPECT_EQ(sizeof(T), type.size);
+        EXPECT_EQ(std::is_integral_v<T>, !type.is_any_float());
+      });
+    }
   }
   EXPECT_EQ(parse_dtype("BF16"), DType::bf16);
 }

@@ -192,7 +192,7 @@ def test_merge_in_place(device):
         ({"seed": -1}, ValueError, "seed is -1"),
         ({"mask": torch.ones(5, 5)}, ValueError, "mask"),
         ({"mask": [True]}, TypeError, "mask is a list"),
-        ({"key_lengths": torch.tensor([1, 1])}, TypeError, "key_lengths has type torch.int64"),
+        ({"key_lengths": torch.tensor([1, 1])}, TypeError, "key_lengths has type i64"),
         ({"key_lengths": integers([1, 99])}, ValueError, "key_lengths"),
     ],
 )

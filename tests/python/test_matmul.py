@@ -82,7 +82,7 @@ def test_c_accumulates_in_place_and_is_not_read_when_beta_is_zero(device):
     [
         (lambda x: {"b": x[:3]}, ValueError, "expected b to have 4 rows"),
         (lambda x: {"b": x.half()}, TypeError, "expected the same"),
-        (lambda x: {"b": x.double()}, TypeError, "b has type torch.float64"),
+        (lambda x: {"b": x.short()}, TypeError, "b has type torch.int16"),
         (lambda x: {"b": x.cpu().numpy()}, TypeError, "arrays of one library"),
         (lambda x: {"b": None}, TypeError, "b is a NoneType"),
         (lambda x: {"b": x.view([1] * 7 + [4, 4])}, ValueError, "b has 9 axes"),
@@ -90,7 +90,7 @@ def test_c_accumulates_in_place_and_is_not_read_when_beta_is_zero(device):
         (lambda x: {"beta": 2}, ValueError, "c is missing"),
         (lambda x: {"activation": "tanh"}, ValueError, "activation is 'tanh'"),
         (lambda x: {"out_dtype": torch.float16}, TypeError, "out has type float32"),
-        (lambda x: {"out_dtype": "float64"}, TypeError, "out_dtype is 'float64'"),
+        (lambda x: {"out_dtype": "int16"}, TypeError, "out_dtype is 'int16'"),
         (lambda x: {"out": x}, ValueError, "out overlaps a"),
         (lambda x: {"kernel": "fastest"}, ValueError, "fastest"),
     ],

@@ -51,9 +51,9 @@ def test_memory_mapped_weights(tmp_path):
 @pytest.mark.parametrize(
     ("a", "error", "message"),
     [
-        (np.ones(4), TypeError, "a has type float64"),
+        (np.ones(4, np.int16), TypeError, "a has type int16"),
         (np.ones(4, ">f4"), TypeError, "a has type >f4"),
-        (np.ones(4, np.uint8), TypeError, "a has type uint8"),
+        (np.ones(4, np.uint8), TypeError, "a has type u8"),
         (np.zeros(4, "V2"), TypeError, "a has type .V2"),
         (np.ma.ones(4, np.float32), TypeError, "MaskedArray"),
         (np.zeros(4, "f4,i1")["f0"], ValueError, "a has a stride of 5 bytes"),

@@ -55,10 +55,9 @@ struct Output {
         return load_as<int8_t>(matrix, offset, count);
       case DType::i32:
         return load_as<int32_t>(matrix, offset, count);
-      case DType::f32:
-        break;
+      default:
+        return load_as<float>(matrix, offset, count);
     }
-    return load_as<float>(matrix, offset, count);
   }
 
   // The whole formula, for `count` outputs from (row, column) on.
