@@ -7,10 +7,15 @@ add_library(tw_tune STATIC
   attention_tolerance.cpp
   attention_trial.cpp
   check.cpp
+  linear_case.cpp
+  linear_measurement.cpp
+  linear_oracle.cpp
+  linear_trial.cpp
   matmul_case.cpp
   matmul_measurement.cpp
   matmul_trial.cpp
   operand.cpp
+  random_weights.cpp
   resources.cpp
   result.cpp
   text.cpp
