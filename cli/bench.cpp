@@ -63,6 +63,7 @@ void add_bench(CLI::App& app) {
   CLI::App* bench = app.add_subcommand("bench", "Check an op's result, then time it");
   bench->require_subcommand(0, 1);
   add_bench_matmul(*bench);
+  add_bench_linear(*bench);
   add_bench_attention(*bench);
 }
 
