@@ -12,6 +12,12 @@ target_sources(tilewright_tests PRIVATE
   attention_values_test.cpp
   counting_allocator.cpp
   covering_array.cpp
+  linear_embedding_test.cpp
+  linear_ordering_test.cpp
+  linear_shapes_test.cpp
+  linear_steps_test.cpp
+  linear_suite.cpp
+  linear_values_test.cpp
   matmul_cpu_test.cpp
   matmul_epilogue_test.cpp
   matmul_huge_test.cpp

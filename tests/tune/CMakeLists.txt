@@ -1,1 +1,2 @@
-target_sources(tilewright_tests PRIVATE attention_check_test.cpp check_test.cpp timing_test.cpp)
+target_sources(tilewright_tests PRIVATE
+  attention_check_test.cpp check_test.cpp linear_check_test.cpp timing_test.cpp)
