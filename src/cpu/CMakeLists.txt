@@ -5,6 +5,9 @@ tw_add_part(tw_cpu
     attention/forward_worker.cpp attention/merge.cpp attention/products.cpp attention/sequences.cpp
     attention/streamed.cpp attention/strip.cpp
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
+    isa/avx2_linear.cpp isa/avx512_linear.cpp isa/portable_linear.cpp
+    linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp linear/quantised.cpp
+    linear/weights.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp
     backend.cpp families.cpp machine.cpp memory.cpp team.cpp threads.cpp
@@ -16,4 +19,5 @@ target_compile_options(tw_cpu PRIVATE -ffp-contract=fast)
 # Left to itself, the compiler merges neighbouring pointers and strides into vectors. Those take the
 # micro-kernels' registers, and loading one that was stored in halves stalls the core.
 set_source_files_properties(isa/avx2.cpp isa/avx512.cpp matmul/dots.cpp matmul/tiles.cpp
+  isa/avx2_linear.cpp isa/avx512_linear.cpp
   PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/attention/attention.h"
+#include "cpu/linear/linear.h"
 #include "cpu/machine.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/memory.h"
@@ -45,15 +46,15 @@ class CpuBackend final : public Backend {
     return cpu::pack(context, b, k, n);
   }
 
-  std::unique_ptr<PackedWeights> pack_weights(const Context& /*context*/,
-                                              const StoredWeights& /*stored*/) override {
-    fail(TW_ERROR_INTERNAL, "not written yet");
+  std::unique_ptr<PackedWeights> pack_weights(const Context& context,
+                                              const StoredWeights& stored) override {
+    return cpu::pack_weights(context, stored);
   }
-  const char* linear(const Context& /*context*/, const Linear& /*problem*/) override {
-    fail(TW_ERROR_INTERNAL, "not written yet");
+  const char* linear(const Context& context, const Linear& problem) override {
+    return cpu::linear(context, problem);
   }
-  const char* embedding(const Context& /*context*/, const Embedding& /*problem*/) override {
-    fail(TW_ERROR_INTERNAL, "not written yet");
+  const char* embedding(const Context& context, const Embedding& problem) override {
+    return cpu::embedding(context, problem);
   }
 
   const char* attention(const Context& context, const Attention& problem) override {

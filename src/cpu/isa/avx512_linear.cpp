@@ -1,0 +1,40 @@
+// The linear layer's instructions and tiles on AVX-512.
+#ifdef __x86_64__
+#define HWY_BASELINE_TARGETS HWY_AVX3
+#include "cpu/simd/linear_port.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tw::cpu::HWY_NAMESPACE {
+namespace {
+
+// Assembly, as the rest of this file must run without the extension.
+struct VnniStep : WordSums {
+  static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints sums) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(weights.raw), "v"(x.raw));
+    return sums;
+  }
+};
+
+struct Pairs {
+  static HWY_INLINE Shorts of_bytes(Ints weights, Ints x) {
+    return {_mm512_maddubs_epi16(weights.raw, x.raw)};
+  }
+  static HWY_INLINE Ints of_shorts(Shorts a, Shorts b) { return {_mm512_madd_epi16(a.raw, b.raw)}; }
+};
+
+template <int>
+using Vnni = VnniStep;
+template <int bits>
+using Basic = StepFromPairs<Pairs, bits>;
+
+}  // namespace
+}  // namespace tw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+std::span<const tw::cpu::LinearKernels> tw::cpu::avx512_linear_port() {
+  using namespace HWY_NAMESPACE;
+  static constexpr std::array kernels = {make_linear_kernels<Vnni, 6, 4>("avx512 vnni"),
+                                         make_linear_kernels<Basic, 4, 4>("avx512 basic")};
+  return kernels;
+}
+#endif
