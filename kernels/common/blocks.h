@@ -51,6 +51,26 @@ concept HasMultiples = requires(Block block) {
   block.multiple(0);
 };
 
+// All that code which serves every type needs to know of one. A plain element is a block of 1.
+struct BlockSummary {
+  int size = 1;
+  int group = 1;
+  int bits = 0;
+  bool has_offsets = false;
+  bool has_multiples = false;
+
+  [[nodiscard]] TW_INLINE constexpr bool is_plain() const { return size == 1; }
+};
+
+template <class Block>
+TW_INLINE constexpr BlockSummary summary_of() {
+  if constexpr (requires { Block::group; }) {
+    return {Block::size, Block::group, Block::bits, Block::has_offsets, HasMultiples<Block>};
+  } else {
+    return {.bits = 8 * sizeof(Block)};
+  }
+}
+
 struct BlockQ40 : BlockShape<32, 32, 4, -8> {
   F16 step;
   Fields<32, 4, 16> levels;

@@ -4,7 +4,6 @@
 #include <array>
 #include <cstring>
 
-#include "common/blocks.h"
 #include "core/error.h"
 #include "core/text.h"
 
@@ -39,12 +38,14 @@ void decode_blocks(const char* blocks, int64_t count, float* out) {
 
 template <class Element>
 constexpr WeightType plain(uint32_t id, const char* name, const char* source_name) {
-  return {id, name, source_name, 1, sizeof(Element), decode_elements<Element>};
+  return {
+      id, name, source_name, 1, sizeof(Element), decode_elements<Element>, summary_of<Element>()};
 }
 
 template <class Block>
 constexpr WeightType blocked(uint32_t id, const char* name, const char* source_name) {
-  return {id, name, source_name, Block::size, sizeof(Block), decode_blocks<Block>};
+  return {
+      id, name, source_name, Block::size, sizeof(Block), decode_blocks<Block>, summary_of<Block>()};
 }
 
 constexpr std::array types = {

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "common/blocks.h"
+
 namespace tw {
 
 struct WeightType {
@@ -14,6 +16,7 @@ struct WeightType {
   int64_t block_bytes;
   // On one thread. `blocks` needs no alignment.
   void (*decode)(const char* blocks, int64_t block_count, float* out);
+  BlockSummary block;
 
   int64_t bytes_of(int64_t weights) const { return weights / block_size * block_bytes; }
 };

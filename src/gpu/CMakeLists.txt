@@ -17,4 +17,5 @@ tw_add_part(tw_gpu
           backend.cpp cuda_api.cpp cuda_gpu.cpp disk_cache.cpp driver_api.cpp driver_gpu.cpp gpu.cpp
           hip_gpu.cpp kernel_source.cpp matmul.cpp matmul_kernels.cpp nvrtc.cpp operand.cpp
           relayout.cpp runtime_compiler.cpp shared_library.cpp ${embedded}
+          linear.cpp linear_kernels.cpp weights.cpp
   LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

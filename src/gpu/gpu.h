@@ -38,17 +38,10 @@ class Gpu : public Backend {
   const char* matmul(const Context& context, const Matmul& problem) final;
   std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                      int64_t n) final;
-  std::unique_ptr<PackedWeights> pack_weights(const Context& /*context*/,
-                                              const StoredWeights& /*stored*/) final {
-    fail(TW_ERROR_INTERNAL, "not written yet");
-  }
-  const char* linear(const Context& /*context*/, const Linear& /*problem*/) final {
-    fail(TW_ERROR_INTERNAL, "not written yet");
-  }
-  const char* embedding(const Context& /*context*/, const Embedding& /*problem*/) final {
-    fail(TW_ERROR_INTERNAL, "not written yet");
-  }
-
+  std::unique_ptr<PackedWeights> pack_weights(const Context& context,
+                                              const StoredWeights& stored) final;
+  const char* linear(const Context& context, const Linear& problem) final;
+  const char* embedding(const Context& context, const Embedding& problem) final;
   const char* attention(const Context& context, const Attention& problem) final;
   const char* attention_backward(const Context& context, const AttentionBackward& backward) final;
   const char* attention_merge(const Context& context, const AttentionMerge& merge) final;

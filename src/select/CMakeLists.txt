@@ -1,2 +1,3 @@
 tw_add_part(tw_select
-  SOURCES attention_pick.cpp config_text.cpp gemm_cost.cpp gemm_pick.cpp gemm_rules.cpp gemm_shape.cpp)
+  SOURCES attention_pick.cpp config_text.cpp gemm_cost.cpp gemm_pick.cpp gemm_rules.cpp gemm_shape.cpp
+  linear_pick.cpp)

@@ -1,0 +1,30 @@
+// The instances of the kernels that make up a linear layer.
+#pragma once
+
+#include <compare>
+
+#include "common/linear_config.h"
+#include "core/weight_type.h"
+#include "gpu/kernel_source.h"
+
+namespace tw::gpu {
+
+// How a kernel reads x. With a chunk of 0 it takes prepared rows.
+struct InputKind {
+  DType dtype = DType::f16;
+  int chunk = 0;
+  bool has_norm = false;
+
+  auto operator<=>(const InputKind&) const = default;
+};
+
+KernelSource pack_weights_kernel(const WeightType& type);
+KernelSource gather_kernel(const WeightType& type);
+KernelSource prepare_kernel(const InputKind& input, DType to);
+KernelSource finish_kernel();
+
+// The streaming or the tiled loop.
+KernelSource linear_kernel(const WeightType& type, const LinearConfig& config,
+                           const InputKind& input);
+
+}  // namespace tw::gpu
