@@ -34,12 +34,24 @@ struct AttentionConfig {
   bool general = false;     // there is more to a score than a positive scale and the window
   DType mask = DType::i32;  // the mask's type; i32 if there is none
   bool eight_bit = false;
+  int cluster = 1;  // blocks that share a task's keys, in Hopper's loop for few queries
 
+  [[nodiscard]] TW_INLINE constexpr bool decodes() const { return cluster > 1; }
   [[nodiscard]] TW_INLINE constexpr bool is_forward() const {
     return pass == AttentionPass::forward;
   }
   [[nodiscard]] TW_INLINE constexpr bool rows_are_keys() const {
     return pass >= AttentionPass::d_kv;
+  }
+
+  // Whether a block goes through many tasks, and has warps that only load.
+  [[nodiscard]] TW_INLINE constexpr bool is_persistent() const {
+    return loop == MainLoop::hopper && !decodes();
+  }
+
+  // Whether query heads that share keys may share a tile.
+  [[nodiscard]] TW_INLINE constexpr bool packs_heads() const {
+    return is_forward() && !is_persistent();
   }
 
   // The gradient of the first resident operand (Q or K), and that of V.
@@ -88,8 +100,26 @@ TW_INLINE constexpr int shared_bytes(const AttentionConfig& config, int element_
 }
 
 TW_INLINE constexpr int thread_count(const AttentionConfig& config) {
-  return 32 * (config.warps + 4);
+  return 32 * (config.warps + (config.decodes() ? 0 : 4));
 }
+
+// The decoding loop has Q, then a ring of stages for each warp, then an inbox of one unfinished row
+// for each of its rows, then that inbox's barrier.
+struct DecodeLayout {
+  int row_bytes;  // of an unfinished row: its sums, its level and its weight, and padding
+  int rings;
+  int inbox;
+  int barrier;
+  int bytes;
+
+  static TW_INLINE constexpr DecodeLayout of(const AttentionConfig& config) {
+    const int row_bytes = 4 * config.value_size + 32;
+    const int rings = config.resident_bytes(2);
+    const int inbox = rings + config.warps * config.stages * config.stage_bytes(2);
+    const int barrier = inbox + config.rows * row_bytes;
+    return {row_bytes, rings, inbox, barrier, barrier + 8};
+  }
+};
 
 }  // namespace hopper
 }  // namespace tw

@@ -21,9 +21,13 @@ struct Sequence {
   int diagonal = 0;           // query i stands at key i + diagonal
   Fault fault = Fault::none;  // if there is one, the sequence is empty
 
+  // A dense sequence in a cache of which `keys` rows are filled.
+  static TW_INLINE Sequence cached(const Attention& problem, int keys) {
+    return {0, problem.queries, 0, keys, problem.top_left ? 0 : keys - problem.queries};
+  }
+
   static TW_INLINE Sequence dense(const Attention& problem) {
-    return {0, problem.queries, 0, problem.keys,
-            problem.top_left ? 0 : problem.keys - problem.queries};
+    return cached(problem, problem.keys);
   }
 
   static TW_INLINE Sequence of(const Attention& problem, int index) {

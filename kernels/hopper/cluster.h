@@ -58,4 +58,13 @@ TW_INLINE Vector<uint32_t, 4> read_cluster(uint32_t address) {
   return bits;
 }
 
+// Writes to another block's memory, and counts the bytes in at that block's `barrier`.
+TW_INLINE void send_to_block(uint32_t address, const Vector<float, 4>& values, uint32_t barrier) {
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, "
+      "[%5];" ::"r"(address),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(barrier)
+      : "memory");
+}
+
 }  // namespace tw::hopper

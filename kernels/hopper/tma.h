@@ -25,6 +25,11 @@ TW_INLINE void prefetch_box(const TensorMap& map, const Coordinates& at) {
                "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.w));
 }
 
+// The same for a run of whole, aligned 16 bytes.
+TW_INLINE void prefetch_run(const void* start, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+}
+
 // These carry no L2 hint: even evict_normal slows a 1024^3 GEMM by a third.
 TW_INLINE void load_box(uint32_t to, const TensorMap& map, const Coordinates& at, Barrier done) {
   asm volatile(

@@ -9,6 +9,12 @@ TW_INLINE float plus(float a, float b) {
   return a + b;
 }
 
+template <class T>
+TW_INLINE T* read_lane_pointer(T* pointer, int lane) {
+  const auto halves = bit_cast<Vector<uint32_t, 2>>(pointer);
+  return bit_cast<T*>(Vector<uint32_t, 2>{read_lane(halves[0], lane), read_lane(halves[1], lane)});
+}
+
 // Combines a value over each aligned group of `lanes` lanes, all of which get the result.
 template <int lanes, class T, class Combine>
 TW_INLINE T across_lanes(T value, Combine combine) {

@@ -6,6 +6,19 @@
 #include "select/config_text.h"
 
 namespace tw::gpu {
+namespace {
+
+std::pair<const char*, const char*> file_and_type(const AttentionConfig& config) {
+  if (config.decodes()) {
+    return {"decode", "Decode"};
+  }
+  if (config.eight_bit) {
+    return {"forward_8bit", "Forward8Bit"};
+  }
+  return config.is_forward() ? std::pair{"forward", "Forward"} : std::pair{"backward", "Backward"};
+}
+
+}  // namespace
 
 KernelSource attention_kernel(const AttentionConfig& config, DType dtype, DType out_dtype) {
   constexpr std::array pass_names = {"forward", "d_q", "d_kv", "d_k", "d_v"};
@@ -14,17 +27,16 @@ KernelSource attention_kernel(const AttentionConfig& config, DType dtype, DType 
   const std::string source = fmt::format(
       "AttentionConfig{{.loop = MainLoop::{}, .pass = AttentionPass::{}, .head_size = {}, "
       ".value_size = {}, .rows = {}, .columns = {}, .warps = {}, .stages = {}, "
-      ".resident_stages = {}, .ragged = {}, .general = {}, .mask = DType{{{}}}, .eight_bit = {}}}",
+      ".resident_stages = {}, .ragged = {}, .general = {}, .mask = DType{{{}}}, .eight_bit = {}, "
+      ".cluster = {}}}",
       loop, pass, config.head_size, config.value_size, config.rows, config.columns, config.warps,
       config.stages, config.resident_stages, config.ragged, config.general,
-      static_cast<int>(config.mask), config.eight_bit);
-  const char* forward_file = config.eight_bit ? "forward_8bit" : "forward";
-  const char* forward_class = config.eight_bit ? "Forward8Bit" : "Forward";
-  return {fmt::format("tw_attention_{}_{}_{}", pass, loop,
+      static_cast<int>(config.mask), config.eight_bit, config.cluster);
+  const auto [file, type] = file_and_type(config);
+  return {fmt::format("tw_attention_{}_{}_{}", config.decodes() ? file : pass, loop,
                       config.eight_bit ? "8bit" : info(dtype).name),
-          fmt::format("{}/attention/{}.h", loop, config.is_forward() ? forward_file : "backward"),
-          fmt::format("{}::Attention{}<{}, {}, {}>", loop,
-                      config.is_forward() ? forward_class : "Backward", info(dtype).source_name,
+          fmt::format("{}/attention/{}.h", loop, file),
+          fmt::format("{}::Attention{}<{}, {}, {}>", loop, type, info(dtype).source_name,
                       info(out_dtype).source_name, source)};
 }
 

@@ -71,9 +71,9 @@ AttentionLaunch::AttentionLaunch(Gpu& gpu, const Attention& problem,
   launch_ = {.function = gpu.function(attention_kernel(config_, problem.q.dtype, out_dtype)),
              .threads = plan.threads,
              .shared_bytes = plan.shared_bytes,
-             .clusters = config_.loop == MainLoop::hopper
-                             ? std::min<int64_t>(tasks, gpu.target().processors)
-                             : tasks};
+             .clusters = config_.is_persistent() ? std::min<int64_t>(tasks, gpu.target().processors)
+                                                 : tasks,
+             .cluster = {config_.cluster, 1, 1}};
 }
 
 void AttentionLaunch::run(tw_stream stream, const AttentionCall& call,
@@ -83,7 +83,7 @@ void AttentionLaunch::run(tw_stream stream, const AttentionCall& call,
   arguments.attention = {work_, call, gradients};
   arguments.attention.work.in_chunks = in_chunks;
   arguments.eight_bit = eight_bit;
-  if (config_.loop == MainLoop::portable) {
+  if (!config_.is_persistent()) {
     gpu_.launch(stream, launch_, &arguments.attention);
     return;
   }

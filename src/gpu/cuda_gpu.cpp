@@ -81,6 +81,10 @@ class CudaGpu final : public DriverGpu {
     Function entry = DriverGpu::load(binary, name);
     call("grant a kernel its shared memory", api().set_function_attribute, entry,
          function_max_shared_bytes, target_.shared_bytes);
+    if (target_.is_hopper()) {
+      call("allow a kernel clusters of 16", api().set_function_attribute, entry,
+           function_allows_large_clusters, 1);
+    }
     return entry;
   }
 

@@ -32,16 +32,16 @@ class Picker {
     is_few_ = config_.is_forward() && problem.queries <= few_queries;
     const bool has_keys =
         problem.keys > 0 && problem.k.data != nullptr;  // TMA needs something to map
-    if (size_ != 2 || is_few_ || !has_keys) {
+    // Heads with block masks of their own cannot share a list of tiles.
+    packed_ = is_few_ && problem.block_mask.data == nullptr ? group_ : 1;
+    if (size_ != 2 || !has_keys || (is_few_ && few_query_tasks() > target.processors)) {
       config_.loop = MainLoop::portable;
     }
   }
 
   AttentionPlan plan() {
     choose_tile();
-    AttentionPlan plan = {.config = config_};
-    // Heads with block masks of their own cannot share a list of tiles.
-    plan.packed = is_few_ && problem_.block_mask.data == nullptr ? group_ : 1;
+    AttentionPlan plan = {.config = config_, .packed = packed_};
     plan.slots = config_.rows_are_keys() ? problem_.key_heads : problem_.heads / plan.packed;
     const int64_t rows =
         config_.rows_are_keys() ? problem_.keys : int64_t{problem_.queries} * plan.packed;
@@ -55,7 +55,11 @@ class Picker {
     }
     plan.threads = is_hopper() ? hopper::thread_count(config_) : config_.warps * target_.lanes;
     plan.shared_bytes = shared_bytes();
-    plan.splits = config_.is_forward() ? splits(plan) : 1;
+    if (config_.decodes()) {
+      plan.splits = decode_splits();
+    } else if (config_.is_forward()) {
+      plan.splits = splits(plan);
+    }
     plan.band = band(plan);
     return plan;
   }
@@ -64,7 +68,21 @@ class Picker {
   [[nodiscard]] bool is_hopper() const { return config_.loop == MainLoop::hopper; }
   [[nodiscard]] int widest() const { return std::max(config_.head_size, config_.value_size); }
 
+  [[nodiscard]] int64_t few_query_tasks() const {
+    return int64_t{problem_.batch} * (problem_.heads / packed_) *
+           divide_up(int64_t{problem_.queries} * packed_, few_queries);
+  }
+
+  // The most keys that one tile of rows sees.
+  [[nodiscard]] int64_t seen_keys() const {
+    return std::min<int64_t>(problem_.keys, int64_t{problem_.window_left} + problem_.window_right +
+                                                problem_.sink_tokens + config_.rows);
+  }
+
   [[nodiscard]] int shared_bytes() const {
+    if (config_.decodes()) {
+      return hopper::DecodeLayout::of(config_).bytes;
+    }
     return is_hopper() ? hopper::shared_bytes(config_, config_.eight_bit ? 1 : size_)
                        : portable::shared_bytes(config_, size_, size_ != 2 || !target_.is_nvidia());
   }
@@ -78,7 +96,9 @@ class Picker {
   }
 
   void choose_tile() {
-    if (is_hopper()) {
+    if (is_hopper() && is_few_) {
+      choose_decode_tile();
+    } else if (is_hopper()) {
       choose_hopper_tile();
     } else {
       choose_portable_tile();
@@ -117,6 +137,43 @@ class Picker {
     }
   }
 
+  // Up to heads of 128 a block has under half of a processor's shared memory and registers, so that
+  // it starts beside the kernel before it, and the one after it starts beside it.
+  void choose_decode_tile() {
+    const int64_t tasks = few_query_tasks();
+    const int64_t largest = tasks <= 4 ? 16 : 8;  // more clusters of 16 do not all find a place
+    const auto blocks =
+        static_cast<uint64_t>(std::clamp<int64_t>(target_.processors / tasks, 2, largest));
+    config_.rows = few_queries;
+    config_.columns = widest() <= 64 ? 32 : 16;
+    config_.warps = 4;
+    config_.cluster = static_cast<int>(std::bit_floor(blocks));
+    if (is_long_for(tasks * config_.cluster)) {
+      config_.cluster = 2;
+    }
+    config_.stages = config_.cluster > 2 && widest() <= 128 ? 3 : 2;
+  }
+
+  // Two blocks for each processor, where the keys are known to be that many.
+  [[nodiscard]] int decode_splits() const {
+    const int64_t tasks = few_query_tasks();
+    return config_.cluster == 2 && is_long_for(2 * tasks)
+               ? static_cast<int>(target_.processors / tasks)
+               : 1;
+  }
+
+  // A cache that is not paged is as a rule far from full, so its capacity says nothing.
+  [[nodiscard]] bool knows_length() const {
+    return !problem_.key_lengths.exists() || problem_.page_table.exists();
+  }
+
+  // Whether it repays a second launch, which merges splits, to use more than so many blocks.
+  [[nodiscard]] bool is_long_for(int64_t blocks) const {
+    const int64_t bytes =
+        few_query_tasks() * seen_keys() * (problem_.head_size + problem_.value_size) * size_;
+    return knows_length() && blocks <= target_.processors && bytes > blocks * (512 << 10);
+  }
+
   void choose_portable_tile() {
     const bool has_mma = size_ == 2 && target_.is_nvidia();
     const int step_rows = size_ == 2 ? 16 : target_.lanes / 2;
@@ -145,19 +202,16 @@ class Picker {
     const int64_t room =
         int64_t{target_.processors} * std::clamp(per_processor, 1, is_few_ ? 8 : 2);
     const int64_t tasks = int64_t{problem_.batch} * plan.slots * plan.row_tiles;
-    const int64_t seen =
-        std::min<int64_t>(problem_.keys, int64_t{problem_.window_left} + problem_.window_right +
-                                             problem_.sink_tokens + config_.rows);
     const int64_t least_tiles = is_few_ ? 2 : 8;
     return static_cast<int>(
-        std::max<int64_t>(1, std::min(room / tasks, seen / config_.columns / least_tiles)));
+        std::max<int64_t>(1, std::min(room / tasks, seen_keys() / config_.columns / least_tiles)));
   }
 
   // As many heads as keep what they stream in L2.
   [[nodiscard]] int band(const AttentionPlan& plan) const {
     constexpr int64_t budget = 16 << 20;
-    const int64_t length =
-        config_.rows_are_keys() ? int64_t{problem_.queries} * group_ : problem_.keys;
+    const int keys = knows_length() ? problem_.keys : std::min(problem_.keys, problem_.queries);
+    const int64_t length = config_.rows_are_keys() ? int64_t{problem_.queries} * group_ : keys;
     const int64_t bytes =
         std::max<int64_t>(length, 1) * (problem_.head_size + problem_.value_size) * size_;
     const int64_t slots = std::max<int64_t>(budget / bytes, 1) * (plan.slots / problem_.key_heads);
@@ -170,6 +224,7 @@ class Picker {
   const int group_ = problem_.heads / problem_.key_heads;
   AttentionConfig config_;
   bool is_few_;
+  int packed_;
 };
 
 void require_name(const AttentionPlan& plan, std::string_view kernel) {
@@ -186,8 +241,9 @@ int padded_head_size(int size) {
 }
 
 std::string AttentionPlan::name() const {
-  return fmt::format("{} {}x{}{}{}{}", loop_name(config.loop), config.rows, config.columns,
+  return fmt::format("{} {}x{}{}{}{}{}", loop_name(config.loop), config.rows, config.columns,
                      config.eight_bit ? " 8bit" : "", config.general ? " general" : "",
+                     config.decodes() ? fmt::format(" cluster={}", config.cluster) : "",
                      splits > 1 ? fmt::format(" splits={}", splits) : "");
 }
 

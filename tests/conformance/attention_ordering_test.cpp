@@ -4,11 +4,13 @@
 
 #include "conformance/attention_suite.h"
 #include "conformance/counting_allocator.h"
+#include "tune/matmul_trial.h"
 #include "tune/timing.h"
 
 namespace tw::test {
 namespace {
 
+using tune::Operand;
 using tune::require_ok;
 
 // Most make a GPU take scratch memory: for sums, copies of operands, split keys and 8-bit forms.
@@ -112,6 +114,45 @@ TEST_P(AttentionOptions, ChainedCallsNeedNoSynchronisation) {
     run_chain(queued, false);
     require_ok(tw_synchronize(&on_stream));
     EXPECT_TRUE(queued["out"].device_holds(stepwise["out"])) << queued.description();
+  }
+}
+
+// A kernel that starts while the one before it runs first meets an older length. Here a product of
+// ones writes it.
+TEST_P(AttentionOptions, LengthComesFromTheCallBefore) {
+  const tune::Stream stream(device());
+  const tw_context on_stream = stream.context(GetParam().kernel());
+  AttentionTrial trial = make_trial({.heads = 6,
+                                     .key_heads = 2,
+                                     .keys = 4000,
+                                     .head_size = 128,
+                                     .causal = true,
+                                     .store = KeyStore::cached,
+                                     .key_lengths = {1001}});
+  Operand ones(device(), DType::i8, Sizes{1, 8192}, aligned);
+  ones.fill(1);
+  ones.upload();
+  const auto write_length = [&](int64_t length) {
+    tw_tensor row = ones.on_device();
+    row.shape[1] = length;
+    tw_tensor column = row;
+    std::swap(column.shape[0], column.shape[1]);
+    std::swap(column.strides[0], column.strides[1]);
+    tw_tensor out = trial["key_lengths"].on_device();
+    out.rank = 2;
+    out.shape[1] = out.strides[1] = 1;
+    tune::MatmulCall{row, column, out}.run(on_stream);
+  };
+  const Replay replay = tune::record(on_stream, [&] {
+    write_length(1001);
+    trial.call().run(on_stream);
+  });
+  for (const int64_t older : {1, 1000, 3000, 8192}) {
+    trial.upload();
+    write_length(older);
+    require_ok(tw_synchronize(&on_stream));
+    replay();
+    expect_right_result(trial);
   }
 }
 

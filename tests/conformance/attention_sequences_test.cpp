@@ -107,6 +107,18 @@ TEST_P(AttentionConformance, OneQueryAgainstACache) {
   }
 }
 
+// Each count of heads shares a GPU's processors out in its own way.
+TEST_P(AttentionOptions, OneQueryWithGroupsOfAnySize) {
+  for (const auto& [key_heads, group] :
+       {std::pair{2, 7}, {3, 3}, {1, 24}, {40, 1}, {70, 2}, {140, 1}}) {
+    expect_right({.heads = int64_t{key_heads} * group,
+                  .key_heads = key_heads,
+                  .keys = 1400,
+                  .store = KeyStore::cached,
+                  .key_lengths = {1333}});
+  }
+}
+
 TEST_P(AttentionOptions, PagesOfEachSize) {
   for (const int64_t page_size : {1, 16, 24, 64, 128, 256}) {
     for (const int64_t queries : {1, 140}) {
@@ -209,10 +221,12 @@ TEST_P(AttentionFaults, BadStarts) {
 TEST_P(AttentionFaults, BadLengths) {
   expect_refused(with_backward(ragged(KeyStore::cached)), "key_lengths", {1}, {-1, 201, highest});
   for (const int64_t queries : {1, 70}) {
-    AttentionCase problem = ragged(KeyStore::paged);
-    problem.queries = queries;
-    problem.append = true;
-    expect_refused(problem, "key_lengths", {2}, {queries - 1, 209, lowest});
+    for (const KeyStore store : {KeyStore::paged, KeyStore::cached}) {
+      AttentionCase problem = ragged(store);
+      problem.queries = queries;
+      problem.append = true;
+      expect_refused(problem, "key_lengths", {2}, {queries - 1, 209, lowest});
+    }
   }
 }
 

@@ -117,6 +117,11 @@ TEST_P(AttentionOptions, FewQueriesThatSeeFewOfManyKeys) {
   expect_right(problem);
 }
 
+// Enough that a GPU spreads them over all its processors, and merges the parts.
+TEST_P(AttentionOptions, OneQueryAgainstTensOfThousandsOfKeys) {
+  expect_right({.heads = 4, .key_heads = 1, .keys = 20'001, .head_size = 128});
+}
+
 TEST_P(AttentionOptions, FewQueriesWithWideHeads) {
   expect_right({.heads = 4, .key_heads = 2, .queries = 1, .keys = 1500, .head_size = 256});
 }

@@ -126,6 +126,16 @@ TEST_F(AttentionKernels, PlainHopperOnesCompileWithNoSpill) {
   }
 }
 
+TEST_F(AttentionKernels, DecodingCompilesWithNoSpill) {
+  Attention problem = attention_problem(DType::f16, 4096, 128);
+  problem.queries = 1;
+  problem.key_lengths.data = &problem.keys;
+  const AttentionConfig config = select::pick_attention(problem, h100(), "").config;
+  ASSERT_TRUE(config.decodes());
+  EXPECT_THAT(compile_cleanly(gpu::attention_kernel(config, DType::f16, DType::f16), h100()),
+              HasSubstr(no_spill));
+}
+
 TEST_F(AttentionKernels, OptionsDoNotSerialiseTheProducts) {
   Attention problem = attention_problem(DType::bf16, 4096, 128);
   problem.key_lengths.data = &problem.keys;

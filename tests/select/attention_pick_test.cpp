@@ -42,7 +42,24 @@ TEST(AttentionPick, OneQuerySharesItsKeysAmongHeadsAndProcessors) {
   problem.queries = 1;
   const AttentionPlan plan = pick_attention(problem, h100(), "");
   EXPECT_EQ(plan.packed, problem.heads / problem.key_heads);
-  EXPECT_GE(plan.splits * plan.slots, h100().processors);
+  EXPECT_GE(plan.splits * plan.slots * plan.config.cluster, h100().processors);
+}
+
+TEST(AttentionPick, OneQueryAgainstACacheIsOneLaunchThatLeavesRoomForOthers) {
+  for (const int key_heads : {1, 2, 4, 8, 32}) {
+    for (const int head_size : {64, 128}) {
+      Attention problem = attention_problem(DType::f16, 131072, head_size);
+      problem.batch = 1;
+      problem.heads = 32;
+      problem.key_heads = key_heads;
+      problem.queries = 1;
+      problem.key_lengths.data = &problem.keys;
+      const AttentionPlan plan = pick_attention(problem, h100(), "");
+      EXPECT_TRUE(plan.config.decodes());
+      EXPECT_EQ(plan.splits, 1);
+      EXPECT_LT(plan.shared_bytes, h100().shared_bytes / 2);
+    }
+  }
 }
 
 TEST(AttentionPick, PrecisionIsLoweredOnlyOnRequest) {

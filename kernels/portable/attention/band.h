@@ -102,6 +102,28 @@ struct Band {
   }
 };
 
+// sums += A * B over `depth` of K, where load_a(band, k) gives the fragments of A.
+template <int depth, int bands, class Sums, class Tile, class LoadA>
+TW_INLINE void multiply_bands(Sums (&sums)[bands], const Tile& b_tile, LoadA load_a) {
+  using Step = typename Sums::Step;
+#pragma unroll
+  for (int k = 0; k < depth; k += Step::k) {
+    typename Step::Fragment a[bands];
+#pragma unroll
+    for (int band = 0; band < bands; ++band) {
+      a[band] = load_a(band, k);
+    }
+#pragma unroll
+    for (int step = 0; step < Sums::steps; ++step) {
+      const auto b = Step::load_b(b_tile, step * Step::n, k);
+#pragma unroll
+      for (int band = 0; band < bands; ++band) {
+        Step::multiply(sums[band].values[step], a[band], b);
+      }
+    }
+  }
+}
+
 // On NVIDIA, 16 columns of sums lie in the very lanes that want them as the next product's A.
 template <class T>
 TW_INLINE Vector<uint32_t, 4> as_fragment(const float (&values)[8]) {

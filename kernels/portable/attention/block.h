@@ -67,7 +67,7 @@ class AttentionBlock {
     constexpr int size = second ? config.value_size : config.head_size;
     const SharedTile<T, config.rows, size, true> rows = {resident<second>(), warp_row_};
     const SharedTile<T, config.columns, size, true> columns = {streamed<second>(stage_)};
-    multiply<size>(scores, columns, [&](int band, int k) {
+    multiply_bands<size>(scores, columns, [&](int band, int k) {
       return ScoreStep::load_a(rows, band * ScoreStep::m, k);
     });
   }
@@ -78,12 +78,12 @@ class AttentionBlock {
     const SharedTile<T, Outputs<second>::columns, config.columns, false> tile = {
         streamed<second>(stage_)};
     if constexpr (ScoreStep::sums_are_fragments) {
-      multiply<config.columns>(outputs, tile, [&](int band, int k) {
+      multiply_bands<config.columns>(outputs, tile, [&](int band, int k) {
         return as_fragment<T>(weights[band].values[k / ScoreStep::n]);
       });
     } else {
       const WeightTile staged = stage_weights(weights);
-      multiply<config.columns>(outputs, tile, [&](int band, int k) {
+      multiply_bands<config.columns>(outputs, tile, [&](int band, int k) {
         return OutputStep::load_a(staged, band * ScoreStep::m, k);
       });
     }
@@ -116,27 +116,6 @@ class AttentionBlock {
     start<config.columns, true>(streamed<true>(stage), streamed_rows<T, true>(task_, visit),
                                 visit.column);
     close_copy_group();
-  }
-
-  template <int depth, class Sums, class Tile, class LoadA>
-  static TW_INLINE void multiply(Sums (&sums)[bands], const Tile& b_tile, LoadA load_a) {
-    using Step = typename Sums::Step;
-#pragma unroll
-    for (int k = 0; k < depth; k += Step::k) {
-      typename Step::Fragment a[bands];
-#pragma unroll
-      for (int band = 0; band < bands; ++band) {
-        a[band] = load_a(band, k);
-      }
-#pragma unroll
-      for (int step = 0; step < Sums::steps; ++step) {
-        const auto b = Step::load_b(b_tile, step * Step::n, k);
-#pragma unroll
-        for (int band = 0; band < bands; ++band) {
-          Step::multiply(sums[band].values[step], a[band], b);
-        }
-      }
-    }
   }
 
   // Each warp has its own rows of a tile after the stages.

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "portable/attention/each_query.h"
-#include "portable/attention/scores.h"
+#include "portable/attention/partial_result.h"
 
 namespace tw::portable {
 
@@ -34,44 +34,13 @@ class AttentionMerge {
 
   static constexpr int batch_size = warps == 1 ? 1 : 8;  // parts loaded together
 
-  // A weighted sum of parts, in which one whose lse is `level` has a weight of 1.
-  struct Total {
-    float level = -infinity();
-    float weight = 0;
-    float values[columns] = {};
-
-    template <int count>
-    TW_INLINE void add(const Total (&parts)[count]) {
-      float top = level;
-#pragma unroll
-      for (const Total& part : parts) {
-        top = is_nan(part.level) || part.level > top ? part.level : top;
-      }
-      Total sum = {top};
-      sum.include(*this);
-#pragma unroll
-      for (const Total& part : parts) {
-        sum.include(part);
-      }
-      *this = sum;
-    }
-
-    // A part that saw nothing may hold anything.
-    TW_INLINE void include(const Total& part) {
-      if (part.level != -infinity()) {
-        const float factor = exp2_fast((part.level - level) * log2_e);
-        weight += factor * part.weight;
-#pragma unroll
-        for (int index = 0; index < columns; ++index) {
-          values[index] += factor * part.values[index];
-        }
-      }
-    }
-  };
+  using Total = PartialResult<columns>;
 
   template <class T>
-  TW_INLINE Total read(const Matrix& out, const Matrix& lse, int64_t outer) const {
-    Total part = {element<float>(lse, outer, head, query), 1};
+  TW_INLINE Total read(const Matrix& out, const Matrix& lse, int64_t outer, bool is_wanted) const {
+    const float level = element<float>(lse, outer, head, query);
+    Total part = {is_wanted ? level : -infinity()};
+    part.weight = part.level == -infinity() ? 0 : 1;
 #pragma unroll
     for (int index = 0; index < columns; ++index) {
       const int column =
@@ -84,17 +53,15 @@ class AttentionMerge {
   // This warp's share of the parts. No load waits for another.
   TW_INLINE Total add_parts() const {
     const int warp = warp_index() % warps;
-    Total total = read<A>(arguments.out_a, arguments.lse_a, batch);
-    total.level = warp == 0 ? total.level : -infinity();
+    Total total = read<A>(arguments.out_a, arguments.lse_a, batch, warp == 0);
     for (int first = warp; first < arguments.parts - 1; first += batch_size * warps) {
       Total parts[batch_size];
 #pragma unroll
       for (int index = 0; index < batch_size; ++index) {
         const int wanted = first + index * warps;
         const int64_t part = smaller(wanted, arguments.parts - 2);
-        parts[index] =
-            read<B>(arguments.out_b, arguments.lse_b, batch + part * arguments.call.problem.batch);
-        parts[index].level = part == wanted ? parts[index].level : -infinity();
+        parts[index] = read<B>(arguments.out_b, arguments.lse_b,
+                               batch + part * arguments.call.problem.batch, part == wanted);
       }
       total.add(parts);
     }
@@ -123,7 +90,7 @@ class AttentionMerge {
     if (warp_index() % warps != 0) {
       return;
     }
-    const float factor = total.weight == 0 ? 0 : 1 / total.weight;
+    const float factor = total.factor();
 #pragma unroll
     for (int index = 0; index < columns; ++index) {
       const int column = lane_index() + index * lane_count;
@@ -133,7 +100,7 @@ class AttentionMerge {
       }
     }
     if (problem.lse.data != nullptr && lane_index() == 0) {
-      element<float>(problem.lse, batch, head, row) = total.level + log2_fast(total.weight) * ln_2;
+      element<float>(problem.lse, batch, head, row) = total.lse();
     }
   }
 };

@@ -13,7 +13,7 @@ TW_INLINE Rows<T> query_rows(const Task<config>& task, int head) {
   auto rows = Rows<T>::of_queries(task.arguments.call, matrix,
                                   second ? problem.value_size : problem.head_size, task.batch, head,
                                   task.sequence);
-  if constexpr (config.is_forward() && config.loop == MainLoop::portable) {
+  if constexpr (config.packs_heads()) {
     rows.count = task.row_count();
     rows.run = task.arguments.work.packed;
     rows.minor = matrix.inner_stride;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/attention_arguments.h"
+#include "portable/lanes.h"
 #include "portable/shared_tile.h"
 
 namespace tw {
@@ -61,7 +62,8 @@ struct Rows {
 };
 
 // Starts to copy `lines` rows from `first` on, with zeros for what does not exist. The rows are
-// contiguous and aligned. The tile is a sequence of blocks, each `block_bytes` of every line.
+// contiguous and aligned. The tile is a sequence of blocks, each `block_bytes` of every line. Whole
+// warps call it.
 template <int threads, int lines, int line_bytes, int block_bytes, class T>
 TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int first) {
   constexpr int across = smaller(line_bytes / chunk_bytes, threads);
@@ -72,27 +74,52 @@ TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int fi
            swizzled<block_bytes>(line, byte % block_bytes);
   };
   const int row_bytes = rows.length * sizeof(T);
-  const bool is_whole = rows.run.value == 1 && !rows.is_paged && first + lines <= rows.count &&
-                        row_bytes == line_bytes;
+  const int first_byte = thread % across * chunk_bytes;
+  const int first_line = thread / across;
+  const auto bytes_at = [&](int byte) { return larger(smaller(row_bytes - byte, chunk_bytes), 0); };
+  const auto copy_evenly_spaced = [&](bool is_whole) {
+    const int lines_left = rows.count - first - first_line;
 #pragma unroll
-  for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
-    const int byte = skip + thread % across * chunk_bytes;
-    if (is_whole) {
-      const T* from = rows.start + (first + thread / across) * rows.major + byte / sizeof(T);
+    for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
+      const int byte = skip + first_byte;
+      const T* from = rows.start + (first + first_line) * rows.major + byte / sizeof(T);
 #pragma unroll
       for (int line = 0; line < lines; line += down) {
-        start_copy(pinned(place(thread / across + line % 8, byte)) + line / 8 * 8 * block_bytes,
-                   from);
+        const uint32_t to = pinned(place(first_line + line % 8, byte)) + line / 8 * 8 * block_bytes;
+        if (is_whole) {
+          start_copy(to, from);
+        } else {
+          start_copy(to, from, line < lines_left ? bytes_at(byte) : 0);
+        }
         from = step_global(from, down * rows.major * sizeof(T));
       }
-      continue;
     }
-    const int bytes = larger(smaller(row_bytes - byte, chunk_bytes), 0);
-#pragma unroll 4
-    for (int line = 0; line < lines; line += down) {
-      const T* row = rows.at(first + line + thread / across);
-      start_copy(place(line + thread / across, byte),
-                 row == nullptr ? rows.start : row + byte / sizeof(T), row == nullptr ? 0 : bytes);
+  };
+  if (rows.run.value == 1 && !rows.is_paged) {
+    if (first + lines <= rows.count && row_bytes == line_bytes) {
+      copy_evenly_spaced(true);
+    } else {
+      copy_evenly_spaced(false);
+    }
+    return;
+  }
+  // To find a row takes far longer than to copy a chunk, so lanes that copy the same rows each find
+  // one of them.
+  constexpr int finders = smaller(smaller(across, lane_count), lines / down);
+#pragma unroll 1
+  for (int round = 0; round < lines; round += finders * down) {
+    const int line = round + first_line;
+    const T* found = rows.at(first + line + thread % finders * down);
+#pragma unroll 8
+    for (int finder = 0; finder < finders; ++finder) {
+      const T* row = read_lane_pointer(found, lane_index() / finders * finders + finder);
+#pragma unroll
+      for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
+        const int byte = skip + first_byte;
+        start_copy(place(line + finder * down, byte),
+                   row == nullptr ? rows.start : row + byte / sizeof(T),
+                   row == nullptr ? 0 : bytes_at(byte));
+      }
     }
   }
 }

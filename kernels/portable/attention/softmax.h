@@ -63,12 +63,23 @@ class OnlineSoftmax {
   TW_INLINE void lower_level(PerRow& ratios) {
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
-      const float sum = Scores::across_row(sum_[slot], plus);
+      const float sum = weight(slot);
       const float level = level_[slot] + (log2_fast(sum) - 40) * (config.general ? ln_2 : 1);
       ratios[slot] = sum > 0 ? weight_of<config>(level_[slot], level, 1) : 1;
       level_[slot] = sum > 0 ? level : level_[slot];
       sum_[slot] *= ratios[slot];
     }
+  }
+
+  // The sum of a row's weights.
+  TW_INLINE float weight(int slot) const {
+    return Scores::across_row(sum_[slot], plus);
+  }
+
+  // The score that has a weight of 1, in natural units.
+  TW_INLINE float natural_level(int slot, float to_log2) const {
+    const float unit = is_huge(level_[slot]) ? to_log2 / power_of_two(to_log2) : 1;
+    return level_[slot] * (config.general ? 1 : ln_2 * unit);
   }
 
   // Divides the band that begins at `row` of the sequence by its weights' sums, times `factor`, and
@@ -77,31 +88,25 @@ class OnlineSoftmax {
   TW_INLINE void finish(Outputs& outputs, const Task<config>& task, int row, float factor = 1,
                         const PerRow& lse_offsets = {}) const {
     const Attention& problem = task.problem();
-    const bool is_split = task.arguments.work.grid.inner.value > 1;
-    const auto place = [&]<class T>(T, const Matrix& matrix, int slot) {
-      const int its_row = row + Scores::row(slot);
-      const int query = task.position(its_row) + (is_split ? 0 : task.sequence.first_query);
-      const int64_t offset =
-          matrix.offset(task.split * problem.batch + task.batch, task.head_of(its_row), query, 0);
-      return its_row < task.row_count() ? static_cast<T*>(matrix.data) + offset : nullptr;
-    };
     PerRow factors;
 #pragma unroll
     for (int slot = 0; slot < slots; ++slot) {
-      const float sum = Scores::across_row(sum_[slot], plus);
+      const float sum = weight(slot);
       factors[slot] =
           sum == 0 ? 0
                    : factor * reciprocal_fast(config.general ? sum * (1 - problem.dropout) : sum);
-      float* lse = problem.lse.data == nullptr ? nullptr : place(0.0F, problem.lse, slot);
+      float* lse = problem.lse.data == nullptr
+                       ? nullptr
+                       : task.template result<float>(problem.lse, row + Scores::row(slot));
       if (lse != nullptr && lane_index() % Scores::lanes_per_row == 0) {
         *lse =
             natural_level(slot, problem.scale * log2_e) + log2_fast(sum) * ln_2 + lse_offsets[slot];
       }
     }
     outputs.scale_rows(factors);
-    outputs.template store<Out>([&](int slot) { return place(Out{}, problem.out, slot); },
-                                problem.out.column_stride, problem.value_size,
-                                task.arguments.work.in_chunks);
+    outputs.template store<Out>(
+        [&](int slot) { return task.template result<Out>(problem.out, row + Scores::row(slot)); },
+        problem.out.column_stride, problem.value_size, task.arguments.work.in_chunks);
   }
 
  private:
@@ -116,11 +121,6 @@ class OnlineSoftmax {
   }
   static TW_INLINE float power_of_two(float factor) {
     return bit_cast<float>((bit_cast<uint32_t>(factor) + 0x007fffffU) & 0x7f800000U);
-  }
-
-  TW_INLINE float natural_level(int slot, float to_log2) const {
-    const float unit = is_huge(level_[slot]) ? to_log2 / power_of_two(to_log2) : 1;
-    return level_[slot] * (config.general ? 1 : ln_2 * unit);
   }
 
   PerRow level_;

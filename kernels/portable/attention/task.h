@@ -26,7 +26,15 @@ struct Task {
   int first_row;
   Sequence sequence;
 
-  TW_INLINE Task(const AttentionArguments& launch, uint32_t index) : arguments(launch) {
+  TW_INLINE Task(const AttentionArguments& launch, uint32_t index)
+      : Task(launch, index, Sequence::dense(launch.call.problem)) {
+    if constexpr (config.ragged) {
+      sequence = checked_sequence(launch.call, batch);
+    }
+  }
+
+  TW_INLINE Task(const AttentionArguments& launch, uint32_t index, const Sequence& its_sequence)
+      : arguments(launch), sequence(its_sequence) {
     const AttentionWork& work = launch.work;
     const Position place = work.grid.locate(index);
     batch = work.slots.quotient(place.row);
@@ -35,7 +43,6 @@ struct Task {
     key_head = launch.call.group.quotient(head);
     split = place.inner;
     first_row = (work.reversed ? work.grid.columns - 1 - place.column : place.column) * config.rows;
-    sequence = config.ragged ? checked_sequence(launch.call, batch) : Sequence::dense(problem());
   }
 
   TW_INLINE const Attention& problem() const { return arguments.call.problem; }
@@ -54,6 +61,15 @@ struct Task {
     return head + (may_pack ? arguments.work.packed.remainder(row) : 0);
   }
 
+  // Where a row of the sequence goes in out or lse; null if there is no such row.
+  template <class T>
+  TW_INLINE T* result(const Matrix& matrix, int row) const {
+    const bool is_split = arguments.work.grid.inner.value > 1;
+    const int query = position(row) + (is_split ? 0 : sequence.first_query);
+    const int64_t offset = matrix.offset(split * problem().batch + batch, head_of(row), query, 0);
+    return row < row_count() ? static_cast<T*>(matrix.data) + offset : nullptr;
+  }
+
   // The columns that a position's window allows.
   TW_INLINE Range window(int position) const {
     return config.rows_are_keys() ? sequence.viewers(problem(), position)
@@ -61,7 +77,7 @@ struct Task {
   }
 
  private:
-  static constexpr bool may_pack = config.loop == MainLoop::portable && config.is_forward();
+  static constexpr bool may_pack = config.packs_heads();
 
   TW_INLINE int packed() const { return may_pack ? arguments.work.packed.value : 1; }
 };
@@ -74,15 +90,17 @@ struct Visit {
   bool crosses_end;
 };
 
-// Goes through a task's tiles in order. A whole warp calls each function together.
+// Goes through a task's tiles in order, or through every `step`th from the one at `start`. A whole
+// warp calls each function together.
 template <AttentionConfig config>
 class TileWalk {
  public:
-  TW_INLINE explicit TileWalk(const Task<config>& task)
+  TW_INLINE explicit TileWalk(const Task<config>& task, int start = 0, int step = 1)
       : task_(task),
         rows_{task.position(task.first_row),
               task.position(smaller(task.first_row + config.rows, task.row_count()) - 1) + 1},
-        head_(task.head) {
+        head_(task.head),
+        step_(step) {
     const Attention& problem = task.problem();
     const Range first = task.window(rows_.begin);
     const Range last = task.window(rows_.end - 1);
@@ -101,6 +119,7 @@ class TileWalk {
     const int share = splits.quotient(count + splits.value - 1);
     index_ = task.split * share;
     end_ = smaller(index_ + share, count);
+    index_ += start;
     skip_dropped();
   }
 
@@ -112,7 +131,7 @@ class TileWalk {
   }
 
   TW_INLINE void advance() {
-    ++index_;
+    index_ += step_;
     skip_dropped();
   }
 
@@ -142,9 +161,9 @@ class TileWalk {
     }
     int skipped = lane_count;
     while (skipped == lane_count) {
-      const int index = index_ + lane_index();
+      const int index = index_ + lane_index() * step_;
       skipped = first_lane_where(index >= end_ || is_kept(column(index)));
-      index_ += skipped;
+      index_ += skipped * step_;
     }
   }
 
@@ -172,6 +191,7 @@ class TileWalk {
   Range rows_;    // the positions in the tile
   Range common_;  // the columns in every row's window
   int head_;
+  int step_;
   int sink_tiles_ = 0;
   int gap_;
   int index_;
