@@ -3,7 +3,6 @@
 Usage: PYTHONPATH=tests/sim python bench/simulator_speed.py [GPU]
 """
 
-import ctypes
 import os
 import re
 import sys
@@ -36,7 +35,7 @@ def least_seconds(path: str, name: str, *arguments: object, shared: int = 0) -> 
 
 def time_matmul(path: str, threads: str, shared: str) -> None:
     a, b, out = np.random.default_rng(0).standard_normal((3, SIZE, SIZE)).astype(np.float16)
-    arguments = (a, b, out, SIZE, SIZE, SIZE, ctypes.c_void_p(), ctypes.c_void_p())
+    arguments = (a, b, out, SIZE, SIZE, SIZE, *hip.NO_SCRATCH)
     grid = (SIZE // TILE, SIZE // TILE)
     print(least_seconds(path, "matmul", grid, int(threads), *arguments, shared=int(shared)))
     np.testing.assert_allclose(out, a.astype(float) @ b.astype(float), rtol=2**-10, atol=1e-3)
@@ -62,7 +61,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         simulator.FOLDER = Path(folder)
         path = Path(folder, "matmul.hsaco")
-        sizes = triton_kernels.build(triton_kernels.matmul, gpu, path, 3, TILE=TILE, DEPTH=64)
+        sizes = triton_kernels.build(
+            triton_kernels.matmul, gpu, path, ["fp16"] * 3, TILE=TILE, DEPTH=64
+        )
         matmul = simulator.python(this.time_matmul, path, *sizes)
         loop = simulator.python(this.time_loop, simulator.code_object("loop.hip", gpu))
         statistics = run(loop, "--stats")[1].partition("statistics of loop")[2]

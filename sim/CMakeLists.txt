@@ -8,12 +8,13 @@ add_library(tw_sim_machine OBJECT
   isa/atomics.cpp isa/buffer.cpp isa/control.cpp isa/cross_lane.cpp isa/decoder.cpp isa/lane_op.cpp
   isa/matrix.cpp isa/matrix_step.cpp isa/memory.cpp isa/opcodes.cpp isa/ops_bits.cpp
   isa/ops_compare.cpp isa/ops_convert.cpp isa/ops_dot.cpp isa/ops_float.cpp isa/ops_functions.cpp
-  isa/ops_integer.cpp isa/scalar.cpp isa/scalar_memory.cpp isa/shuffle.cpp isa/transfer.cpp
-  isa/vector.cpp isa/vector_fields.cpp isa/vector_packed.cpp isa/vector_step.cpp
+  isa/ops_integer.cpp isa/scalar.cpp isa/scalar_memory.cpp isa/scaled_convert.cpp isa/shuffle.cpp
+  isa/transfer.cpp isa/vector.cpp isa/vector_fields.cpp isa/vector_packed.cpp isa/vector_step.cpp
   machine/access.cpp machine/code_object.cpp machine/dispatch.cpp machine/events.cpp
-  machine/initial_registers.cpp machine/memory.cpp machine/program.cpp machine/work_group.cpp
-  watch/memory_checks.cpp watch/report.cpp watch/source_line.cpp watch/statistics.cpp
-  watch/trace.cpp watch/waits.cpp)
+  machine/initial_registers.cpp machine/memory.cpp machine/program.cpp machine/spin.cpp
+  machine/work_group.cpp
+  watch/marks.cpp watch/marks_in_memory.cpp watch/memory_checks.cpp watch/report.cpp
+  watch/source_line.cpp watch/statistics.cpp watch/trace.cpp watch/waits.cpp)
 target_include_directories(tw_sim_machine PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(tw_sim_machine SYSTEM PUBLIC
   $<TARGET_PROPERTY:fmt::fmt-header-only,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -41,6 +41,9 @@ uint32_t SmallFloat::encode(float value, Rounding rounding, bool saturates) cons
   const uint32_t sign = std::signbit(value) ? sign_bit(*this) : 0;
   const uint32_t largest = largest_finite(*this);
   const uint32_t overflow = has_minus_zero ? sign | (largest + 1) : sign_bit(*this);
+  if (specials == Specials::none && !(std::fabs(value) < decode(largest))) {
+    return sign | largest;
+  }
   if (!std::isfinite(value)) {
     const bool has_own_nan = specials == Specials::ieee && std::isnan(value);
     return has_own_nan ? overflow | 1U << (fraction_bits - 1) : overflow;
@@ -58,6 +61,16 @@ uint32_t SmallFloat::encode(float value, Rounding rounding, bool saturates) cons
     return overflows ? overflow : sign | largest;
   }
   return magnitude == 0 && !has_minus_zero ? 0 : sign | magnitude;
+}
+
+uint32_t SmallFloat::encode_stochastically(float value, uint32_t random, bool saturates) const {
+  if (value == 0 || !std::isfinite(value)) {
+    return encode(value, Rounding::nearest);
+  }
+  const int last_place = std::max(std::ilogb(value), 1 - bias) - fraction_bits;
+  const double steps = std::ldexp(double{std::fabs(value)}, -last_place) + random * 0x1p-32;
+  const auto rounded = static_cast<float>(std::ldexp(std::floor(steps), last_place));
+  return encode(std::copysign(rounded, value), Rounding::nearest, saturates);
 }
 
 }  // namespace tw::sim

@@ -108,8 +108,9 @@ enum class Rounding : uint8_t { nearest, up, down, to_zero };
 struct SmallFloat {
   enum class Specials : uint8_t {
     ieee,
-    one_nan,           // all ones; no infinity
-    minus_zero_is_nan  // no infinity
+    one_nan,            // all ones; no infinity
+    minus_zero_is_nan,  // no infinity
+    none                // so it always saturates
   };
 
   int exponent_bits;
@@ -121,12 +122,35 @@ struct SmallFloat {
 
   // With `saturates`, a finite value that is too large gives the largest finite one.
   [[nodiscard]] uint32_t encode(float value, Rounding rounding, bool saturates = false) const;
+
+  // Adds the top bits of `random` below the last place kept, and truncates.
+  [[nodiscard]] uint32_t encode_stochastically(float value, uint32_t random, bool saturates) const;
+
+  [[nodiscard]] int bits() const { return 1 + exponent_bits + fraction_bits; }
 };
 
 inline constexpr SmallFloat f16_format = {5, 10, 15, SmallFloat::Specials::ieee};
+inline constexpr SmallFloat bf16_format = {8, 7, 127, SmallFloat::Specials::ieee};
 inline constexpr SmallFloat e4m3_format = {4, 3, 7, SmallFloat::Specials::one_nan};
 inline constexpr SmallFloat e5m2_format = {5, 2, 15, SmallFloat::Specials::ieee};
 inline constexpr SmallFloat e4m3_fnuz_format = {4, 3, 8, SmallFloat::Specials::minus_zero_is_nan};
 inline constexpr SmallFloat e5m2_fnuz_format = {5, 2, 16, SmallFloat::Specials::minus_zero_is_nan};
+inline constexpr SmallFloat e2m3_format = {2, 3, 1, SmallFloat::Specials::none};
+inline constexpr SmallFloat e3m2_format = {3, 2, 3, SmallFloat::Specials::none};
+inline constexpr SmallFloat e2m1_format = {2, 1, 1, SmallFloat::Specials::none};
+
+// A block's scale: an exponent in the low byte, and no more.
+inline float from_e8m0(uint32_t bits) {
+  const uint32_t exponent = bits & 0xff;
+  if (exponent == 0 || exponent == 0xff) {
+    return exponent == 0 ? 0x1p-127F : NAN;
+  }
+  return bit_cast<float>(exponent << 23);
+}
+
+// gfx950's generator, a shift register.
+constexpr uint32_t next_random(uint32_t state) {
+  return state << 1 ^ (has_bit(state, 31) ? 197 : 0);
+}
 
 }  // namespace tw::sim

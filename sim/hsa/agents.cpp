@@ -1,5 +1,8 @@
 // What the system, its agents and their instruction sets say about themselves.
+#include <dlfcn.h>
+
 #include <array>
+#include <climits>
 #include <thread>
 
 #include "base/failure.h"
@@ -221,6 +224,22 @@ TW_HSA Status hsa_isa_get_info_alt(Isa /*isa*/, uint32_t attribute, void* to) {
     default:
       return Status::invalid_argument;
   }
+}
+
+// A HIP that does not know a GPU only says that it found none.
+TW_HSA Status hsa_init() {
+  Dl_info caller = {};
+  std::array<char, PATH_MAX> file = {};
+  if (settings().known_as.chip == Chip::gfx950 &&
+      dladdr(__builtin_return_address(0), &caller) != 0 &&
+      realpath(caller.dli_fname, file.data()) != nullptr &&
+      std::strstr(file.data(), "libamdhip64.so.6.3") != nullptr) {
+    print_error(
+        "tilewright sim: HIP 6.3 is older than gfx950, and will find no GPU. Use a later HIP, or "
+        R"(--config with {"target": "gfx950", "known_as": "gfx942"}.)"
+        "\n");
+  }
+  return Status::success;
 }
 
 TW_HSA Status hsa_iterate_agents(Visit<Agent> visit, void* user) {

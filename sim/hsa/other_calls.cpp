@@ -22,7 +22,6 @@ Status refuse(const char* name) {
 
 }  // namespace
 
-TW_NOTHING_TO_DO(hsa_init)
 TW_NOTHING_TO_DO(hsa_shut_down)
 TW_NOTHING_TO_DO(hsa_executable_freeze)
 TW_NOTHING_TO_DO(hsa_memory_register)

@@ -8,9 +8,7 @@
 
 namespace tw::sim::hsa {
 
-// A pool's handle is its agent's, followed by a byte of these flags. LDS has none.
-enum PoolFlags : uint32_t { for_arguments = 1, fine_grained = 2, coarse_grained = 4 };
-
+// A pool's handle is its agent's, followed by a byte of its flags. LDS has none.
 struct Pool {
   uint64_t handle;
 

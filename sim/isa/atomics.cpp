@@ -45,7 +45,9 @@ void add_of_size(Catalog<Atomic>& all, std::string_view size, std::string_view o
   add("max_i*", "smax*", atomic<Signed>([](Signed a, Signed b) { return std::max(a, b); }));
   add("inc_u*", "inc*", atomic<T>([](T a, T b) { return a >= b ? 0 : a + 1; }));
   add("dec_u*", "dec*", atomic<T>([](T a, T b) { return a == 0 || a > b ? b : a - 1; }));
-  add("swap_b* wrxchg_b* storexchg_b*", "swap*", atomic<T>([](T, T b) { return b; }));
+  Atomic exchange = atomic<T>([](T, T b) { return b; });
+  exchange.is_exchange = true;
+  add("swap_b* wrxchg_b* storexchg_b*", "swap*", exchange);
   add("cmpswap_b* cmpstore_b*", "cmpswap*",
       atomic<T>([](T a, T b, T c) { return a == c ? b : a; }));
   all.add("cmpst_b*", atomic<T>([](T a, T b, T c) { return a == b ? c : a; }), size);
@@ -53,7 +55,9 @@ void add_of_size(Catalog<Atomic>& all, std::string_view size, std::string_view o
   all.add("mskor_b*", atomic<T>([](T a, T b, T c) { return (a & ~b) | c; }), size);
   all.add("csub_u* sub_clamp_u*", atomic<T>([](T a, T b) { return a - std::min(a, b); }), size);
   all.add("cond_sub_u*", atomic<T>([](T a, T b) { return a >= b ? a - b : a; }), size);
-  all.add("add_f*", atomic<Real>([](Real a, Real b) { return a + b; }), size);
+  Atomic sum = atomic<Real>([](Real a, Real b) { return a + b; });
+  sum.is_f32_sum = sizeof(Real) == 4;
+  all.add("add_f*", sum, size);
   all.add("min_f*", atomic<Real>([](Real a, Real b) { return std::fmin(a, b); }), size);
   all.add("max_f*", atomic<Real>([](Real a, Real b) { return std::fmax(a, b); }), size);
   all.add("cmpswap_f* cmpstore_f*",
@@ -68,23 +72,31 @@ Atomic packed_add() {
   });
 }
 
-template <class T>
-T update_in_place(char* address, const Atomic& atomic, uint64_t data, uint64_t second) {
+template <class T, class Update>
+T update_in_place(char* address, Update update) {
   const std::atomic_ref value(*reinterpret_cast<T*>(address));
   T old = value.load();
-  while (!value.compare_exchange_weak(old, static_cast<T>(atomic.update(old, data, second)))) {
+  while (!value.compare_exchange_weak(old, static_cast<T>(update(old)))) {
   }
   return old;
 }
 
 }  // namespace
 
-uint64_t Atomic::apply(char* address, uint64_t data, uint64_t second) const {
+uint64_t Atomic::apply(char* address, uint64_t data, uint64_t second, uint32_t subnormals) const {
   if (reinterpret_cast<uint64_t>(address) % (4 * words) != 0) {
     stop("an atomic update of {} bytes is not aligned to its size", 4 * words);
   }
-  return words == 1 ? update_in_place<uint32_t>(address, *this, data, second)
-                    : update_in_place<uint64_t>(address, *this, data, second);
+  const auto flush = [&](int bit_that_keeps, uint64_t bits) -> uint64_t {
+    return !is_f32_sum || has_bit(subnormals, bit_that_keeps)
+               ? bits
+               : bit_cast<uint32_t>(flush_subnormal(bit_cast<float>(static_cast<uint32_t>(bits))));
+  };
+  const auto updated = [&](uint64_t old) {
+    return flush(1, update(flush(0, old), flush(0, data), second));
+  };
+  return words == 1 ? update_in_place<uint32_t>(address, updated)
+                    : update_in_place<uint64_t>(address, updated);
 }
 
 const Atomic* find_atomic(std::string_view operation) {

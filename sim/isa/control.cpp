@@ -1,6 +1,7 @@
 // Branches, barriers, waits, messages and the hardware's own registers.
 #include <algorithm>
 
+#include "base/settings.h"
 #include "isa/decoder.h"
 #include "machine/dispatch.h"
 #include "machine/events.h"
@@ -58,6 +59,9 @@ Decoded decode_jump(Decoder& decoder) {
   const int distance = 4 * decoder.signed_bits(0, 16);
   for (const Condition& condition : conditions) {
     if (name == condition.name) {
+      if (condition.bank != Bank::constant) {
+        decoder.reads.push_back({condition.bank});
+      }
       return make(Branch{{condition.bank}, condition.taken_if, distance});
     }
   }
@@ -149,6 +153,21 @@ Decoded set_mode(int first, int count, const Operand& value) {
   });
 }
 
+// HW_ID and XCC_ID, or RDNA's HW_ID1 and HW_ID2. Work-groups are dealt out to the compute units in
+// turn (on RDNA, to pairs of them), which are numbered so that HIP's __smid() has no gaps.
+std::array<uint32_t, 2> place_of(const Wave& wave) {
+  const Target& target = settings().target;
+  const int units = std::max(settings().compute_units / (target.generation == 9 ? 1 : 2), 1);
+  const uint32_t unit = wave.group->number % units;
+  const uint32_t simd = wave.index % 4;
+  const uint32_t slot = wave.index / 4;
+  if (target.generation != 9) {
+    return {slot | simd << 8 | unit % 16 << 10 | unit / 16 % 2 << 16 | unit / 32 % 8 << 18, 0};
+  }
+  const uint32_t engines = target.chip == Chip::gfx90a ? 8 : 4;  // in a chiplet
+  return {slot | simd << 4 | unit % 16 << 8 | unit / 16 % engines << 13, unit / 16 / engines};
+}
+
 uint32_t hardware_register(const Wave& wave, uint32_t id, int generation) {
   const bool is_gfx9 = generation == 9;
   if (id == 1) {
@@ -161,9 +180,8 @@ uint32_t hardware_register(const Wave& wave, uint32_t id, int generation) {
   if (!is_gfx9 && (id == 29 || id == 30)) {
     return field(nanoseconds(), id == 29 ? 0 : 32, generation == 11 ? 20 : 32);
   }
-  // Where the wave runs: there is only one place.
   if (is_gfx9 ? id == 4 || id == 20 : id == 23 || id == 24) {
-    return 0;
+    return place_of(wave)[id == 4 || id == 23 ? 0 : 1];
   }
   stop("hardware register {} is not simulated", id);
 }

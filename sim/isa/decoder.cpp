@@ -74,13 +74,24 @@ Decoded decode_known(Decoder& decoder) {
     stop("unknown instruction {:08x} {:08x} for {}", decoder.words[0], decoder.words[1],
          decoder.target.name);
   }
-  for (const auto family : {decode_scalar_memory, decode_memory, decode_control, decode_scalar,
-                            decode_cross_lane, decode_matrix, decode_vector}) {
+  for (const auto family :
+       {decode_scalar_memory, decode_memory, decode_control, decode_scalar, decode_cross_lane,
+        decode_matrix, decode_scaled_conversion, decode_vector}) {
     if (Decoded instruction = family(decoder)) {
       return instruction;
     }
   }
   stop("the instruction {} is not simulated", decoder.name);
+}
+
+Role role_of(const Decoder& decoder) {
+  if (decoder.name_has("movrel")) {
+    return Role::indexes_registers;
+  }
+  const bool is_crossbar = decoder.name_has("permute") || decoder.name_has("swizzle");
+  const bool is_arithmetic =
+      decoder.unit == Unit::scalar || decoder.unit == Unit::vector || decoder.unit == Unit::matrix;
+  return is_arithmetic || is_crossbar ? Role::computes : Role::acts;
 }
 
 // Codes 240 to 248. The last is 1 / 2 pi.
@@ -189,6 +200,7 @@ Decoded decode(const Target& target, int lanes, const CodeWords& words) {
   instruction->name = decoder.name.empty() ? "?" : decoder.name;
   instruction->unit = decoder.unit;
   instruction->counter = decoder.counter;
+  instruction->role = role_of(decoder);
   return instruction;
 }
 
@@ -199,7 +211,8 @@ bool is_simulated(const Target& target, const Opcode& opcode) {
   CodeWords words = {format.pattern | opcode.numbers[static_cast<int>(target.chip)]
                                           << format.opcode_position};
   if (opcode.encoding == Encoding::vop3p) {
-    words[1] = 3 << 27;  // high halves for the high half
+    words[1] = 3 << 27;                                        // high halves for the high half
+    words[2] = format.pattern | 45 << format.opcode_position;  // what follows v_mfma_ld_scale
   } else if (std::string_view(opcode.name).starts_with("s_barrier_")) {
     words[0] |= opcode.encoding == Encoding::sopp ? 0xffff : 193;  // the work-group's barrier
   }

@@ -134,6 +134,7 @@ Decoded decode_scalar(Decoder& decoder);
 Decoded decode_scalar_memory(Decoder& decoder);
 Decoded decode_cross_lane(Decoder& decoder);
 Decoded decode_matrix(Decoder& decoder);
+Decoded decode_scaled_conversion(Decoder& decoder);
 Decoded decode_vector(Decoder& decoder);
 Decoded decode_memory(Decoder& decoder);
 

@@ -81,14 +81,18 @@ def operand_patterns(encoding: str) -> list[int]:
 def mnemonics(target: str) -> Iterator[tuple[str, int, str]]:
     lines = []
     for encoding, (fixed, position, count) in (COMMON | BY_GENERATION[TARGETS[target]]).items():
+        # One generation's operand bit may be part of another's opcode.
+        opcode_bits = (1 << (count - 1).bit_length()) - 1 << position
+        patterns = [bits for bits in operand_patterns(encoding) if not bits & opcode_bits]
         for opcode in range(count):
-            for index, operands in enumerate(operand_patterns(encoding)):
+            for index, operands in enumerate(patterns):
                 lines.append(f"{encoding}_{opcode}_{index}:")
                 lines.append(f".quad {fixed | opcode << position | operands}, 0")
     with tempfile.NamedTemporaryFile() as file:
         assemble = ["llvm-mc-22", "-triple=amdgcn-amd-amdhsa", f"-mcpu={target}", "-filetype=obj"]
         subprocess.run([*assemble, "-o", file.name], input="\n".join(lines).encode(), check=True)
-        listing = subprocess.check_output(["llvm-objdump-22", "-dz", file.name], text=True)
+        halves = ["--mattr=+real-true16"] if TARGETS[target] > 9 else []
+        listing = subprocess.check_output(["llvm-objdump-22", "-dz", *halves, file.name], text=True)
     seen = set()
     for encoding, number, text in re.findall(r"<(\w+?)_(\d+)_\d+>:\n\t([a-z].*)", listing):
         if (encoding, number) not in seen:
@@ -101,7 +105,7 @@ def main() -> None:
     table: dict[tuple[str, str], dict[str, int]] = defaultdict(dict)
     for target in TARGETS:
         for encoding, opcode, name in mnemonics(target):
-            table[encoding, name].setdefault(target, opcode)
+            table[encoding, name][target] = opcode
     print(
         "// Written by list_opcodes.py from LLVM's disassembler (Apache-2.0 WITH LLVM-exception)."
     )

@@ -1,6 +1,6 @@
 // Where MFMA and WMMA instructions keep their matrices. The mnemonic gives the types and the shape.
 //
-// A and B share their order along K, and the order does not change a sum, so it is left out.
+// Where A and B share their order along K it is left out, since it does not change a sum.
 #include <charconv>
 
 #include "isa/matrix_step.h"
@@ -56,6 +56,9 @@ Element element_named(std::string_view name, Chip chip, bool is_signed = true) {
       {"bf16", flushes ? Element::flushed_bf16 : Element::bf16},
       {"fp8", is_fnuz ? Element::e4m3_fnuz : Element::e4m3},
       {"bf8", is_fnuz ? Element::e5m2_fnuz : Element::e5m2},
+      {"fp6", Element::e2m3},
+      {"bf6", Element::e3m2},
+      {"fp4", Element::e2m1},
       {"i32", Element::i32},
       {"i8", Element::i8},
       {"iu8", is_signed ? Element::i8 : Element::u8},
@@ -100,7 +103,7 @@ int regrouped(int lane, uint32_t pattern) {
 
 void lay_out_mfma(const Decoder& decoder, const Shape& shape, MatrixStep& step) {
   const bool is_negation = shape.sums == "f64";
-  const bool has_patterns = !is_negation && !shape.is_sparse && shape.inputs != "f8f6f4";
+  const bool has_patterns = !is_negation && !shape.is_sparse;
   const uint32_t pattern = has_patterns ? decoder.bits(61, 3) : 0;
   const uint32_t sharing = has_patterns ? low_bits(decoder.bits(8, 3)) & (shape.blocks - 1) : 0;
   if (pattern > 2 && shape.size == 32) {
@@ -121,6 +124,47 @@ void lay_out_mfma(const Decoder& decoder, const Shape& shape, MatrixStep& step) 
       block.c_rows.push_back(mfma_sum_row(shape, index, row));
     }
   }
+}
+
+// gfx950's f8f6f4. A lane holds 32 of K: in one run, or at 8 bits in two, half of K apart.
+void lay_out_small_floats(const Shape& shape, MatrixStep& step) {
+  constexpr int block_depth = 32;
+  const auto place_of = [&](const MatrixOperand& operand, int k) {
+    const int run = bits_of(operand.element) == 8 ? block_depth / 2 : block_depth;
+    const int span = run * max_lanes / shape.size;
+    return place(k / span * run + k % run, k % span / run * shape.size);
+  };
+  step.a.planes = step.b.planes = block_depth;
+  for (int first = 0; first < shape.depth; first += block_depth) {
+    MatrixBlock& block = step.blocks.emplace_back();
+    for (int k = first; k < first + block_depth; ++k) {
+      block.a_columns.push_back(place_of(step.a, k));
+      block.b_rows.push_back(place_of(step.b, k));
+    }
+    for (int row = 0; row < shape.size; ++row) {
+      block.c_rows.push_back(mfma_sum_row(shape, 0, row));
+    }
+  }
+}
+
+// v_mfma_scale is two words that give the scales, and then an f8f6f4. The decoder moves on to that.
+std::array<MatrixScale, 2> take_scales(Decoder& decoder) {
+  std::array<MatrixScale, 2> scales;
+  for (int side = 0; side < 2; ++side) {
+    const Operand source = decoder.source(decoder.bits(32 + 9 * side, 9), Type::f32);
+    const auto byte = static_cast<int>(decoder.bits(11 + side, 1) + 2 * decoder.bits(59 + side, 1));
+    // A constant gives its exponent.
+    scales[side] = {source, source.bank == Bank::constant ? 23 : 8 * byte};
+  }
+  const bool is_vop3p = decoder.bits(87, 9) == decoder.bits(23, 9);
+  const std::string_view name = mnemonic(decoder.target, Encoding::vop3p, decoder.bits(80, 7));
+  if (!is_vop3p || !name.ends_with("f8f6f4") || decoder.has_literal) {
+    stop("{} is not followed by a matrix instruction that takes scales", decoder.name);
+  }
+  decoder.words = {decoder.words[2], decoder.words[3]};
+  decoder.word_count = 4;
+  decoder.name = name;
+  return scales;
 }
 
 void lay_out_wmma(const Decoder& decoder, const Shape& shape, MatrixStep& step) {
@@ -200,19 +244,24 @@ void bind_registers(Decoder& decoder, MatrixStep& step) {
 
 Decoded decode_matrix(Decoder& decoder) {
   const bool is_mfma = decoder.name_has("mfma");
-  if ((!is_mfma && !decoder.name_has("wmma")) || decoder.name_has("ld_scale")) {
+  if (!is_mfma && !decoder.name_has("wmma")) {
     return nullptr;
   }
   decoder.unit = Unit::matrix;
+  MatrixStep step;
+  if (decoder.name_has("ld_scale")) {
+    step.scales = take_scales(decoder);
+  }
   const Chip chip = decoder.target.chip;
   const Shape shape = parse_shape(decoder.name, chip);
   const auto [a_name, b_name] = input_names(decoder, shape.inputs);
-  MatrixStep step;
   step.a.element = element_named(a_name, chip, decoder.bit(61));
   step.b.element = element_named(b_name, chip, decoder.bit(62));
   step.c.element = element_named(shape.sums, chip);
   step.c.planes = shape.size * shape.size * shape.blocks / decoder.lanes;
-  if (is_mfma) {
+  if (shape.inputs == "f8f6f4") {
+    lay_out_small_floats(shape, step);
+  } else if (is_mfma) {
     lay_out_mfma(decoder, shape, step);
   } else {
     lay_out_wmma(decoder, shape, step);

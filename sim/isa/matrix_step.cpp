@@ -1,5 +1,7 @@
 #include "isa/matrix_step.h"
 
+#include <algorithm>
+
 #include "machine/wave.h"
 
 namespace tw::sim {
@@ -25,8 +27,10 @@ const float* values_of() {
 }
 
 [[gnu::noinline]] const float* byte_values(Element element) {
-  const std::array tables = {values_of<e4m3_format>(), values_of<e5m2_format>(),
-                             values_of<e4m3_fnuz_format>(), values_of<e5m2_fnuz_format>()};
+  const std::array tables = {values_of<e4m3_format>(),      values_of<e5m2_format>(),
+                             values_of<e4m3_fnuz_format>(), values_of<e5m2_fnuz_format>(),
+                             values_of<e2m3_format>(),      values_of<e3m2_format>(),
+                             values_of<e2m1_format>()};
   return tables[static_cast<int>(element) - static_cast<int>(Element::e4m3)];
 }
 
@@ -39,6 +43,16 @@ void unpack_with(const Row* rows, const MatrixOperand& operand, int lanes, Sum* 
     const Row& row = rows[plane * bits / 32];
     const int shift = operand.used_half > 0 ? 16 : plane * bits % 32;
     for_lanes(lanes, [&](long lane) { to[lane] = convert(row[lane] >> shift); });
+  }
+}
+
+// These straddle registers.
+[[gnu::noinline]] void unpack_6_bits(const Row* rows, const MatrixOperand& operand, float* to) {
+  const float* table = byte_values(operand.element);
+  for (int plane = 0; plane < operand.planes; ++plane) {
+    for (int lane = 0; lane < max_lanes; ++lane) {
+      *to++ = table[field(read_lane<uint64_t>(rows + 6 * plane / 32, lane), 6 * plane % 32, 6)];
+    }
   }
 }
 
@@ -57,6 +71,9 @@ void unpack(const Row* rows, const MatrixOperand& operand, int lanes, float* to)
       return with([](uint32_t x) { return from_f16((x & 0x7c00) == 0 ? x & 0x8000 : x); });
     case Element::flushed_bf16:
       return with([](uint32_t x) { return flush_subnormal(from_bf16(x)); });
+    case Element::e2m3:
+    case Element::e3m2:
+      return unpack_6_bits(rows, operand, to);
     default:
       return with([table = byte_values(operand.element)](uint32_t x) { return table[x & 0xff]; });
   }
@@ -145,6 +162,57 @@ void multiply(const MatrixBlock& block, const Sum* a, const Sum* b, Sum* c) {
   }
 }
 
+// The scales apply to each block's sum, so a large one and a small one cancel with no overflow.
+void multiply_scaled(const Wave& wave, const MatrixStep& step,
+                     const std::array<MatrixScale, 2>& scales, const float* a, const float* b,
+                     float* c) {
+  std::array<std::array<double, max_lanes>, 2> factors;
+  for (int side = 0; side < 2; ++side) {
+    for (int lane = 0; lane < max_lanes; ++lane) {
+      factors[side][lane] =
+          from_e8m0(wave.read(scales[side].source, lane) >> scales[side].first_bit);
+    }
+  }
+  size_t first_lane = 0;
+  for (const MatrixBlock& block : step.blocks) {
+    Planes<float> sums;
+    std::fill_n(sums.values, step.c.planes * max_lanes, 0.0F);
+    multiply<float, 8, 16>(block, a, b, sums.values);
+    const size_t size = block.c_rows.size();
+    for (size_t row = 0; row < size; ++row) {
+#pragma omp simd
+      for (size_t column = 0; column < size; ++column) {
+        const size_t place = block.c_rows[row] + column;
+        c[place] = static_cast<float>(c[place] + sums.values[place] * factors[0][first_lane + row] *
+                                                     factors[1][first_lane + column]);
+      }
+    }
+    first_lane += size;
+  }
+}
+
+template <class Sum>
+void multiply_all(const Wave& wave, const MatrixStep& step, Sum* a, Sum* b, Sum* c) {
+  if constexpr (std::is_same_v<Sum, float>) {
+    if (step.scales) {
+      multiply_scaled(wave, step, *step.scales, a, b, c);
+      return;
+    }
+    // This is all that matrix instructions take from MODE.
+    if (step.a.element == Element::f32 && !has_bit(wave.mode, mode::subnormals)) {
+      std::transform(a, a + step.a.planes * max_lanes, a, flush_subnormal);
+      std::transform(b, b + step.b.planes * max_lanes, b, flush_subnormal);
+    }
+  }
+  for (const MatrixBlock& block : step.blocks) {
+    if (block.c_rows.size() == 4) {
+      multiply<Sum, 4, 4>(block, a, b, c);
+    } else {
+      multiply<Sum, 8, 64 / sizeof(Sum)>(block, a, b, c);
+    }
+  }
+}
+
 // The products are too small to overflow by themselves, so the wrapped sum less C is exact.
 [[gnu::noinline]] void saturate_sums(const Wave& wave, const MatrixOperand& c, uint32_t* sums) {
   Planes<uint32_t> before = {};
@@ -191,13 +259,7 @@ struct Product {
       expand(wave, step, *step.sparse_index, planes[0].values);
     }
     Sum* sums = is_in_place ? reinterpret_cast<Sum*>(result) : planes[2].values;
-    for (const MatrixBlock& block : step.blocks) {
-      if (block.c_rows.size() == 4) {
-        multiply<Sum, 4, 4>(block, planes[0].values, planes[1].values, sums);
-      } else {
-        multiply<Sum, 8, 64 / sizeof(Sum)>(block, planes[0].values, planes[1].values, sums);
-      }
-    }
+    multiply_all(wave, step, planes[0].values, planes[1].values, sums);
     if constexpr (std::is_integral_v<Sum>) {
       if (step.saturates) {
         saturate_sums(wave, step.c, sums);
@@ -212,7 +274,8 @@ struct Product {
 }  // namespace
 
 int bits_of(Element element) {
-  static constexpr std::array bits = {64, 32, 32, 16, 16, 16, 16, 8, 8, 8, 8, 32, 8, 8, 4, 4};
+  static constexpr std::array bits = {64, 32, 32, 16, 16, 16, 16, 8, 8, 8,
+                                      8,  6,  6,  4,  32, 8,  8,  4, 4};
   return bits[static_cast<int>(element)];
 }
 

@@ -23,6 +23,9 @@ enum class Element : uint8_t {
   e5m2,
   e4m3_fnuz,
   e5m2_fnuz,
+  e2m3,
+  e3m2,
+  e2m1,
   i32,
   i8,
   u8,
@@ -46,6 +49,13 @@ struct MatrixBlock {
   std::vector<uint16_t> c_rows;
 };
 
+// A byte of each lane: lane `row + size * block` has the scale of that block of A's row or B's
+// column.
+struct MatrixScale {
+  Operand source;
+  int first_bit = 0;
+};
+
 struct MatrixStep {
   MatrixOperand a;
   MatrixOperand b;
@@ -54,6 +64,9 @@ struct MatrixStep {
   std::vector<MatrixBlock> blocks;
   uint32_t negated = 0;  // a bit for each of A, B and C
   bool saturates = false;
+
+  // For A and B. With these, each block is 32 of K, and they all add to the same sums.
+  std::optional<std::array<MatrixScale, 2>> scales;
 
   // A sparse A holds two of every four elements along K, and this register two bits for each that
   // say which. Its places are those of the dense matrix.

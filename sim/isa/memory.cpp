@@ -124,9 +124,16 @@ void bind(Decoder& decoder, Transfer& transfer, const DataRegisters& registers) 
     transfer.data = decoder.vector_source(registers.data, words);
     decoder.reads.back().half =
         transfer.bytes < 4 ? std::max(transfer.half, Half::low) : Half::none;
+    decoder.reads.back().is_stored = true;
   }
   if (transfer.atomic != nullptr && transfer.atomic->has_second) {
     transfer.second = decoder.vector_source(registers.second, words);
+    decoder.reads.back().is_stored = true;
+  }
+  if (decoder.unit == Unit::shared) {
+    transfer.subnormals = Transfer::Subnormals::by_mode;
+  } else if (decoder.target.chip == Chip::gfx90a) {
+    transfer.subnormals = Transfer::Subnormals::flushed;
   }
   // Later generations count stores apart, and nothing needs to wait for those.
   if (decoder.unit == Unit::memory && (decoder.is_gfx9() || transfer.result)) {

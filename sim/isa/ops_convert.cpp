@@ -18,15 +18,12 @@ u32 normalized(float x) {
   return saturate<T>(roundevenf(std::max(x, -1.0F) * most));
 }
 
-// Adds random bits below the last place kept, and truncates.
-u32 round_stochastically(const SmallFloat& format, float x, u32 random, bool saturates) {
-  if (x == 0 || !std::isfinite(x)) {
-    return format.encode(x, Rounding::nearest);
-  }
-  const int last_place = std::max(std::ilogb(x), 1 - format.bias) - format.fraction_bits;
-  const double steps = std::ldexp(double{std::fabs(x)}, -last_place) + random * 0x1p-32;
-  const auto rounded = static_cast<float>(std::ldexp(std::floor(steps), last_place));
-  return format.encode(std::copysign(rounded, x), Rounding::nearest, saturates);
+template <const SmallFloat& format>
+LaneOp stochastic_conversion() {
+  const LaneOp convert = slow_op([](float a, u32 random, u32 modes) {
+    return format.encode_stochastically(a, random, has_bit(modes, mode::saturates_f16));
+  });
+  return convert.giving(format.bits() == 8 ? Type::u8 : Type::u16).in(LaneOp::Form::with_mode);
 }
 
 template <const SmallFloat& format>
@@ -43,10 +40,7 @@ void add_8_bit_floats(LaneOps& ops, std::string_view type) {
            format.encode(b, Rounding::nearest, saturates) << 8;
   });
   ops.add("v_cvt_pk_*_f32", pair.giving(Type::u16).in(LaneOp::Form::with_mode), type);
-  const LaneOp stochastic = slow_op([](float a, u32 random, u32 modes) {
-    return round_stochastically(format, a, random, has_bit(modes, mode::saturates_f16));
-  });
-  ops.add("v_cvt_sr_*_f32", stochastic.giving(Type::u8).in(LaneOp::Form::with_mode), type);
+  ops.add("v_cvt_sr_*_f32", stochastic_conversion<format>(), type);
 }
 
 void add_single(LaneOps& ops) {
@@ -119,6 +113,9 @@ void add_pairs(LaneOps& ops) {
 void add_conversions(LaneOps& ops, const Target& target) {
   add_single(ops);
   add_pairs(ops);
+  ops.add("v_cvt_sr_f16_f32", stochastic_conversion<f16_format>());
+  ops.add("v_cvt_sr_bf16_f32", stochastic_conversion<bf16_format>());
+  ops.add("v_prng_b32", op([](u32 a) { return next_random(a); }));
   if (target.chip == Chip::gfx942) {
     add_8_bit_floats<e4m3_fnuz_format>(ops, "fp8");
     add_8_bit_floats<e5m2_fnuz_format>(ops, "bf8");

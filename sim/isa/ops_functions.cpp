@@ -90,9 +90,12 @@ float sine(double turns) {
   return static_cast<float>(std::sin(2 * std::numbers::pi * folded));
 }
 
-// Any exponent outside these limits takes every f32 to 0 or to infinity.
+// Any exponent past this takes every f32 to 0 or to infinity.
+constexpr i32 widest_power = 400;
+
 double power_of_two(i32 exponent) {
-  return bit_cast<double>(u64{static_cast<u32>(std::clamp(exponent, -400, 400) + 1023)} << 52);
+  return bit_cast<double>(
+      u64{static_cast<u32>(std::clamp(exponent, -widest_power, widest_power) + 1023)} << 52);
 }
 
 // Softmax spends its time here, and the C library's does not vectorize.
@@ -125,8 +128,10 @@ void add_parts(LaneOps& ops, std::string_view type) {
       ops.add(replaced(names, "i32", "i16"), meaning.halved(), "f16");
     }
   };
-  add("v_ldexp_*",
-      op([](T a, i32 b) -> T { return sizeof(T) == 4 ? a * power_of_two(b) : std::ldexp(a, b); }));
+  add("v_ldexp_*", op([](T a, i32 b) -> T {
+        const bool is_in_reach = sizeof(T) == 4 || (b >= -widest_power && b <= widest_power);
+        return is_in_reach ? a * power_of_two(b) : std::ldexp(a, b);
+      }));
   add("v_frexp_mant_*", slow_op([](T a) {
         int exponent = 0;
         return std::frexp(a, &exponent);

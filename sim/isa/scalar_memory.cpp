@@ -3,6 +3,7 @@
 
 #include "isa/transfer.h"
 #include "machine/events.h"
+#include "watch/marks.h"
 
 namespace tw::sim {
 namespace {
@@ -28,6 +29,9 @@ struct ScalarTransfer {
     }
     address = (address & -unit) + total_offset;
     const bool is_valid = bytes > 0 && resolve_scalar(wave, address, bytes, transfer.use);
+    if (wave.has_marks) {
+      mark_scalar_load(wave, registers);
+    }
     move(wave, reinterpret_cast<char*>(address), is_valid ? bytes : 0);
   }
 

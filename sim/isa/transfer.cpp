@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "watch/marks.h"
+
 namespace tw::sim {
 namespace {
 
@@ -133,11 +135,13 @@ void load_lanes(Wave& wave, const Transfer& transfer, const Access& access, Lane
 }
 
 void update(Wave& wave, const Transfer& transfer, const Access& access, LaneMask valid) {
+  const uint32_t subnormals = std::array{
+      3U, 0U, field(wave.mode, mode::subnormals, 2)}[static_cast<int>(transfer.subnormals)];
   for_each_lane(wave.exec(), [&](int lane) {
     const uint64_t old =
         has_lane(valid, lane)
             ? transfer.atomic->apply(access.pointer(lane), wave.read(transfer.data, lane),
-                                     wave.read(transfer.second, lane))
+                                     wave.read(transfer.second, lane), subnormals)
             : 0;
     for (int word = 0; transfer.result && word < transfer.words(); ++word) {
       wave.vectors[transfer.result->index + word][lane] = old >> 32 * word;
@@ -186,9 +190,11 @@ std::optional<Transfer> Transfer::parse(std::string_view operation, const Target
     // Registers with error correction are always written whole.
     transfer.keeps_other_half = target.generation != 9;
   }
-  if (rest == "_b64_tr_b16" || rest == "_b64_tr_b8") {
-    transfer.transposed_bits = take("_tr_b8") ? 8 : 16;
-    take("_tr_b16");
+  for (const int bits : {4, 8, 16}) {
+    if (rest == formatted("_b64_tr_b{}", bits)) {
+      transfer.transposed_bits = bits;
+      rest = "_b64";
+    }
   }
   const Size* size = std::ranges::find(sizes, std::string_view(rest).substr(1), &Size::name);
   if (size == std::end(sizes)) {
@@ -220,12 +226,18 @@ void Transfer::run(Wave& wave, Access& access, Resolvers::Resolve resolve, LaneM
     access.data = &high_halves;
   }
   const LaneMask valid = resolve(wave, access, lanes);
+  if (wave.has_marks) {
+    transfer_marks(wave, *this, access, valid);
+  }
   if (use == Use::read) {
     load(wave, *this, access, valid);
   } else if (use == Use::write) {
     write(access, valid);
   } else {
     update(wave, *this, access, valid);
+  }
+  if (wave.spin.wants_accesses()) {
+    wave.spin.note_access(wave, access, valid);
   }
 }
 

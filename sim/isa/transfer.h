@@ -10,6 +10,8 @@
 namespace tw::sim {
 
 struct Transfer {
+  enum class Subnormals : uint8_t { kept, flushed, by_mode };
+
   using Read = void (*)(const Access& access, int lanes, LaneMask valid, Row* to);
   using Load = void (*)(Wave& wave, const Transfer& transfer, const Access& access, LaneMask valid);
   using Write = void (*)(const Access& access, LaneMask valid);
@@ -33,6 +35,7 @@ struct Transfer {
   int transposed_bits = 0;  // the size of the elements that a load transposes among 16 lanes
   std::optional<uint32_t> shared_offset = {};  // the load goes to LDS, at M0 plus this
   const Atomic* atomic = nullptr;
+  Subnormals subnormals = Subnormals::kept;  // in an atomic sum of f32
   Operand data = {};
   Operand second = {};
   std::optional<Operand> result = {};

@@ -90,8 +90,8 @@ LaneMask resolve_shared(Wave& wave, Access& access, LaneMask lanes) {
 LaneMask resolve_scratch(Wave& wave, Access& access, LaneMask lanes) {
   const uint32_t size = wave.group->dispatch.private_bytes;
   const LaneMask valid = lanes & lanes_within(wave, access, size);
-  if (valid != lanes && wave.group->is_checked) {
-    report_out_of_segment(wave, access, std::countr_zero(lanes & ~valid), "scratch", size);
+  if (valid != lanes) {
+    report_outside_scratch(wave, access, std::countr_zero(lanes & ~valid));
   }
   rebase(wave, access, valid, wave.scratch.data(), size);
   return valid;
@@ -127,11 +127,17 @@ bool resolve_scalar(Wave& wave, uint64_t address, int bytes, Use use) {
   // Compilers round the size of a scalar load up, so only its start must be in bounds.
   access.bytes = use == Use::read ? 1 : bytes;
   const Window* window = find_window(wave, access, lane);
-  if (window != nullptr && is_watched(wave)) {
-    access.bytes = std::min<uint64_t>(bytes, window->begin + window->bytes - address);
+  if (window == nullptr) {
+    return false;
+  }
+  access.bytes = std::min<uint64_t>(bytes, window->begin + window->bytes - address);
+  if (is_watched(wave)) {
     watch_global(wave, access, LaneMask{1} << lane, *window);
   }
-  return window != nullptr;
+  if (wave.spin.wants_accesses()) {
+    wave.spin.note_access(wave, access, LaneMask{1} << lane);
+  }
+  return true;
 }
 
 }  // namespace tw::sim

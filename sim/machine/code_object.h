@@ -26,6 +26,9 @@ struct KernelDescriptor {
   uint16_t properties;
   uint16_t preload;
   uint32_t last_reserved;
+
+  // It recurses or calls through pointers, so the runtime chooses the size of its stack.
+  [[nodiscard]] bool has_dynamic_stack() const { return (properties >> 11 & 1) != 0; }
 };
 static_assert(sizeof(KernelDescriptor) == 64);
 

@@ -90,9 +90,10 @@ class Scheduler {
   static void pause(const WorkGroup& group) {
     const uint64_t since = last_progress;
     if (static_cast<double>(nanoseconds() - since) > 1e9 * settings().patience) {
-      stop_kernel(
-          group.waiting_wave(),
-          formatted("deadlock: for {} s, every running wave has only waited", settings().patience));
+      stop_kernel(group.waiting_wave(),
+                  formatted("deadlock: for {} s, every running wave has only waited (--patience "
+                            "sets that time)",
+                            settings().patience));
     }
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }

@@ -34,6 +34,7 @@ struct Operand {
   uint8_t words = 1;
   uint16_t index = 0;
   Half half = Half::none;  // if only one matters, for the check of waits
+  bool is_stored = false;  // the data of a vector store or atomic update
   uint64_t value = 0;      // of a constant
 
   [[nodiscard]] bool is_vector() const { return bank == Bank::vector; }
@@ -47,6 +48,9 @@ constexpr int unit_count = 7;
 
 // The queue that an instruction's result comes back through, which the program must wait for.
 enum class Counter : uint8_t { none, load, shared, scalar };
+
+// One that computes only makes registers from registers, so it can be run again on other values.
+enum class Role : uint8_t { computes, indexes_registers, acts };
 
 struct Instruction {
   using Execute = void (*)(Wave&, const Instruction&);
@@ -64,6 +68,7 @@ struct Instruction {
   // The rest serves reports, statistics and traces.
   Unit unit = Unit::scalar;
   Counter counter = Counter::none;
+  Role role = Role::acts;
   std::string_view name = "?";
   std::vector<Operand> reads;
   std::vector<Operand> writes;

@@ -59,7 +59,8 @@ void* allocate(Region request) {
   in_use += request.bytes;
   request.margin = margin;
   request.begin = reinterpret_cast<uint64_t>(mapping + margin);
-  if (settings().check && request.gpu != no_gpu) {
+  // The host may store to fine-grained memory, and we would not see it.
+  if (settings().check && request.gpu != no_gpu && request.flags == coarse_grained) {
     request.written = map(request.bytes);
   }
   all.allocated[request.begin - margin] = request;

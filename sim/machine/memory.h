@@ -12,6 +12,8 @@ class CodeObject;
 constexpr uint64_t page_bytes = 4096;
 constexpr int no_gpu = -1;
 
+enum PoolFlags : uint8_t { for_arguments = 1, fine_grained = 2, coarse_grained = 4 };
+
 struct Region {
   uint64_t begin = 0;
   uint64_t bytes = 0;
@@ -20,7 +22,7 @@ struct Region {
   uint32_t flags = 0;      // of its pool
   bool is_locked = false;  // the program's own memory
   bool is_freed = false;   // kept under --check, so that its address is not used again soon
-  uint8_t* written = nullptr;  // under --check, for a GPU's memory: 1 for each byte ever written
+  uint8_t* written = nullptr;  // under --check, if only GPUs write here: 1 for each byte written
   CodeObject* code = nullptr;
 
   [[nodiscard]] bool is_near(uint64_t address) const {

@@ -7,11 +7,13 @@
 
 #include "base/simd.h"
 #include "machine/instruction.h"
+#include "machine/spin.h"
 #include "watch/waits.h"
 
 namespace tw::sim {
 
 class WorkGroup;
+struct Marks;
 
 // Flat addresses with these high halves lie in LDS and in scratch. No host address has them.
 constexpr uint32_t shared_aperture = 0x10000;
@@ -48,12 +50,10 @@ struct Wave {
   uint64_t awaited_arrivals;  // at the grid's barrier; 0 if it is not there
   std::vector<char> scratch;  // each lane's private memory in turn
   Waits waits;
+  std::shared_ptr<Marks> marks;  // kept for the next wave, and stale unless `has_marks`
+  bool has_marks;
   bool is_traced;
-
-  // Digests of its state at the ends of recent turns. One that recurs means a wait for others.
-  std::array<uint64_t, 16> history;
-  unsigned turns;
-  bool is_spinning;
+  SpinDetector spin;
 
   [[nodiscard]] uint64_t pair(int first) const {
     return scalars[first] | uint64_t{scalars[first + 1]} << 32;

@@ -1,12 +1,11 @@
 #include "machine/work_group.h"
 
-#include <xxhash.h>
-
 #include <algorithm>
 
 #include "base/failure.h"
 #include "base/numbers.h"
 #include "base/settings.h"
+#include "watch/marks.h"
 #include "watch/report.h"
 #include "watch/trace.h"
 
@@ -28,7 +27,7 @@ class WavePool {
     return wave;
   }
 
-  void give_back(std::unique_ptr<Wave> wave) {
+  void release(std::unique_ptr<Wave> wave) {
     constexpr size_t most_kept = 1024;
     const std::scoped_lock lock(mutex_);
     if (waves_.size() < most_kept) {
@@ -58,15 +57,6 @@ inline void advance(Wave& wave) {
   wave.next = wave.current->next.load(std::memory_order_acquire);
 }
 
-void note_end_of_turn(Wave& wave) {
-  const uint64_t scalars =
-      XXH3_64bits_withSeed(wave.scalars.data(), sizeof(wave.scalars), wave.current->address);
-  const uint64_t digest = XXH3_64bits_withSeed(wave.vectors.data(), sizeof(wave.vectors), scalars);
-  wave.is_spinning = std::ranges::count(wave.history, digest) > 0;
-  wave.history[wave.turns++ % wave.history.size()] = digest;
-  wave.turn_left = WorkGroup::turn_length;
-}
-
 }  // namespace
 
 WorkGroup::WorkGroup(const Dispatch& launch)
@@ -78,19 +68,20 @@ WorkGroup::WorkGroup(const Dispatch& launch)
 
 WorkGroup::~WorkGroup() {
   for (std::unique_ptr<Wave>& wave : waves_) {
-    pool().give_back(std::move(wave));
+    pool().release(std::move(wave));
   }
   if (is_counted) {
     add_statistics(dispatch.name, statistics);
   }
 }
 
-void WorkGroup::start(uint64_t number) {
+void WorkGroup::start(uint64_t new_number) {
+  number = new_number;
   const bool is_traced = dispatch.is_traced && number == settings().trace_group;
   for (int axis = 0; axis < 3; ++axis) {
     const uint32_t full_size = dispatch.packet.group_size[axis];
-    id[axis] = number % dispatch.group_counts[axis];
-    number /= dispatch.group_counts[axis];
+    id[axis] = new_number % dispatch.group_counts[axis];
+    new_number /= dispatch.group_counts[axis];
     size_[axis] = std::min(full_size, dispatch.packet.grid_size[axis] - id[axis] * full_size);
   }
   const int items = static_cast<int>(size_[0] * size_[1] * size_[2]);
@@ -113,8 +104,8 @@ void WorkGroup::start(uint64_t number) {
     wave.state = State::running;
     wave.current = wave.next = nullptr;
     wave.turn_left = turn_length;
-    wave.history = {};
-    wave.is_spinning = false;
+    wave.spin = {};
+    wave.has_marks = false;
     wave.is_traced = is_traced && index == settings().trace_wave;
     wave.scratch.resize(size_t{dispatch.private_bytes} * lanes);
     wave.scalars = {};
@@ -132,11 +123,11 @@ void WorkGroup::start(uint64_t number) {
 }
 
 std::array<uint32_t, 3> WorkGroup::work_item(const Wave& wave, int lane) const {
-  const uint32_t number = wave.index * wave.lanes + lane;
+  const uint32_t item = wave.index * wave.lanes + lane;
   if (size_[1] * size_[2] == 1) {
-    return {number, 0, 0};
+    return {item, 0, 0};
   }
-  return {number % size_[0], number / size_[0] % size_[1], number / size_[0] / size_[1]};
+  return {item % size_[0], item / size_[0] % size_[1], item / size_[0] / size_[1]};
 }
 
 void WorkGroup::run_watched(Wave& wave) {
@@ -147,7 +138,11 @@ void WorkGroup::run_watched(Wave& wave) {
       wave.waits.check(wave, instruction);
     }
     ++statistics.instructions[static_cast<int>(instruction.unit)];
-    instruction.execute(wave, instruction);
+    if (wave.has_marks) {
+      execute_with_marks(wave, instruction);
+    } else {
+      instruction.execute(wave, instruction);
+    }
     if (wave.is_traced) {
       trace(wave, instruction);
     }
@@ -167,7 +162,8 @@ void WorkGroup::run_wave(Wave& wave) {
     stop_kernel(wave, reason.what());
   }
   if (wave.state == State::paused) {
-    note_end_of_turn(wave);
+    wave.spin.note_end_of_turn(wave);
+    wave.turn_left = turn_length;
   } else if (wave.state == State::ended) {
     --live_count_;
     release_if_complete();
@@ -193,7 +189,7 @@ WorkGroup::Turn WorkGroup::run() {
   for (const std::unique_ptr<Wave>& wave : waves) {
     if (wave->state == State::paused) {
       wave->state = State::running;
-      is_working |= !wave->is_spinning;
+      is_working |= !wave->spin.is_spinning();
     }
   }
   return is_working ? Turn::working : Turn::waiting;

@@ -32,7 +32,7 @@ class WorkGroup {
   ~WorkGroup();
 
   // Becomes the launch's group with this linear number.
-  void start(uint64_t number);
+  void start(uint64_t new_number);
   Turn run();
 
   // The two halves of a barrier.
@@ -43,6 +43,7 @@ class WorkGroup {
   [[nodiscard]] std::array<uint32_t, 3> work_item(const Wave& wave, int lane) const;
 
   const Dispatch& dispatch;
+  uint64_t number = 0;
   std::array<uint32_t, 3> id = {};
   std::vector<char> shared;
   uint32_t usable_shared_bytes;

@@ -4,14 +4,27 @@
 
 #include "base/failure.h"
 #include "base/settings.h"
+#include "watch/marks.h"
 #include "watch/report.h"
 
 namespace tw::sim {
 namespace {
 
-std::string describe(const Access& access) {
+constexpr const char* written_by_other = "which another wave wrote with no barrier between";
+constexpr const char* read_by_other = "which another wave read with no barrier between";
+
+std::string describe(Use use, int bytes) {
   constexpr std::array names = {"read", "write", "atomic update"};
-  return formatted("{} of {} bytes", names[static_cast<int>(access.use)], access.bytes);
+  return formatted("{} of {} bytes", names[static_cast<int>(use)], bytes);
+}
+
+std::string describe(const Access& access) {
+  return describe(access.use, access.bytes);
+}
+
+std::string describe_outside(const Access& access, int lane, const char* segment, uint32_t size) {
+  return formatted("{} at offset {} of the kernel's {} bytes of {}", describe(access),
+                   static_cast<int32_t>(access.addresses[lane]), size, segment);
 }
 
 // Calls `body` with the size as a constant, if it is one that vector instructions have.
@@ -31,19 +44,28 @@ void with_size(int bytes, Body body) {
   }
 }
 
+[[gnu::noinline]] SuspectLoad& suspect(Wave& wave, const Access& access, int lane, uint64_t offset,
+                                       uint64_t allocation_bytes) {
+  std::shared_ptr<SuspectLoad>& load = start_marking(wave).arriving;
+  if (!load) {
+    load = std::make_shared<SuspectLoad>(
+        SuspectLoad{wave.current, access.use, access.bytes, allocation_bytes});
+  }
+  load->lanes |= LaneMask{1} << lane;
+  load->offsets[lane] = offset;
+  return *load;
+}
+
 // Compilers copy padding and widen loads, so one written byte is enough to make a read right.
-void check_written(const Wave& wave, const Access& access, LaneMask lanes, const Window& window) {
+void check_written(Wave& wave, const Access& access, LaneMask lanes, const Window& window) {
   const auto flags = [&](int lane) {
     return window.written + (access.addresses[lane] - window.begin);
   };
   if (access.use != Use::write) {
     for_each_lane(lanes, [&](int lane) {
       if (*flags(lane) == 0 && std::memchr(flags(lane), 1, access.bytes) == nullptr &&
-          !wave.group->dispatch.is_runtime_kernel() && is_new_report(wave, "uninitialised read")) {
-        report(wave, "uninitialised read",
-               formatted("{} at offset {} of an allocation of {} bytes, where nothing was written",
-                         describe(access), flags(lane) - window.written, window.bytes),
-               lane);
+          !wave.group->dispatch.is_runtime_kernel()) {
+        suspect(wave, access, lane, flags(lane) - window.written, window.bytes);
       }
     });
   }
@@ -94,29 +116,25 @@ bool changes_nothing(const Wave& wave, const Access& access, int lane, uint32_t 
   return std::memcmp(data.data(), &wave.group->shared[offset], access.bytes) == 0;
 }
 
-[[gnu::noinline]] void explain(const Wave& wave, const Access& access, int lane) {
+[[gnu::noinline]] void explain(Wave& wave, const Access& access, int lane) {
   SharedShadow& shadow = wave.group->shadow;
   const auto offset = static_cast<uint32_t>(access.addresses[lane]);
   const SharedShadow::Past past = shadow.view(wave.index).past(offset, access.bytes);
-  const auto say = [&](const char* kind, const char* reason) {
-    if (is_new_report(wave, kind)) {
-      report(wave, kind, formatted("{} at LDS offset {}, {}", describe(access), offset, reason),
-             lane);
-    }
-  };
-  if (access.use == Use::write && past.was_written && changes_nothing(wave, access, lane, offset)) {
+  if (access.use == Use::read || (access.use == Use::atomic && !past.has_other_writer)) {
+    suspect(wave, access, lane, offset, 0).racing_lanes |= LaneMask{past.has_other_writer} << lane;
+  } else if (access.use == Use::write && past.was_written &&
+             changes_nothing(wave, access, lane, offset)) {
     shadow.forget_writers(offset, access.bytes);
-  } else if (past.has_other_writer) {
-    say("LDS race", "which another wave wrote with no barrier between");
-  } else if (access.use == Use::write) {
-    say("LDS race", "which another wave read with no barrier between");
-  } else {
-    say("uninitialised read", "where nothing was written");
+  } else if (is_new_report(wave, "LDS race")) {
+    report(wave, "LDS race",
+           formatted("{} at LDS offset {}, {}", describe(access), offset,
+                     past.has_other_writer ? written_by_other : read_by_other),
+           lane);
   }
 }
 
 template <Use use, class Size>
-void check_shared(const Wave& wave, const Access& access, LaneMask lanes, Size bytes) {
+void check_shared(Wave& wave, const Access& access, LaneMask lanes, Size bytes) {
   const SharedShadow::View shadow = wave.group->shadow.view(wave.index);
   for_each_lane(lanes, [&](int lane) {
     const auto offset = static_cast<uint32_t>(access.addresses[lane]);
@@ -129,6 +147,8 @@ void check_shared(const Wave& wave, const Access& access, LaneMask lanes, Size b
       shadow.note_read(offset, bytes);
     } else if (use == Use::write) {
       shadow.note_write(offset, bytes);
+    } else {
+      shadow.note_update(offset, bytes);
     }
   });
 }
@@ -154,8 +174,10 @@ void watch_shared(Wave& wave, const Access& access, LaneMask lanes, LaneMask val
   // AMD's GEMM kernels read this address on purpose, as a quick way to zero registers.
   constexpr uint32_t source_of_zeros = 0xf00000;
   for_each_lane(lanes & ~valid, [&](int lane) {
-    if (access.use != Use::read || access.addresses[lane] != source_of_zeros) {
-      report_out_of_segment(wave, access, lane, "LDS", group.dispatch.shared_bytes);
+    if ((access.use != Use::read || access.addresses[lane] != source_of_zeros) &&
+        is_new_report(wave, "out of bounds")) {
+      report(wave, "out of bounds",
+             describe_outside(access, lane, "LDS", group.dispatch.shared_bytes), lane);
     }
   });
   with_size(access.bytes, [&](auto bytes) {
@@ -188,14 +210,35 @@ void report_bad_address(const Wave& wave, const Access& access, int lane,
   }
 }
 
-void report_out_of_segment(const Wave& wave, const Access& access, int lane, const char* segment,
-                           uint32_t size) {
-  if (is_new_report(wave, "out of bounds")) {
-    report(wave, "out of bounds",
-           formatted("{} at offset {} of the kernel's {} bytes of {}", describe(access),
-                     static_cast<int32_t>(access.addresses[lane]), size, segment),
-           lane);
+void report_outside_scratch(const Wave& wave, const Access& access, int lane) {
+  const Dispatch& dispatch = wave.group->dispatch;
+  const std::string detail = describe_outside(access, lane, "scratch", dispatch.private_bytes);
+  if (access.use != Use::read && dispatch.descriptor.has_dynamic_stack()) {
+    stop_kernel(wave, formatted("stack overflow: {} (hipLimitStackSize sets that)", detail), lane);
   }
+  if (wave.group->is_checked) {
+    report(wave, "out of bounds", detail, lane);
+  } else if (access.use != Use::read) {
+    stop_kernel(wave, "out of bounds: " + detail, lane);
+  }
+}
+
+void report_suspect_load(const Wave& wave, const SuspectLoad& load, int lane, const char* use) {
+  // The value may have come from another lane.
+  lane = has_lane(load.lanes, lane) ? lane : std::countr_zero(load.lanes);
+  const bool is_race = has_lane(load.racing_lanes, lane);
+  const char* kind = is_race ? "LDS race" : "uninitialised read";
+  if (!is_new_report(wave, kind, load.instruction)) {
+    return;
+  }
+  const std::string place = load.allocation_bytes == 0
+                                ? formatted("LDS offset {}", load.offsets[lane])
+                                : formatted("offset {} of an allocation of {} bytes",
+                                            load.offsets[lane], load.allocation_bytes);
+  report(wave, kind,
+         formatted("{} at {}, {}; the value {}", describe(load.use, load.bytes), place,
+                   is_race ? written_by_other : "where nothing was written", use),
+         lane, load.instruction);
 }
 
 }  // namespace tw::sim

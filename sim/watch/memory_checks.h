@@ -15,7 +15,7 @@ void watch_shared(Wave& wave, const Access& access, LaneMask lanes, LaneMask val
 void report_bad_address(const Wave& wave, const Access& access, int lane,
                         const std::optional<Region>& nearest);
 
-void report_out_of_segment(const Wave& wave, const Access& access, int lane, const char* segment,
-                           uint32_t size);
+// A write that is dropped would give a wrong result, so this too may stop the kernel.
+void report_outside_scratch(const Wave& wave, const Access& access, int lane);
 
 }  // namespace tw::sim

@@ -21,14 +21,23 @@ Reported& reported() {
   return all;
 }
 
-auto place_of(const Wave& wave, std::string_view kind) {
+auto place_of(const Wave& wave, std::string_view kind, const Instruction* earlier) {
   const Dispatch& dispatch = wave.group->dispatch;
-  return std::tuple(dispatch.name, wave.current->address - dispatch.code.base(), kind);
+  const Instruction* at_fault = earlier == nullptr ? wave.current : earlier;
+  return std::tuple(dispatch.name, at_fault->address - dispatch.code.base(), kind);
 }
 
-std::string whereabouts(const Wave& wave, int lane) {
+std::string place_in_code(const CodeObject& code, const Instruction& instruction,
+                          std::string_view title) {
+  const uint64_t address = instruction.address - code.base();
+  const std::string text =
+      formatted("\n  {:<13}{:#x}: {}", title, address, instruction_text(instruction));
+  const std::string line = source_line(code.file(), address);
+  return line.empty() ? text : text + "\n  source       " + line;
+}
+
+std::string whereabouts(const Wave& wave, int lane, const Instruction* earlier = nullptr) {
   const WorkGroup& group = *wave.group;
-  const CodeObject& code = group.dispatch.code;
   if (lane == first_active_lane) {
     lane = std::countr_zero(wave.exec()) % max_lanes;
   }
@@ -36,26 +45,28 @@ std::string whereabouts(const Wave& wave, int lane) {
   std::string text = formatted(
       "\n  kernel       {}\n  work-item    ({}, {}, {}) of work-group ({}, {}, {}), in wave {}",
       demangled(group.dispatch.name), x, y, z, group.id[0], group.id[1], group.id[2], wave.index);
-  if (wave.current == nullptr) {
-    return text;
+  if (earlier != nullptr) {
+    text += place_in_code(group.dispatch.code, *earlier, "instruction");
   }
-  const uint64_t address = wave.current->address - code.base();
-  text += formatted("\n  instruction  {:#x}: {}", address, instruction_text(*wave.current));
-  const std::string line = source_line(code.file(), address);
-  return line.empty() ? text : text + "\n  source       " + line;
+  if (wave.current != earlier) {
+    text += place_in_code(group.dispatch.code, *wave.current,
+                          earlier == nullptr ? "instruction" : "used by");
+  }
+  return text;
 }
 
 }  // namespace
 
-bool is_new_report(const Wave& wave, std::string_view kind) {
+bool is_new_report(const Wave& wave, std::string_view kind, const Instruction* earlier) {
   const std::scoped_lock lock(reported().mutex);
-  return !reported().places.contains(place_of(wave, kind));
+  return !reported().places.contains(place_of(wave, kind, earlier));
 }
 
-void report(const Wave& wave, std::string_view kind, const std::string& detail, int lane) {
+void report(const Wave& wave, std::string_view kind, const std::string& detail, int lane,
+            const Instruction* earlier) {
   const std::scoped_lock lock(reported().mutex);
-  if (reported().places.insert(place_of(wave, kind)).second) {
-    record_failure(formatted("{}: {}{}", kind, detail, whereabouts(wave, lane)));
+  if (reported().places.insert(place_of(wave, kind, earlier)).second) {
+    record_failure(formatted("{}: {}{}", kind, detail, whereabouts(wave, lane, earlier)));
   }
 }
 

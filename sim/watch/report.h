@@ -11,11 +11,11 @@ namespace tw::sim {
 constexpr int first_active_lane = -1;
 
 // An instruction gets one report of each kind, so ask before wording another.
-bool is_new_report(const Wave& wave, std::string_view kind);
+bool is_new_report(const Wave& wave, std::string_view kind, const Instruction* earlier = nullptr);
 
-// The kernel goes on.
+// The kernel goes on. With `earlier`, that one is at fault, and the current one uses its result.
 void report(const Wave& wave, std::string_view kind, const std::string& detail,
-            int lane = first_active_lane);
+            int lane = first_active_lane, const Instruction* earlier = nullptr);
 
 [[noreturn]] void stop_kernel(const Wave& wave, const std::string& reason,
                               int lane = first_active_lane);

@@ -39,6 +39,10 @@ class SharedShadow {
 
     void note_write(uint32_t offset, size_t bytes) const {
       add_marks(writers + offset, bytes);
+      note_update(offset, bytes);
+    }
+
+    void note_update(uint32_t offset, size_t bytes) const {
       std::memset(written + offset, 1, bytes);
     }
 

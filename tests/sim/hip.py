@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 ELF_MACHINE, GFX942, GFX950 = 48, 0x4C, 0x4F
+# Triton's kernels end with two pointers to scratch memory, which ours do not use.
+NO_SCRATCH = ctypes.c_void_p(), ctypes.c_void_p()
 
 
 @functools.cache

@@ -26,7 +26,10 @@ def coverage():
 
 def test_the_manual_gives_the_coverage():
     manual = (simulator.HERE.parents[1] / "docs/simulator.md").read_text()
-    rows = [f"| {gpu} | {done:,} of {total:,} |" for gpu, (done, total, _) in coverage().items()]
+    rows = [
+        f"| {gpu} | {done:,} of {total:,} | {done / total:.0%} |"
+        for gpu, (done, total, _) in coverage().items()
+    ]
     assert len(rows) == len(simulator.GPUS)
     assert "\n".join(rows) in manual
 

@@ -25,7 +25,8 @@ def planted_bugs():
 def launch(code_object, *kernels):
     module = hip.Module(code_object)
     for kernel in kernels:
-        data = hip.allocate(512) if kernel in ("freed", "unwritten") else np.ones(128, np.int32)
+        is_fresh = kernel.startswith(("freed", "unwritten"))
+        data = hip.allocate(512) if is_fresh else np.ones(128, np.int32)
         if kernel == "freed":
             hip.call("hipFree", data)
         module.run(kernel, 1, 128, data)
@@ -47,6 +48,8 @@ def test_each_planted_bug_is_found_where_it_is(gpu):
     assert f"{len(bugs)} reports" in result.stderr
     assert "write of 4 bytes at offset 512 of an allocation of 512 bytes" in result.stderr
     assert "(127, 0, 0) of work-group (0, 0, 0)" in result.stderr
+    for use in "is stored", "decides a branch", "decides an address":
+        assert re.search(rf"the value {use}\n(.*\n){{4}}  used by +0x", result.stderr)
     assert result.returncode == KERNEL_BUG
 
 
@@ -63,12 +66,21 @@ def test_hardware_hides_those_bugs():
         ("unsimulated_instruction", "v_cubeid_f32 is not simulated"),
         ("output_multiplier", "an output multiplier is not simulated in IEEE mode"),
         ("deadlock", "deadlock: for 0.5 s"),
+        ("counting_deadlock", "deadlock: for 0.5 s"),
+        ("backing_off_deadlock", "deadlock: for 0.5 s"),
+        ("deep_recursion", "stack overflow: write of 4 bytes"),
     ],
 )
 def test_stops_name_the_kernel_and_the_address(kernel, message):
     result = simulate("--patience", 0.5, *launching(kernel))
     assert re.search(rf"{message}.*\n  kernel +{kernel}\n.*\n  instruction +0x", result.stderr)
     assert result.returncode == KERNEL_BUG
+
+
+def test_a_hip_too_old_for_the_gpu_is_named():
+    result = simulate("--gpu", "gfx950", *launching("strided")[2:])
+    assert "HIP 6.3 is older than gfx950" in result.stderr
+    assert result.returncode == 1
 
 
 def test_a_constant_that_chips_read_differently_stops():

@@ -1,4 +1,3 @@
-import ctypes
 import json
 
 import numpy as np
@@ -7,9 +6,6 @@ from numpy.testing import assert_allclose
 
 import hip
 import simulator
-
-# Triton's kernels end with two pointers to scratch memory, which these do not use.
-NO_SCRATCH = ctypes.c_void_p(), ctypes.c_void_p()
 
 
 def softmax_of(x):
@@ -20,7 +16,7 @@ def softmax_of(x):
 def run_all(kernels):
     def run(name, grid, *arguments):
         path, threads, shared = json.loads(kernels)[name]
-        hip.Module(path).run(name, grid, threads, *arguments, *NO_SCRATCH, shared=shared)
+        hip.Module(path).run(name, grid, threads, *arguments, *hip.NO_SCRATCH, shared=shared)
 
     def normal(*shape):
         return random.standard_normal(shape).astype(np.float16)
@@ -55,7 +51,7 @@ def test_matmul_softmax_and_attention(gpu, monkeypatch):
     ]:
         path = simulator.FOLDER / f"{name}-{gpu}.hsaco"
         sizes = triton_kernels.build(
-            getattr(triton_kernels, name), gpu, path, pointers, **constants
+            getattr(triton_kernels, name), gpu, path, ["fp16"] * pointers, **constants
         )
         kernels[name] = [str(path), *sizes]
     simulator.check_on(gpu, run_all, json.dumps(kernels))

@@ -98,6 +98,25 @@ def check_modes(module):
         assert out.tolist() == expected, hex(mode)
 
 
+def check_modes_of_sums(module, gpu):
+    """They always round to nearest. LDS and matrices flush by mode, gfx90a's memory always."""
+    terms = np.float32([1, 0, 2**-30, 2**-140])
+    for mode, subnormal in (0xF1, 2**-140), (0xC1, 0):
+        out = np.zeros((3, 64), np.float32)
+        module.run("modes_of_sums", 1, 64, terms, out, mode)
+        assert out[0, :2].tolist() == [1, 0 if gpu == "gfx90a" else 2**-140]
+        assert out[1, :2].tolist() == [1, subnormal]
+        assert out[2, :2].tolist() == ([1, subnormal] if gpu.startswith("gfx9") else [0, 0])
+
+
+def check_compute_units(module):
+    units, processor_count = ctypes.c_int(), 63
+    hip.call("hipDeviceGetAttribute", ctypes.byref(units), processor_count, 0)
+    out = np.zeros(400, np.int32)
+    module.run("compute_unit", out.size, 1, out)
+    assert_array_equal(out, np.arange(out.size) % units.value)
+
+
 def check_eight_bit_floats(module, gpu):
     names = ["e4m3fnuz", "e5m2fnuz"] if gpu == "gfx942" else ["e4m3fn", "e5m2"]
     types = [getattr(ml_dtypes, f"float8_{name}") for name in names]
@@ -120,6 +139,8 @@ def check_all(code_object, gpu, lanes):
     check_cooperation(module)
     check_functions(module)
     check_modes(module)
+    check_modes_of_sums(module, gpu)
+    check_compute_units(module)
     if gpu.startswith("gfx9"):
         data = np.arange(64, dtype=np.int32)
         module.run("straight_to_shared", 1, 64, data)

@@ -1,4 +1,4 @@
-"""A matmul, a softmax and an attention kernel in Triton, compiled with no GPU."""
+"""Matmul, softmax and attention kernels in Triton, compiled with no GPU."""
 
 import triton
 import triton.language as tl
@@ -49,18 +49,43 @@ def attention(q, k, v, out, TILE: tl.constexpr, DEPTH: tl.constexpr):
     tl.store(out + rows[:, None] * DEPTH + features[None, :], sums / total[:, None])
 
 
-def build(kernel, gpu, path, pointers, **constants):
+@triton.jit
+def load_packed(codes, FORMAT: tl.constexpr, BY_K: tl.constexpr):
+    """64 rows with 128 of K. Two 4-bit values share a byte, along K or else down a column."""
+    if FORMAT == "e2m1" and not BY_K:
+        places = tl.arange(0, 32)[:, None] + 32 * tl.arange(0, 128)[None, :]
+    else:
+        width: tl.constexpr = 64 if FORMAT == "e2m1" else 128
+        places = width * tl.arange(0, 64)[:, None] + tl.arange(0, width)[None, :]
+    return tl.load(codes + places)
+
+
+@triton.jit
+def scaled_matmul(
+    a, a_scales, b, b_scales, out, A: tl.constexpr, B: tl.constexpr, BY_K: tl.constexpr
+):
+    rows = tl.arange(0, 64)
+    blocks = 4 * rows[:, None] + tl.arange(0, 4)[None, :]
+    left, right = load_packed(a, A, BY_K), load_packed(b, B, True).T
+    sums = tl.dot_scaled(
+        left, tl.load(a_scales + blocks), A, right, tl.load(b_scales + blocks), B, lhs_k_pack=BY_K
+    )
+    tl.store(out + 64 * rows[:, None] + rows[None, :], sums)
+
+
+def build(kernel, gpu, path, pointers, options=None, **constants):
     """Writes the code object, and gives its threads and its bytes of LDS.
 
-    The first arguments are pointers to f16, and the rest multiples of 16.
+    The first arguments are pointers to these types, and the rest multiples of 16.
     """
     names = [name for name in kernel.arg_names if name not in constants]
-    signature = {name: "*fp16" if i < pointers else "i32" for i, name in enumerate(names)}
+    signature = dict.fromkeys(names, "i32")
+    signature |= {name: f"*{kind}" for name, kind in zip(names, pointers, strict=False)}
     aligned = {(i,): [["tt.divisibility", 16]] for i in range(len(names))}
     signature |= dict.fromkeys(constants, "constexpr")
     target = GPUTarget("hip", gpu, 64 if gpu.startswith("gfx9") else 32)
     compiled = triton.compile(
-        triton.compiler.ASTSource(kernel, signature, constants, aligned), target
+        triton.compiler.ASTSource(kernel, signature, constants, aligned), target, options
     )
     path.write_bytes(compiled.asm["hsaco"])
     return compiled.metadata.num_warps * target.warp_size, compiled.metadata.shared

@@ -29,6 +29,38 @@ KERNEL shared_unwritten(i32* data) {
   data[THREAD] = shared[THREAD + 1];  // uninitialised read
 }
 
+KERNEL unwritten_scalar(i32* data) {
+  data[THREAD] = data[0];  // uninitialised read
+}
+
+KERNEL decides_a_branch(i32* data) {
+  SHARED volatile i32 shared[128];
+  const i32 value = shared[THREAD];  // uninitialised read
+  if (value + THREAD == 4242) {
+    data[THREAD] = 1;
+  }
+}
+
+KERNEL decides_for_the_wave(i32* data) {
+  SHARED volatile i32 shared;
+  const i32 value = __builtin_amdgcn_readfirstlane(shared);  // uninitialised read
+  if (value > 1000) {
+    data[THREAD] = 1;
+  }
+}
+
+KERNEL decides_an_address(i32* data) {
+  SHARED volatile i32 shared[128];
+  const i32 value = shared[THREAD];  // uninitialised read
+  data[__builtin_amdgcn_ds_swizzle(value, 0x101f) & 127] = 1;
+}
+
+KERNEL times_zero(f32* data) {
+  SHARED volatile f32 shared[128];
+  volatile f32 spilled = shared[THREAD];  // uninitialised read
+  data[THREAD] = spilled * 0;
+}
+
 KERNEL read_races(i32* data) {
   SHARED volatile i32 shared[128];
   shared[THREAD] = THREAD;
@@ -80,6 +112,30 @@ KERNEL bf16_constant(i32*) {
 KERNEL deadlock(i32* data) {
   while (__atomic_load_n(data, __ATOMIC_RELAXED) != 2) {
   }
+}
+
+KERNEL counting_deadlock(i32* data) {
+  i32 rounds = 0;
+  while (__atomic_exchange_n(data, 1, __ATOMIC_ACQUIRE) != 0) {
+    ++rounds;
+  }
+  data[1] = rounds;
+}
+
+KERNEL backing_off_deadlock(i32* data) {
+  for (u64 pause = 1; __atomic_load_n(data, __ATOMIC_RELAXED) != 2; pause *= 2) {
+    for (volatile u64 step = 0; step < pause; step = step + 1) {
+    }
+  }
+}
+
+DEVICE __attribute__((noinline)) i32 descend(i32 depth) {
+  volatile i32 own = depth;
+  return depth == 0 ? 0 : descend(depth - 1) ^ own;
+}
+
+KERNEL deep_recursion(i32* data) {
+  data[THREAD] = descend(1000 * data[THREAD]);
 }
 
 // This one is right, but every 32 lanes read two words from each of the even banks.

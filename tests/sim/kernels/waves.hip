@@ -135,6 +135,37 @@ KERNEL modes(const f32* a, const f32* b, f32* out, int mode) {
                : "v"(a[THREAD]), "v"(b[THREAD]), "s"(__builtin_amdgcn_readfirstlane(mode)));
 }
 
+// Sums that are subnormal, or need rounding, under MODE's low byte: in memory, in LDS, and on gfx9
+// from a matrix instruction.
+KERNEL modes_of_sums(const f32* in, f32* out, int mode) {
+  SHARED f32 shared[64];
+  const f32 a = in[THREAD % 2], b = in[2 + THREAD % 2];
+  out[THREAD] = shared[THREAD] = a;
+  sync();
+  asm volatile("s_setreg_b32 hwreg(1, 0, 8), %0\n s_nop 2"
+               ::"s"(__builtin_amdgcn_readfirstlane(mode)) : "memory");
+  asm volatile("global_atomic_add_f32 %0, %1, off" ::"v"(out + THREAD), "v"(b) : "memory");
+  using Shared = __attribute__((address_space(3))) f32;
+  asm volatile("ds_add_f32 %0, %1" ::"v"((Shared*)&shared[THREAD]), "v"(b) : "memory");
+  sync();
+  out[64 + THREAD] = shared[THREAD];
+#ifdef __GFX9__
+  out[128 + THREAD] = __builtin_amdgcn_mfma_f32_4x4x1f32(1, b, {a, a, a, a}, 0, 0, 0)[0];
+#endif
+}
+
+// As HIP's __smid().
+KERNEL compute_unit(i32* out) {
+#define BITS(id, first, count) __builtin_amdgcn_s_getreg((id) | (first) << 6 | ((count) - 1) << 11)
+#if defined(__gfx90a__)
+  out[GROUP] = BITS(4, 13, 3) << 4 | BITS(4, 8, 4);
+#elif defined(__GFX9__)
+  out[GROUP] = BITS(20, 0, 4) << 6 | BITS(4, 13, 2) << 4 | BITS(4, 8, 4);
+#else
+  out[GROUP] = BITS(23, 18, 3) << 5 | BITS(23, 16, 1) << 4 | BITS(23, 10, 4);
+#endif
+}
+
 #if defined(__gfx942__) || defined(__gfx950__) || defined(__GFX12__)
 KERNEL eight_bit_floats(const f32* in, u32* packed, f32* back) {
   const int i = GROUP * 64 + THREAD;
