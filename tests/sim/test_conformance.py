@@ -7,7 +7,6 @@ import pytest
 import simulator
 
 # The suite is too long to simulate whole: gfx942 takes most of it, and the others a sample.
-# gfx950 is missing because this hipRTC is older than that GPU.
 LONG = "*Huge*:*BatchOfManyTinyMatrices*"
 SAMPLE = [
     "MatmulConformance.WholeTiles",
@@ -18,15 +17,31 @@ SAMPLE = [
 FILTERS = {
     "gfx942": f"Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}",
     **dict.fromkeys(
-        ["gfx90a", "gfx1100", "gfx1201"], ":".join(f"{tests}/hip0_default_*" for tests in SAMPLE)
+        ["gfx90a", "gfx950", "gfx1100", "gfx1201"],
+        ":".join(f"{tests}/hip0_default_*" for tests in SAMPLE),
     ),
 }
 
 
+def rocm_with_clang(folder):
+    """This ROCm's own hipRTC is older than gfx950."""
+    (folder / "lib").mkdir()
+    for library in (simulator.ROCM / "lib").iterdir():
+        if "hiprtc" not in library.name:
+            (folder / "lib" / library.name).symlink_to(library)
+    stand_in = simulator.BUILD / "tests/sim/libsim_clang_as_hiprtc.so"
+    (folder / "lib/libhiprtc.so.6").symlink_to(stand_in)
+    return folder
+
+
 @pytest.mark.parametrize("gpu", FILTERS)
-def test_conformance(gpu, monkeypatch):
-    monkeypatch.setenv("TILEWRIGHT_CACHE", str(simulator.FOLDER / "cache"))
+def test_conformance(gpu, monkeypatch, tmp_path):
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
     suite = [simulator.BUILD / "tests/tilewright_tests", f"--gtest_filter={FILTERS[gpu]}"]
-    result = simulator.simulate("--gpu", gpu, "--check", "--", *suite, "--gtest_brief=1")
+    if gpu == "gfx950":
+        suite = ["env", f"ROCM_PATH={rocm_with_clang(tmp_path)}", *suite]
+    result = simulator.simulate(
+        *simulator.choosing(gpu), "--check", "--", *suite, "--gtest_brief=1"
+    )
     assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
     assert int(re.search(r"PASSED  \] (\d+) tests", result.stdout)[1]) >= 20
