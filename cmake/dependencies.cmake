@@ -2,7 +2,7 @@
 # needs no root. The downloads are Debian 12's versions, which are the oldest that must do.
 #
 # Nothing that we install needs them to run: PCRE2 is linked in, and of the rest, GoogleTest aside,
-# we use the headers alone.
+# we use the headers alone. What goes into our binaries has its licence in THIRD_PARTY_NOTICES.
 include(FetchContent)
 
 # Downloads an archive, and sets `source` to its folder. Only with BUILD are its targets added.

@@ -3,6 +3,7 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 install(DIRECTORY include/ TYPE INCLUDE)
+install(FILES LICENSE THIRD_PARTY_NOTICES TYPE DOC)
 install(TARGETS tilewright_default tilewright_shared tilewright_static EXPORT tilewright
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET tilewright_cli)

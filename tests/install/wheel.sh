@@ -12,6 +12,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
 require_self_contained lib/python*/site-packages/tilewright
+grep -q PCRE2 lib/python*/site-packages/tilewright-*.dist-info/licenses/THIRD_PARTY_NOTICES
 bin/tilewright info
 rocm=${TILEWRIGHT_TEST_ROCM:-$OLDPWD/build/rocm}
 if [[ -e $rocm ]]; then
