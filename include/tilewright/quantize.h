@@ -1,4 +1,4 @@
-/* Making a GGUF file with weights of another type. */
+/* Quantising weights: those of a model, into a GGUF file, or those of an array. */
 #ifndef TILEWRIGHT_QUANTIZE_H
 #define TILEWRIGHT_QUANTIZE_H
 
@@ -23,6 +23,14 @@ typedef int32_t (*tw_quantize_callback)(void* user, const tw_quantize_progress* 
  * "q6_k", "f16", "bf16" or "f32". `out` changes only on success. `callback` may be null. */
 TW_API tw_status tw_quantize(const char* source, const char* out, const char* type,
                              tw_quantize_callback callback, void* user);
+
+/* How many weights and bytes a block of any GGUF type has. */
+TW_API tw_status tw_block_sizes(const char* type, int64_t* weights, int64_t* bytes);
+
+/* Writes `count` weights, a whole number of blocks, as the `bytes` bytes that a file would hold.
+ * `type` is one of tw_quantize's. */
+TW_API tw_status tw_quantize_weights(const char* type, const float* weights, size_t count,
+                                     void* blocks, size_t bytes);
 
 #ifdef __cplusplus
 }

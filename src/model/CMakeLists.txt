@@ -8,9 +8,10 @@ tw_add_part(tw_model
 # Privately, so that their flags stay off the programs that link the parts.
 target_link_libraries(tw_model PRIVATE tw_pcre2 nlohmann_json::nlohmann_json)
 
-# The fits are plain loops of sums and clamps, which become vector code only with these.
+# The fits are plain loops of sums and clamps, which become vector code only with the first
+# two. With the third, a file's bytes do not depend on whether the processor fuses multiplies.
 set_source_files_properties(quantize/encoders.cpp
-  PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math")
+  PROPERTIES COMPILE_OPTIONS "-fopenmp-simd;-fno-trapping-math;-ffp-contract=off")
 # Reading JSON is not hot, and its library takes long to optimise.
 set_source_files_properties(quantize/config.cpp quantize/safetensors.cpp quantize/vocabulary.cpp
   PROPERTIES COMPILE_OPTIONS -O1)

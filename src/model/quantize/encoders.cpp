@@ -3,54 +3,87 @@
 #include "model/quantize/encoders.h"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "common/blocks.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "cpu/threads.h"
 #include "model/quantize/fit.h"
+#include "model/quantize/step_fit.h"
 
 namespace tw::model {
 namespace {
 
-// Sets the step of a block of one group, and calls put(i, level).
-template <int lowest, int highest, class Put>
-void fit_block(const float* weights, int starts, F16& step, const Put& put) {
-  const Group<32, lowest, highest> group(weights);
-  // The plain choice competes too, so no block is worse than with it.
-  const F16 plain = narrow<F16>(group.scale_for(lowest));
-  const F16 fitted = narrow<F16>(group.fit_scale(lowest - 0.5F, 0.4F, starts));
-  const auto error = [&](F16 scale) { return group.squared_error({widen<float>(scale), 0}); };
-  step = error(fitted) < error(plain) ? fitted : plain;
-  const std::array levels = group.levels({widen<float>(step), 0});
-#pragma GCC unroll 32
-  for (int i = 0; i < 32; ++i) {
-    put(i, levels[i]);
+using Levels = std::array<int, 32>;
+
+void put_levels(const Levels& levels, BlockQ40& block) {
+  for (int i = 0; i < 16; ++i) {
+    block.levels.bytes[i] = static_cast<uint8_t>((levels[i] + 8) | (levels[i + 16] + 8) << 4);
   }
 }
 
-void fit(const float* weights, BlockQ40& block) {
-  fit_block<-8, 7>(weights, 5, block.step,
-                   [&](int i, int level) { block.levels.put(i, level + 8); });
+void put_levels(const Levels& levels, BlockQ50& block) {
+#pragma GCC unroll 32
+  for (int i = 0; i < 32; ++i) {
+    block.low.put(i, levels[i] + 16);
+    block.high.put(i, (levels[i] + 16) >> 4);
+  }
 }
 
-void fit(const float* weights, BlockQ50& block) {
-  fit_block<-16, 15>(weights, 5, block.step, [&](int i, int level) {
-    block.low.put(i, level + 16);
-    block.high.put(i, (level + 16) >> 4);
-  });
+void put_levels(const Levels& levels, BlockQ80& block) {
+  std::ranges::transform(levels, block.levels,
+                         [](int level) { return static_cast<int8_t>(level); });
 }
 
-// Without -128, which dot products that negate a level cannot take.
-void fit(const float* weights, BlockQ80& block) {
-  fit_block<-127, 127>(weights, 3, block.step,
-                       [&](int i, int level) { block.levels[i] = static_cast<int8_t>(level); });
+template <class Block, int lowest, int highest, int starts>
+void encode_small_blocks(const float* weights, int64_t count, char* blocks) {
+  using Fit = StepFit<lowest, highest>;
+  for (int64_t first = 0; first < count; first += Fit::blocks) {
+    const auto fitted = static_cast<int>(std::min<int64_t>(Fit::blocks, count - first));
+    const std::array steps = Fit(weights + first * Fit::size, fitted).steps(starts);
+    for (int64_t index = first; index < first + fitted; ++index) {
+      Block block = {};
+      block.step = steps[index - first];
+      const Group<Fit::size, lowest, highest> group(weights + index * Fit::size);
+      put_levels(group.levels({block.scale(0), 0}), block);
+      std::memcpy(blocks + index * sizeof(block), &block, sizeof(block));
+    }
+  }
+}
+
+using Encode = decltype(Encoder::encode);
+
+#ifdef __x86_64__
+template <Encode encode>
+[[gnu::target("avx2"), gnu::flatten]] void on_avx2(const float* weights, int64_t count,
+                                                   char* blocks) {
+  encode(weights, count, blocks);
+}
+
+template <Encode encode>
+[[gnu::target("avx512bw"), gnu::flatten]] void on_avx512(const float* weights, int64_t count,
+                                                         char* blocks) {
+  encode(weights, count, blocks);
+}
+#endif
+
+// For an encoder that adds nothing up across lanes, and so gives the same bytes at any width.
+template <Encode encode>
+void on_widest_vectors(const float* weights, int64_t count, char* blocks) {
+  Encode widest = encode;
+#ifdef __x86_64__
+  widest = __builtin_cpu_supports("avx2") ? on_avx2<encode> : widest;
+  widest = __builtin_cpu_supports("avx512bw") ? on_avx512<encode> : widest;
+#endif
+  widest(weights, count, blocks);
 }
 
 // Three multiples of `step` around `value`.
 std::array<int, 3> multiples_near(float value, float step, int lowest, int highest) {
   const auto nearest = static_cast<int>(
-      std::lround(std::clamp<float>(value * reciprocal_or_zero(step), lowest, highest)));
+      std::lround(std::clamp<float>(value * finite_reciprocal(step), lowest, highest)));
   return {nearest, std::max(nearest - 1, lowest), std::min(nearest + 1, highest)};
 }
 
@@ -129,9 +162,10 @@ void encode_elements(const float* weights, int64_t count, char* elements) {
 }
 
 constexpr std::array<Encoder, 8> encoders = {{
-    {"q4_0", 2, true, encode_blocks<BlockQ40>},
-    {"q5_0", 8, true, encode_blocks<BlockQ50>},
-    {"q8_0", 7, true, encode_blocks<BlockQ80>},
+    {"q4_0", 2, true, on_widest_vectors<encode_small_blocks<BlockQ40, -8, 7, 5>>},
+    {"q5_0", 8, true, on_widest_vectors<encode_small_blocks<BlockQ50, -16, 15, 5>>},
+    // Without -128, which dot products that negate a level cannot take.
+    {"q8_0", 7, true, on_widest_vectors<encode_small_blocks<BlockQ80, -127, 127, 3>>},
     {"q4_k", 14, true, encode_blocks<BlockQ4K>},
     {"q6_k", 18, true, encode_blocks<BlockQ6K>},
     {"f16", 1, true, encode_elements<F16>},
@@ -139,7 +173,39 @@ constexpr std::array<Encoder, 8> encoders = {{
     {"f32", 0, false, encode_elements<float>},
 }};
 
+// In weights, and whole blocks of any type: what a thread takes.
+constexpr int64_t piece_size = 1 << 12;
+
+bool has_f16_range(std::span<const float> weights) {
+  int outside = 0;
+  for (const float weight : weights) {
+    outside += std::fabs(weight) <= largest_f16 ? 0 : 1;
+  }
+  return outside == 0;
+}
+
 }  // namespace
+
+bool encode_in_parallel(const Encoder& encoder, int64_t count, const ReadWeights& read,
+                        char* blocks) {
+  const WeightType& type = encoder.type();
+  std::atomic<bool> fits = true;
+  const auto encode_piece = [&](int64_t index, int /*worker*/) {
+    std::array<float, piece_size> buffer;
+    const int64_t start = index * piece_size;
+    const std::span weights(buffer.data(), std::min(piece_size, count - start));
+    read(start, weights);
+    if (encoder.has_f16_range && !has_f16_range(weights)) {
+      fits = false;
+      return;
+    }
+    encoder.encode(weights.data(), std::ssize(weights) / type.block_size,
+                   blocks + type.bytes_of(start));
+  };
+  cpu::parallel_for((count + piece_size - 1) / piece_size,
+                    cpu::workers_for(10.0 * static_cast<double>(count)), encode_piece);
+  return fits;
+}
 
 const Encoder& encoder_named(std::string_view name) {
   const auto found = std::ranges::find(encoders, lower_case(name), &Encoder::name);

@@ -1,6 +1,9 @@
 // The weight types that can be written.
 #pragma once
 
+#include <functional>
+#include <span>
+
 #include "core/weight_type.h"
 
 namespace tw::model {
@@ -19,5 +22,13 @@ struct Encoder {
 };
 
 const Encoder& encoder_named(std::string_view name);
+
+// Fills `weights` with those from `first` on. It must not throw.
+using ReadWeights = std::function<void(int64_t first, std::span<float> weights)>;
+
+// Encodes `count` weights, which are whole blocks. Returns false if one is outside the type's
+// range.
+[[nodiscard]] bool encode_in_parallel(const Encoder& encoder, int64_t count,
+                                      const ReadWeights& read, char* blocks);
 
 }  // namespace tw::model

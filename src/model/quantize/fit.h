@@ -6,7 +6,9 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 
 namespace tw::model {
 
@@ -27,9 +29,19 @@ inline float extreme_of(const float* values, int count) {
                        [&](float value) { return std::fabs(value) == largest; });
 }
 
-// Any block's scale rounds to zero long before its reciprocal would overflow.
-inline float reciprocal_or_zero(float scale) {
-  return std::fabs(scale) < 1e-20F ? 0 : 1 / scale;
+// With no branch, which would keep a loop from becoming vector code. The addition changes only a
+// scale so small that a block stores it as zero, where any levels will do.
+inline float finite_reciprocal(float scale) {
+  return 1 / (scale + std::copysign(1e-30F, scale));
+}
+
+template <int lowest, int highest>
+float nearest_level(float exact) {
+  constexpr float rounder = 0x1.8p23F;  // floats of this size are whole
+  // Integers are clamped in half the instructions, and these floats are ordered like their bits.
+  const auto bits = std::bit_cast<int32_t>(exact + rounder);
+  constexpr auto zero = std::bit_cast<int32_t>(rounder);
+  return std::bit_cast<float>(std::min(std::max(bits, zero + lowest), zero + highest)) - rounder;
 }
 
 // `size` weights, and levels from `lowest` to `highest`.
@@ -57,11 +69,6 @@ class Group {
     return sum;
   }
 
-  // The scale that puts the extreme weight at `level`.
-  float scale_for(float level) const {
-    return extreme_of(weights_, size) / level;
-  }
-
   // With no offset. The starts put the extreme weight at `first`, `first + spacing`, and so on.
   float fit_scale(float first, float spacing, int starts) const {
     const float extreme = extreme_of(weights_, size);
@@ -69,7 +76,7 @@ class Group {
     float best_gain = 0;
     for (int start = 0; start < starts; ++start) {
       const Sums sums = sums_for({extreme / (first + spacing * start), 0});
-      const float scale = sums.products * reciprocal_or_zero(sums.squares);
+      const float scale = sums.products * finite_reciprocal(sums.squares);
       if (const float gain = scale * sums.products; gain > best_gain) {
         best_gain = gain;
         best_scale = scale;
@@ -104,10 +111,8 @@ class Group {
   };
 
   float level(int i, Line line) const {
-    constexpr float rounder = 0x1.8p23F;  // floats of this size are whole
-    const float exact = (weights_[i] - line.offset) * reciprocal_or_zero(line.scale);
-    const float raised = exact > lowest ? exact : lowest;
-    return ((raised < highest ? raised : highest) + rounder) - rounder;
+    return nearest_level<lowest, highest>((weights_[i] - line.offset) *
+                                          finite_reciprocal(line.scale));
   }
 
   Sums sums_for(Line line) const {

@@ -1,12 +1,10 @@
-// tw_quantize: picks each tensor's type, and streams it from the source to the new file.
+// Quantising's C functions. tw_quantize picks each tensor's type, and streams it from the source to
+// the new file.
 #include "tilewright/quantize.h"
 
 #include <algorithm>
 #include <array>
-#include <atomic>
-#include <cmath>
 
-#include "cpu/threads.h"
 #include "model/arguments.h"
 #include "model/quantize/encoders.h"
 #include "model/quantize/source.h"
@@ -14,8 +12,7 @@
 namespace tw::model {
 namespace {
 
-// In weights, and whole blocks of any type: what a thread takes, and what is written at once.
-constexpr int64_t piece_size = 1 << 12;
+// In weights, and whole blocks of any type: what is written at once.
 constexpr int64_t batch_size = 1 << 22;
 
 Source read_source(const std::string& path) {
@@ -88,23 +85,10 @@ std::string encode_batch(const SourceTensor& tensor, const Encoder& encoder, int
                          int64_t count) {
   const WeightType& type = encoder.type();
   std::string bytes(type.bytes_of(count), '\0');
-  std::atomic<bool> is_out_of_range = false;
-  const auto encode_piece = [&](int64_t index, int /*worker*/) {
-    std::array<float, piece_size> buffer;
-    const int64_t start = index * piece_size;
-    const std::span weights(buffer.data(), std::min(piece_size, count - start));
+  const auto read = [&](int64_t start, std::span<float> weights) {
     gather(tensor, first + start, weights);
-    const auto fits = [](float weight) { return std::fabs(weight) <= largest_f16; };
-    if (encoder.has_f16_range && std::ranges::count_if(weights, fits) != std::ssize(weights)) {
-      is_out_of_range = true;
-      return;
-    }
-    encoder.encode(weights.data(), std::ssize(weights) / type.block_size,
-                   &bytes[type.bytes_of(start)]);
   };
-  cpu::parallel_for((count + piece_size - 1) / piece_size,
-                    cpu::workers_for(10.0 * static_cast<double>(count)), encode_piece);
-  if (is_out_of_range) {
+  if (!encode_in_parallel(encoder, count, read, bytes.data())) {
     fail(TW_ERROR_FORMAT, "tensor {:?} has a NaN or a weight past {}, which {} cannot hold",
          tensor.name, largest_f16, type.name);
   }
@@ -177,5 +161,35 @@ tw_status tw_quantize(const char* source, const char* out, const char* type,
         tw::fail(TW_ERROR_STOPPED, "stopped; {:?} was not written", out_path);
       }
     });
+  });
+}
+
+tw_status tw_block_sizes(const char* type, int64_t* weights, int64_t* bytes) {
+  return tw::api::guard([&] {
+    const tw::WeightType& named = tw::weight_type_named(tw::model::require_string(type, "type"));
+    tw::api::require_pointer(weights, "weights") = named.block_size;
+    tw::api::require_pointer(bytes, "bytes") = named.block_bytes;
+  });
+}
+
+tw_status tw_quantize_weights(const char* type, const float* weights, size_t count, void* blocks,
+                              size_t bytes) {
+  using namespace tw::model;
+  return tw::api::guard([&] {
+    const Encoder& encoder = encoder_named(require_string(type, "type"));
+    const std::span given = require_array(weights, count, "weights");
+    const std::span out = require_array(static_cast<char*>(blocks), bytes, "blocks");
+    const tw::WeightType& stored = encoder.type();
+    if (count % stored.block_size != 0 || stored.bytes_of(std::ssize(given)) != std::ssize(out)) {
+      tw::fail(TW_ERROR_ARGUMENT, "count is {} and bytes is {}; expected {} and {} for each block",
+               count, bytes, stored.block_size, stored.block_bytes);
+    }
+    const auto read = [&](int64_t first, std::span<float> piece) {
+      std::ranges::copy(given.subspan(first, piece.size()), piece.begin());
+    };
+    if (!encode_in_parallel(encoder, std::ssize(given), read, out.data())) {
+      tw::fail(TW_ERROR_ARGUMENT, "weights has a NaN or a value past {}, which {} cannot hold",
+               largest_f16, stored.name);
+    }
   });
 }
