@@ -131,6 +131,33 @@ TEST(Command, BenchAttentionRefusesWhatItCannotRun) {
   expect_error("bench attention 500000000 500000000 500000000 4", 1, "memory");
 }
 
+TEST(Command, BenchLinearRunsEachTypeAndShape) {
+  const json rows = json::parse(
+      output_of("bench linear --type Q4_K,f16 2 64 256 9 128 512 --device cpu --dtype bf16 --norm "
+                "RMS --bias --gated --residual --json"));
+  ASSERT_EQ(rows.size(), 4);
+  const json expected = json::parse(R"({
+      "op": "linear", "type": "q4_k", "dtype": "bf16", "m": 9, "n": 128, "k": 512, "norm": "rms",
+      "bias": true, "activation": "silu", "gated": true, "residual": true, "passed": true})");
+  for (const auto& [key, value] : expected.items()) {
+    EXPECT_EQ(rows[1].at(key), value) << key;
+  }
+  EXPECT_DOUBLE_EQ(
+      rows[1].at("bytes_per_second").get<double>() * rows[1].at("seconds").get<double>(),
+      128 * 2 * 144);
+  EXPECT_THAT(output_of("bench linear --rope 2,32 1 512 512 --device cpu"),
+              AllOf(HasSubstr("q4_0 1x512x512 rope"), HasSubstr(" ok ")));
+}
+
+TEST(Command, BenchLinearRefusesWhatItCannotRun) {
+  expect_error("bench linear 1 32 32 4", 1, "4 sizes");
+  expect_error("bench linear 1 32 48", 1, "a multiple of 32");
+  expect_error("bench linear 1 32 32 --type q9", 1, "q9");
+  expect_error("bench linear 1 32 32 --norm batch", 2, "--norm");
+  expect_error("bench linear 1 32 32 --rope 8,64", 1, "1024 columns");
+  expect_error("bench linear 1 16000000 16000000", 1, "memory");
+}
+
 TEST(Command, AFailedCheckFailsTheCommandAndIsNotTimed) {
   const std::string arguments = "bench matmul 8 8 8 --device cpu --activation gelu";
   const std::string environment = fmt::format("LD_PRELOAD='{}'", TW_WRONG_ERFC);
