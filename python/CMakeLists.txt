@@ -17,6 +17,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/dlpack_library.cpp
   module/dtypes.cpp
   module/gguf.cpp
+  module/linear.cpp
   module/matmul.cpp
   module/module.cpp
   module/numpy_library.cpp

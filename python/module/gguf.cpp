@@ -11,6 +11,7 @@
 
 #include "bindings.h"
 #include "errors.h"
+#include "tilewright/quantize.h"
 
 namespace tw::python {
 namespace {
@@ -98,12 +99,28 @@ void dequantize(const Tensor& tensor, const Floats& out) {
   check(without_gil(tw_gguf_dequantize, &view, out.data(), out.size()));
 }
 
+nb::tuple block_sizes(const char* type) {
+  int64_t weights = 0;
+  int64_t bytes = 0;
+  check(tw_block_sizes(type, &weights, &bytes));
+  return nb::make_tuple(weights, bytes);
+}
+
+void quantize_weights(const char* type,
+                      const nb::ndarray<const float, nb::c_contig, nb::device::cpu>& weights,
+                      const nb::ndarray<uint8_t, nb::c_contig, nb::device::cpu>& blocks) {
+  check(without_gil(tw_quantize_weights, type, weights.data(), weights.size(), blocks.data(),
+                    blocks.size()));
+}
+
 }  // namespace
 
 void bind_gguf(nb::module_& module) {
   module.def("read_gguf", read_gguf);
   module.def("write_gguf", write_gguf);
   module.def("dequantize", dequantize);
+  module.def("block_sizes", block_sizes);
+  module.def("quantize_weights", quantize_weights);
 }
 
 }  // namespace tw::python

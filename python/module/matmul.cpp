@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "call.h"
+#include "choices.h"
 
 namespace tw::python {
 namespace {
@@ -17,21 +18,6 @@ struct Packed {
   std::shared_ptr<tw_packed> matrix;
   tw_tensor description;
 };
-
-tw_activation parse_activation(nb::handle name) {
-  // In the order of tw_activation.
-  constexpr std::array names = {"relu", "gelu", "gelu_tanh", "silu"};
-  if (name.is_none()) {
-    return TW_ACTIVATION_NONE;
-  }
-  for (size_t index = 0; index < names.size() && nb::isinstance<nb::str>(name); ++index) {
-    if (PyUnicode_CompareWithASCIIString(name.ptr(), names[index]) == 0) {
-      return static_cast<tw_activation>(TW_ACTIVATION_RELU + index);
-    }
-  }
-  fail(PyExc_ValueError, "activation is %R; expected None, 'relu', 'gelu', 'gelu_tanh' or 'silu'",
-       name.ptr());
-}
 
 nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, double alpha,
                   std::optional<double> beta, nb::handle activation, nb::handle out_dtype,

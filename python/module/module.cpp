@@ -7,6 +7,7 @@ NB_MODULE(_core, module) {
   tw::python::bind_attention(module);
   tw::python::bind_devices(module);
   tw::python::bind_gguf(module);
+  tw::python::bind_linear(module);
   tw::python::bind_matmul(module);
   tw::python::bind_quantize(module);
   tw::python::bind_tokenizer(module);

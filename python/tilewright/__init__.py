@@ -14,9 +14,11 @@ from tilewright._attention import attention, merge_attention
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
+from tilewright._linear import FusedRope, embedding, linear
 from tilewright._matmul import matmul, pack
 from tilewright._quantize import quantize
 from tilewright._tokenizer import Tokenizer
+from tilewright._weights import Weights
 
 if TYPE_CHECKING:
     from tilewright import torch as torch
@@ -24,12 +26,16 @@ if TYPE_CHECKING:
 __all__ = [
     "GGUF",
     "Device",
+    "FusedRope",
     "GGUFTensor",
     "Packed",
     "Tokenizer",
+    "Weights",
     "attention",
     "devices",
+    "embedding",
     "last_kernel",
+    "linear",
     "matmul",
     "merge_attention",
     "pack",

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from tilewright import _core
 from tilewright._paths import AnyPath, c_path, existing_c_path
@@ -20,6 +20,20 @@ class GGUFTensor(NamedTuple):
     type: str  # "f16", "q4_k"
     shape: tuple[int, ...]  # row-major
     data: NDArray[Any]  # its bytes; those of a file are a read-only view
+
+    @classmethod
+    def quantize(cls, values: ArrayLike, type: str) -> "GGUFTensor":
+        """Encodes floats in one of tilewright.quantize's types. Blocks run along the last axis."""
+        floats = np.ascontiguousarray(values, np.float32)
+        size, block_bytes = _core.block_sizes(type)
+        if floats.shape[-1] % size:
+            raise ValueError(
+                f"the values have shape {list(floats.shape)}; "
+                f"expected a last size that is a multiple of {size}, for {type}"
+            )
+        data = np.empty(floats.size // size * block_bytes, np.uint8)
+        _core.quantize_weights(type, floats, data)
+        return cls(type.lower(), floats.shape, data)
 
     def dequantize(self) -> NDArray[np.float32]:
         """Its values, in a new array."""
@@ -95,5 +109,8 @@ def _narrowed(numbers: NDArray[Any]) -> NDArray[Any]:
 
 
 def _tensor_fields(name: str, tensor: GGUFTensor) -> tuple[Any, ...]:
-    data = np.ascontiguousarray(tensor.data).reshape(-1).view(np.uint8)
-    return _encode(name), tensor.type, tensor.shape, data
+    return _encode(name), tensor.type, tensor.shape, flat_bytes(tensor)
+
+
+def flat_bytes(tensor: GGUFTensor) -> NDArray[np.uint8]:
+    return np.ascontiguousarray(tensor.data).reshape(-1).view(np.uint8)

@@ -82,6 +82,17 @@ def require_direct(cause: str, *arguments: object) -> None:
             raise TypeError(f"{cause} takes no tensor subclass and no lazily negated tensor")
 
 
+def prepare_without_gradient(cause: str, inputs: tuple[Any, ...], outputs: tuple[Any, ...]) -> None:
+    """Comes before a call that has no gradient and no registered op, and may write `outputs`."""
+    if choose(*inputs, *outputs) != DIRECT:
+        if needs_gradient(*inputs, *outputs):
+            raise RuntimeError(f"an argument requires grad, but {cause} has no gradient")
+        require_direct(cause, *inputs, *outputs)
+    for output in outputs:
+        if isinstance(output, Tensor):
+            torch.autograd.graph.increment_version(output)
+
+
 def copy_into(out: Tensor, result: Tensor) -> Tensor:
     """Serves an op's `out` on the DISPATCHER route, where every op returns a new tensor."""
     if out.shape != result.shape or out.device != result.device:
