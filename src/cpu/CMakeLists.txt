@@ -6,8 +6,8 @@ tw_add_part(tw_cpu
     attention/streamed.cpp attention/strip.cpp
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
     isa/avx2_linear.cpp isa/avx512_linear.cpp isa/portable_linear.cpp
-    linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp linear/quantised.cpp
-    linear/weights.cpp
+    linear/arena.cpp linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp
+    linear/quantised.cpp linear/weights.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp
     backend.cpp families.cpp machine.cpp memory.cpp team.cpp threads.cpp

@@ -1,4 +1,4 @@
-// The linear layer's instructions and tiles on AVX2.
+// The linear layer's instructions on AVX2.
 #ifdef __x86_64__
 #define HWY_BASELINE_TARGETS HWY_AVX2
 #include "cpu/simd/linear_port.h"
@@ -33,8 +33,8 @@ HWY_AFTER_NAMESPACE();
 
 std::span<const tw::cpu::LinearKernels> tw::cpu::avx2_linear_port() {
   using namespace HWY_NAMESPACE;
-  static constexpr std::array kernels = {make_linear_kernels<Vnni, 6, 2>("avx2 vnni"),
-                                         make_linear_kernels<Basic, 4, 2>("avx2 basic")};
+  static constexpr std::array kernels = {make_linear_kernels<Vnni, 1>("avx2 vnni"),
+                                         make_linear_kernels<Basic, 1>("avx2 basic")};
   return kernels;
 }
 #endif

@@ -1,4 +1,4 @@
-// The linear layer's instructions and tiles on AVX-512.
+// The linear layer's instructions on AVX-512.
 #ifdef __x86_64__
 #define HWY_BASELINE_TARGETS HWY_AVX3
 #include "cpu/simd/linear_port.h"
@@ -33,8 +33,8 @@ HWY_AFTER_NAMESPACE();
 
 std::span<const tw::cpu::LinearKernels> tw::cpu::avx512_linear_port() {
   using namespace HWY_NAMESPACE;
-  static constexpr std::array kernels = {make_linear_kernels<Vnni, 6, 4>("avx512 vnni"),
-                                         make_linear_kernels<Basic, 4, 4>("avx512 basic")};
+  static constexpr std::array kernels = {make_linear_kernels<Vnni, 2>("avx512 vnni"),
+                                         make_linear_kernels<Basic, 2>("avx512 basic")};
   return kernels;
 }
 #endif

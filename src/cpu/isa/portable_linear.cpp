@@ -1,4 +1,4 @@
-// The linear layer's instructions and tiles on any CPU.
+// The linear layer's instructions on any CPU.
 
 #define HWY_BROKEN_EMU128 0  // see portable.cpp
 #include "cpu/simd/linear_port.h"
@@ -29,6 +29,6 @@ HWY_AFTER_NAMESPACE();
 
 std::span<const tw::cpu::LinearKernels> tw::cpu::portable_linear_port() {
   using namespace HWY_NAMESPACE;
-  static constexpr std::array kernels = {make_linear_kernels<Basic, 2, 2>("portable basic")};
+  static constexpr std::array kernels = {make_linear_kernels<Basic, 1>("portable basic")};
   return kernels;
 }

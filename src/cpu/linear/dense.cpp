@@ -4,111 +4,86 @@
 // words would be wider, and then x stays in f32.
 #include <cstring>
 
-#include "core/dtype.h"
 #include "cpu/linear/weights.h"
 
 namespace tw::cpu {
 namespace {
 
-constexpr int64_t panel_stride = strip_columns * word_bytes;
-
-// The error of a sum grows with the number of terms that are added in a row.
-constexpr int64_t max_chain = 128;
+// Words of K that pass at a time. Their panel stays in the L1 cache for all the rows, and so short
+// a row of additions keeps the error down. With few rows, the next piece must fit in there too.
+constexpr int64_t max_piece_words = 128;
+constexpr int64_t few_rows_piece_words = 32;
 
 class DenseWeights final : public Weights {
  public:
   DenseWeights(const StoredWeights& stored, const Kernels& packer)
-      : Weights(stored, packer, sizes_for(packer)) {
+      : Weights(stored, packer, bytes_for(stored, packer)),
+        words_(kernels.words_in(padded_k)),
+        cell_bytes_(kernels.group * type.block_bytes),
+        vectors_(kernels.vectors_in(kernels.sizes.nr)),
+        tile_rows_(kernels.sizes.mr[vectors_ - 1]) {
     pack_strips(stored, [this](std::span<const char* const> rows, std::byte* strip) {
-      return cell_bytes() == word_bytes ? transpose<word_bytes>(rows, strip)
-                                        : transpose<sizeof(F16)>(rows, strip);
+      return cell_bytes_ == word_bytes ? transpose<word_bytes>(rows, strip)
+                                       : transpose<sizeof(F16)>(rows, strip);
     });
   }
 
   void encode(const float* row, std::byte* to) const override {
-    const DType dtype = kernels.widens ? DType::f32 : kernels.dtype;
-    store(row, blocks * span_size, {to, dtype, 0, 1});
+    store(row, padded_k, {to, kernels.widens ? DType::f32 : kernels.dtype, 0, 1});
   }
 
-  void stream(const std::byte* x, int64_t strip, StripSums& sums) const override {
-    constexpr int64_t chain = 32;  // short, so that the next one fits in L1 beside it
-    alignas(cache_line) std::array<std::byte, chain * panel_stride> unused_copy;
-    const int64_t stride = strip_columns * cell_bytes();
-    const int64_t nr = kernels.sizes.nr;
+  void multiply(const EncodedRows& x, int64_t strip, StripSums* sums) const override {
+    const int64_t piece_words = x.count <= 2 * tile_rows_ ? few_rows_piece_words : max_piece_words;
+    const int64_t stride = strip_columns * cell_bytes_;
+    const int64_t tiles = divide_up(x.count, tile_rows_) * (strip_columns / kernels.sizes.nr);
     Prefetcher ahead;
-    for (int64_t word = 0; word < words_in(blocks); word += chain) {
-      const std::byte* from = address(strip) + word * stride;
-      const int64_t words = smaller(chain, words_in(blocks) - word);
-      ahead.aim(from + chain * stride, 1, words * stride, 0, words * strip_columns / nr);
-      for (int64_t column = 0; column < strip_columns; column += nr) {
-        const Words to = {reinterpret_cast<std::byte*>(&sums[column])};
-        const Tile tile = {.a = {x + word * word_bytes},
-                           .b = {from + column * cell_bytes(), stride},
-                           .words = words,
-                           .earlier = to,
-                           .sums = to};
-        if (kernels.widens) {
-          kernels.multiply_and_pack[0](tile, unused_copy.data(), ahead);
-        } else {
-          widest_kernel(1)(tile, ahead);
-        }
-      }
-    }
-  }
-
-  const std::byte* unpack(const Slice& slice, std::byte* buffer) const override {
-    const std::byte* from = address(slice.strip, slice.first);
-    if (!kernels.widens) {
-      return from;
-    }
-    kernels.pack_panel({from, 1, strip_columns, strip_columns, slice.count * span_size},
-                       {buffer, panel_stride});
-    return buffer;
-  }
-
-  void multiply(const Rows& x, const std::byte* unpacked, int64_t block_count, StripSums* sums,
-                Prefetcher& ahead) const override {
-    const int64_t words = words_in(block_count);
-    for (int64_t word = 0; word < words; word += max_chain) {
+    for (int64_t word = 0; word < words_; word += piece_words) {
+      const int64_t words = smaller(piece_words, words_ - word);
+      const std::byte* piece = address(strip) + word * stride;
+      ahead.aim(piece + piece_words * stride, 1, words * stride, 0, words * tiles);
       for (int64_t column = 0; column < strip_columns; column += kernels.sizes.nr) {
         const Words to = {reinterpret_cast<std::byte*>(&(*sums)[column]), sizeof(StripSums)};
-        widest_kernel(x.count)({.a = ConstWords{x.data, x.stride}.from(0, word),
-                                .b = ConstWords{unpacked, panel_stride}.from(word, column),
-                                .words = smaller(max_chain, words - word),
-                                .earlier = to,
-                                .sums = to},
-                               ahead);
+        multiply_panel({.a = ConstWords{x.data, x.stride}.from(0, word),
+                        .b = {piece + column * cell_bytes_, stride},
+                        .words = words,
+                        .earlier = to,
+                        .sums = to},
+                       x.count, ahead);
       }
     }
   }
 
   void decode(int64_t column, float* to) const override {
-    const int64_t cell = cell_bytes();
-    const std::byte* from = address(column / strip_columns) + column % strip_columns * cell;
-    for (int64_t word = 0; word < words_in(blocks); ++word, from += strip_columns * cell) {
+    const std::byte* from = address(column / strip_columns) + column % strip_columns * cell_bytes_;
+    for (int64_t word = 0; word < words_; ++word, from += strip_columns * cell_bytes_) {
       type.decode(reinterpret_cast<const char*>(from), kernels.group, to + word * kernels.group);
     }
   }
 
  private:
-  static Sizes sizes_for(const Kernels& kernels) {
-    const BlockSizes& tile = kernels.sizes;
-    const int64_t words = kernels.words_in(span_size);
-    return {.block = span_size,
-            .packed_bytes = span_size * strip_columns * info(kernels.dtype).size,
-            .unpacked_bytes = words * panel_stride,
-            .encoded_bytes = words * word_bytes,
-            .tile_rows = tile.mr[tile.nr / tile.lanes - 1],
-            .prefetch_steps = words * strip_columns / tile.nr};
+  static Bytes bytes_for(const StoredWeights& stored, const Kernels& packer) {
+    const int64_t depth = round_up(stored.k, span_size);
+    return {.strip = stored.type->bytes_of(depth) * strip_columns,
+            .encoded_row = packer.words_in(depth) * word_bytes};
   }
 
-  // A cell is what a strip holds for one word of one column.
-  [[nodiscard]] int64_t cell_bytes() const { return kernels.group * type.block_bytes; }
-  [[nodiscard]] int64_t words_in(int64_t block_count) const {
-    return kernels.words_in(block_count * span_size);
-  }
-  [[nodiscard]] Kernels::Multiply widest_kernel(int64_t rows) const {
-    return kernels.multiply[kernels.vectors_in(kernels.sizes.nr) - 1][rows - 1];
+  // Takes `rows` rows down from the first tile, which widens the panel for the others if need be.
+  void multiply_panel(Tile tile, int64_t rows, Prefetcher& ahead) const {
+    alignas(cache_line) std::array<std::byte, max_piece_words * sizeof(StripSums)> widened;
+    for (int64_t row = 0; row < rows; row += tile_rows_) {
+      const int64_t count = smaller(tile_rows_, rows - row);
+      for (int64_t next = tile_rows_; next < smaller(2 * tile_rows_, rows - row); ++next) {
+        prefetch_bytes(tile.a.from(next, 0).data, tile.words * word_bytes);
+      }
+      if (row == 0 && kernels.widens) {
+        kernels.multiply_and_pack[count - 1](tile, widened.data(), ahead);
+        tile.b = {widened.data(), kernels.sizes.nr * word_bytes};
+      } else {
+        kernels.multiply[vectors_ - 1][count - 1](tile, ahead);
+      }
+      tile.a = tile.a.from(count, 0);
+      tile.earlier = tile.sums = tile.sums.from(count, 0);
+    }
   }
 
   template <int64_t cell>
@@ -130,6 +105,11 @@ class DenseWeights final : public Weights {
       }
     }
   }
+
+  int64_t words_;       // along K
+  int64_t cell_bytes_;  // that a strip holds for one word of one column
+  int64_t vectors_;     // across a tile
+  int64_t tile_rows_;
 };
 
 }  // namespace

@@ -8,33 +8,26 @@
 
 namespace tw::cpu {
 
+// How far ahead of their use streamed weights are asked for. Half as far costs 5% of the bandwidth.
+inline constexpr int64_t prefetch_distance = 8192;
+
 // A row of f32 sums for one strip.
 using StripSums = Columns<float>;
 
-// sums += x * weights, for a few rows of x and an unpacked piece of a strip.
-struct QuantisedTile {
-  const std::byte* x = nullptr;  // RoundedSpans
-  int64_t x_stride = 0;          // in bytes
-  const std::byte* groups = nullptr;
-  int64_t spans = 0;
-  StripSums* sums = nullptr;
+// Rows of x in the form that some weights multiply: RoundedSpans, if those are quantised.
+struct EncodedRows {
+  const std::byte* data = nullptr;
+  int64_t stride = 0;  // in bytes
+  int64_t count = 0;
 };
 
-// The kernels for one quantised type. `blocks` are its PackedBlocks, and `groups` UnpackedGroups.
+// The kernels for one quantised type.
 struct BlockKernels {
-  struct Multiply {
-    int rows = 0;
-    void (*run)(const QuantisedTile& tile, Prefetcher& ahead) = nullptr;
-  };
-
   std::string_view type;
   void (*round)(const float* row, int64_t spans, RoundedSpan* to) = nullptr;
-  // sums += x * blocks, for one row. Prefetches what follows the blocks.
-  void (*stream)(const RoundedSpan* x, const std::byte* blocks, int64_t count,
-                 StripSums& sums) = nullptr;
-  void (*unpack)(const std::byte* blocks, int64_t count, std::byte* groups) = nullptr;
-  std::array<Multiply, 3> multiply = {};  // tallest first, down to one row
-  int steps_per_span = 0;                 // that one of those takes with the prefetcher
+  // sums += x * blocks, for `count` PackedBlocks.
+  void (*multiply)(const EncodedRows& x, const std::byte* blocks, int64_t count,
+                   StripSums* sums) = nullptr;
 };
 
 struct LinearKernels {
@@ -43,6 +36,8 @@ struct LinearKernels {
 
   // Reads a row of x as f32, with the norm applied, and pads it with zeros to a whole span.
   void (*normalise)(const LinearInput& input, int64_t row, int64_t k, float* to) = nullptr;
+
+  void (*clear)(std::span<StripSums> rows) = nullptr;
 
   // Applies the bias, the activation and the gate in place, to `columns` sums from `column` on.
   void (*activate)(const LinearOutput& output, std::span<StripSums> rows, int64_t column,

@@ -18,9 +18,21 @@ void check_positions(const LinearRope& rope, int64_t m) {
   }
 }
 
-// An odd number of cache lines spreads a tile's rows over the sets of the cache.
+// An odd number of cache lines spreads a group's rows over the sets of the cache.
 int64_t row_stride(int64_t bytes) {
   return (divide_up(bytes, cache_line) | 1) * cache_line;
+}
+
+void prefetch_block(const Matrix& matrix, int64_t row, int64_t rows, int64_t column,
+                    int64_t columns) {
+  if (matrix.data == nullptr || matrix.column_stride != 1) {
+    return;
+  }
+  const int64_t size = info(matrix.dtype).size;
+  for (int64_t index = row; index < row + rows; ++index) {
+    prefetch_bytes(static_cast<std::byte*>(matrix.data) + matrix.offset(0, 0, index, column) * size,
+                   columns * size);
+  }
 }
 
 // One head of a cache, with a row for each place.
@@ -35,9 +47,9 @@ Matrix head_of(const HeadCache& cache, int64_t head) {
 Layer::Layer(const Linear& problem)
     : weights(static_cast<const Weights&>(*problem.weights)),
       m(problem.m),
-      buffer_bytes(weights.blocks * weights.sizes.block * sizeof(float)),
-      prepared_bytes(
-          row_stride(encoded_bytes() + problem.output.rope.frequency_count * 2 * sizeof(float))),
+      buffer_bytes(weights.padded_k * sizeof(float)),
+      prepared_bytes(row_stride(weights.encoded_bytes +
+                                problem.output.rope.frequency_count * 2 * sizeof(float))),
       input_(problem.input),
       output_(problem.output) {
   check_positions(output_.rope, m);
@@ -49,11 +61,22 @@ void Layer::prepare(int64_t row, std::byte* buffer, std::byte* prepared) const {
   weights.encode(values, prepared);
 
   const LinearRope& rope = output_.rope;
-  auto* turns = reinterpret_cast<float*>(prepared + encoded_bytes());
+  auto* turns = reinterpret_cast<float*>(prepared + weights.encoded_bytes);
   for (int pair = 0; pair < rope.frequency_count; ++pair) {
     const float angle = static_cast<float>(rope.positions[row]) * rope.frequencies[pair];
     turns[2 * pair] = rope.magnitude * std::cos(angle);
     turns[2 * pair + 1] = rope.magnitude * std::sin(angle);
+  }
+}
+
+void Layer::prefetch_outputs(int64_t row, int64_t rows, int64_t strip) const {
+  const int64_t end = output_.rope.positions == nullptr ? weights.n : output_.rope.query_columns;
+  const int64_t per_output = output_.is_gated ? 2 : 1;
+  const int64_t column = strip * strip_columns / per_output;
+  const int64_t columns = smaller(strip_columns / per_output, end / per_output - column);
+  prefetch_block(output_.out, row, rows, column, columns);
+  if (output_.residual.data != output_.out.data) {
+    prefetch_block(output_.residual, row, rows, column, columns);
   }
 }
 
@@ -81,7 +104,7 @@ void Layer::finish(std::span<StripSums> sums, int64_t row, int64_t strip,
 void Layer::finish_heads(StripSums& sums, int64_t row, int64_t column, int64_t columns,
                          const std::byte* prepared) const {
   const LinearRope& rope = output_.rope;
-  const auto* turns = reinterpret_cast<const float*>(prepared + encoded_bytes());
+  const auto* turns = reinterpret_cast<const float*>(prepared + weights.encoded_bytes);
   const int64_t first_key = rope.query_columns;
   const int64_t first_value = first_key + rope.keys.columns;
   for (int64_t at = column, count = 0; at < column + columns; at += count) {

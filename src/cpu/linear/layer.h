@@ -1,4 +1,4 @@
-// The steps on either side of a linear layer's products, which both loops share.
+// The steps on either side of a linear layer's products.
 #pragma once
 
 #include "cpu/linear/weights.h"
@@ -14,6 +14,9 @@ class Layer {
   // `buffer` takes buffer_bytes. Both sizes are whole cache lines.
   void prepare(int64_t row, std::byte* buffer, std::byte* prepared) const;
 
+  // Asks for the memory that `finish` is soon to read and write.
+  void prefetch_outputs(int64_t row, int64_t rows, int64_t strip) const;
+
   // Writes a strip's outputs for rows from `row` on, whose prepared rows follow one another.
   void finish(std::span<StripSums> sums, int64_t row, int64_t strip,
               const std::byte* prepared) const;
@@ -26,9 +29,6 @@ class Layer {
  private:
   void finish_heads(StripSums& sums, int64_t row, int64_t column, int64_t columns,
                     const std::byte* prepared) const;
-  [[nodiscard]] int64_t encoded_bytes() const {
-    return weights.blocks * weights.sizes.encoded_bytes;
-  }
 
   // Copies, so that a worker gets all that it needs with the Layer itself.
   LinearInput input_;

@@ -9,6 +9,7 @@
 #include <array>
 #include <bit>
 #include <string_view>
+#include <variant>
 
 #include "common/blocks.h"
 #include "cpu/kernels.h"
@@ -21,14 +22,6 @@ inline constexpr int span_words = span_size / word_bytes;
 
 template <class T>
 using Columns = std::array<T, strip_columns>;
-
-// `count` values for each column, which take no room if there are none.
-template <class T, int count>
-struct Plane {
-  std::array<Columns<T>, count> rows;
-};
-template <class T>
-struct Plane<T, 0> {};
 
 // Calls function.operator()<Block>(name) for each quantised type.
 template <class Function>
@@ -64,6 +57,9 @@ struct FieldPlace {
   [[nodiscard]] constexpr Word mask() const { return ((1U << width) - 1) * each_byte; }
 };
 
+inline constexpr int of_scales = 0;
+inline constexpr int of_offsets = 1;
+
 // One Block of each column of a strip.
 template <class Block>
 struct PackedBlock {
@@ -80,26 +76,29 @@ struct PackedBlock {
   // MXFP4's powers of two are beyond f16.
   using Step = Choose<same_type<Block, BlockMXFP4>, BF16, F16>;
 
-  // Row 1 of `steps`, and the second half of `multiples`, are the offsets'.
+  // Both are indexed by of_scales or of_offsets. An offset's multiple carries its sign.
   static constexpr int kinds = Block::has_offsets ? 2 : 1;
+  using Multiples = std::array<std::array<Columns<int8_t>, groups>, kinds>;
   std::array<Columns<Step>, kinds> steps;
-  [[no_unique_address]] Plane<int8_t, HasMultiples<Block> ? kinds * groups : 0> multiples;
-  std::array<std::array<Columns<Word>, Block::bits>, spans> codes;
-};
+  [[no_unique_address]] Choose<HasMultiples<Block>, Multiples, std::monostate> multiples;
 
-// A group of any type, unpacked for the loop over many rows.
-template <int size, bool has_offsets>
-struct UnpackedGroup {
-  std::array<Columns<int32_t>, size / word_bytes> levels;  // plus PackedBlock::zero
-  Columns<float> scales;
-  [[no_unique_address]] Plane<float, has_offsets ? 1 : 0> offsets;
+  // A cache line holds one word of 16 columns, and a span's lines lie in the order of their use.
+  static constexpr int line_columns = cache_line / word_bytes;
+  Word codes[spans][strip_columns / line_columns][Block::bits][line_columns];
+
+  [[nodiscard]] const Word& word(int span, size_t column, int index) const {
+    return codes[span][column / line_columns][index][column % line_columns];
+  }
+  [[nodiscard]] Word& word(int span, size_t column, int index) {
+    return codes[span][column / line_columns][index][column % line_columns];
+  }
 };
 
 // A span of a row of x, rounded to 8 bits as ggml does it.
 struct RoundedSpan {
   std::array<int32_t, span_words> levels;
   float scale;
-  // For each group of the weights. If they have offsets, the f32 sum of the rounded values, which
+  // For each group of the weights. If they have offsets, the f32 sum of the levels, which
   // the offset multiplies. If not, the i32 that takes PackedBlock::zero out of the dot product.
   std::array<Word, 2> corrections;
 };

@@ -1,153 +1,153 @@
+// Rows are prepared a batch at a time. Then each task takes a run of strips through all of K, for
+// all of the batch or, if the strips are too few to go round, for a part of it. A strip comes from
+// memory for the first group of rows, and from the L2 cache for the rest.
 #include "cpu/linear/loops.h"
 
 #include <algorithm>
 
+#include "cpu/memory.h"
 #include "cpu/threads.h"
 
 namespace tw::cpu {
 namespace {
 
-// Rows that are prepared at a time, and the most memory that they may take.
-constexpr int64_t max_batch_rows = 1024;
-constexpr int64_t max_batch_bytes = 6 << 20;
+// A group's sums take half of a small L1 cache.
+constexpr int64_t max_group_rows = 64;
 
-// Up to this many rows, unpacking is a good part of the work, and had better stay in the L1 cache.
-constexpr int64_t max_few_rows = 48;
-constexpr int64_t few_rows_slice_bytes = 20 << 10;
+constexpr int64_t max_batch_bytes = 4 << 20;
+
+// Each worker prepares up to this many rows for itself, which is quicker than a second fork.
+constexpr int64_t max_private_rows = 2;
+
+// A task starts with none of its weights in the cache, which costs it about a thirtieth of this.
+constexpr double min_task_cycles = 25000;
 
 struct Range {
   int64_t begin;
   int64_t end;
+
+  [[nodiscard]] int64_t size() const { return end - begin; }
+
+  // One of `parts` nearly equal parts.
+  [[nodiscard]] Range part(int64_t parts, int64_t index) const {
+    return {begin + size() * index / parts, begin + size() * (index + 1) / parts};
+  }
 };
 
-// One of `parts` nearly equal parts of `count` things.
-Range part_of(int64_t count, int64_t parts, int64_t index) {
-  return {count * index / parts, count * (index + 1) / parts};
-}
+// How a batch is shared out.
+struct Plan {
+  int workers = 1;
+  int64_t strips = 0;
+  int64_t across = 1;  // runs of strips in a round
+  int64_t rounds = 1;
+  int64_t down = 1;  // parts of the batch
 
-int workers_for_rows(const Weights& weights, int64_t rows) {
-  const auto bytes = static_cast<double>(weights.strips * weights.blocks) *
-                     static_cast<double>(weights.sizes.packed_bytes);
-  return workers_for(bytes / 8 + bytes / 64 * static_cast<double>(rows));
-}
+  Plan(const Weights& weights, int64_t rows) : strips(weights.strips) {
+    // Memory gives a core about 8 bytes in a cycle, and a row takes about a cycle for a cache line.
+    const double cycles = static_cast<double>(strips * weights.strip_bytes) *
+                          (1.0 / 8 + static_cast<double>(rows) / cache_line);
+    workers = workers_for(cycles);
+    if (workers == 1) {
+      return;
+    }
+    across = std::min<int64_t>(workers, strips);
+    down = std::min(divide_up(rows, max_group_rows), divide_up(8 * workers, strips));
+    while (strips >> rounds >= across &&
+           cycles >= min_task_cycles * static_cast<double>(across << rounds)) {
+      ++rounds;
+    }
+  }
 
-// Prepared rows of x.
-struct Batch {
+  [[nodiscard]] int64_t tasks() const { return rounds * across * down; }
+
+  // Each round takes half of the strips that are left, so that workers of any speed end together.
+  [[nodiscard]] Range strips_of(int64_t task) const {
+    const int64_t run = task / down;
+    const int64_t round = run / across;
+    return Range{start_of(round), start_of(round + 1)}.part(across, run % across);
+  }
+
+ private:
+  [[nodiscard]] int64_t start_of(int64_t round) const {
+    if (round == 0 || round == rounds) {
+      return round == 0 ? 0 : strips;
+    }
+    return strips - (strips >> round) / across * across;
+  }
+};
+
+// Rows of x, and where they lie once they are prepared.
+struct Rows {
+  Range range;
   std::byte* prepared;
-  int64_t first_row;
-  int64_t rows;
+  int64_t stride;
+
+  [[nodiscard]] Rows part(int64_t parts, int64_t index) const {
+    const Range own = range.part(parts, index);
+    return {own, prepared + (own.begin - range.begin) * stride, stride};
+  }
 };
 
-// A worker's own memory in the tiled loop.
-struct Workspace {
-  std::byte* unpacked;
-  StripSums* sums;
-};
-
-// In blocks: all slices of a strip are alike, and together with the rows' sums fit in a cache.
-int64_t slice_length(const Weights& weights, int64_t rows) {
-  const BlockSizes& sizes = weights.kernels.sizes;
-  const int64_t quarter_of_l2 = sizes.kc * sizes.nc * word_bytes / 2;
-  const int64_t bytes = rows <= max_few_rows ? few_rows_slice_bytes : quarter_of_l2;
-  const int64_t longest = std::max<int64_t>(bytes / weights.sizes.unpacked_bytes, 1);
-  return divide_up(weights.blocks, divide_up(weights.blocks, longest));
-}
-
-void multiply_slice(const Layer& layer, const Batch& batch, const Slice& slice,
-                    const Workspace& workspace) {
-  const Weights& weights = layer.weights;
-  const Weights::Sizes& sizes = weights.sizes;
-  const std::byte* unpacked = weights.unpack(slice, workspace.unpacked);
-  Prefetcher ahead;
-  ahead.aim(weights.address(slice.strip, slice.first + slice.count), 1,
-            slice.count * sizes.packed_bytes, 0,
-            divide_up(batch.rows, sizes.tile_rows) * slice.count * sizes.prefetch_steps);
-  for (int64_t row = 0; row < batch.rows; row += sizes.tile_rows) {
-    const std::span sums(workspace.sums + row, std::min(sizes.tile_rows, batch.rows - row));
-    const std::byte* prepared = batch.prepared + row * layer.prepared_bytes;
-    if (slice.first == 0) {
-      std::ranges::fill(sums, StripSums{});
-    }
-    weights.multiply(
-        {prepared + slice.first * sizes.encoded_bytes, layer.prepared_bytes, std::ssize(sums)},
-        unpacked, slice.count, sums.data(), ahead);
-    if (slice.first + slice.count == weights.blocks) {
-      layer.finish(sums, batch.first_row + row, slice.strip, prepared);
-    }
+void prepare(const Layer& layer, const Rows& rows, std::byte* buffer) {
+  for (int64_t row = 0; row < rows.range.size(); ++row) {
+    layer.prepare(rows.range.begin + row, buffer, rows.prepared + row * rows.stride);
   }
 }
 
-void multiply_strips(const Layer& layer, const Batch& batch, Range strips, int64_t length,
-                     const Workspace& workspace) {
-  const int64_t blocks = layer.weights.blocks;
+void multiply(const Layer& layer, const Rows& rows, Range strips) {
+  // With a spare row, which Weights::store may read into.
+  alignas(cache_line) std::array<StripSums, max_group_rows + 1> memory;
+  const int64_t groups = divide_up(rows.range.size(), max_group_rows);
   for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-    for (int64_t first = 0; first < blocks; first += length) {
-      multiply_slice(layer, batch, {strip, first, std::min(length, blocks - first)}, workspace);
+    for (int64_t index = 0; index < groups; ++index) {
+      const auto [group, prepared, stride] = rows.part(groups, index);
+      const std::span sums(memory.data(), group.size());
+      layer.prefetch_outputs(group.begin, group.size(), strip);
+      layer.weights.linear_kernels.clear(sums);
+      layer.weights.multiply({prepared, stride, group.size()}, strip, sums.data());
+      layer.finish(sums, group.begin, strip, prepared);
     }
   }
+}
+
+void run_with_private_rows(const Layer& layer, Range batch) {
+  const Plan plan(layer.weights, batch.size());
+  const int64_t worker_bytes = batch.size() * layer.prepared_bytes + layer.buffer_bytes;
+  std::byte* scratch = scratch_memory(plan.workers * worker_bytes);
+  parallel_for(plan.tasks(), plan.workers, [=](int64_t task, int worker) {
+    const Rows rows = {batch, scratch + worker * worker_bytes, layer.prepared_bytes};
+    const Range strips = plan.strips_of(task);
+    layer.weights.prefetch(strips.begin);
+    if (task == worker) {
+      prepare(layer, rows, rows.prepared + batch.size() * rows.stride);
+    }
+    multiply(layer, rows, strips);
+  });
+}
+
+void run_with_shared_rows(const Layer& layer, Range batch) {
+  const Plan plan(layer.weights, batch.size());
+  const int64_t buffers_bytes = plan.workers * layer.buffer_bytes;
+  std::byte* scratch = scratch_memory(buffers_bytes + batch.size() * layer.prepared_bytes);
+  const Rows rows = {batch, scratch + buffers_bytes, layer.prepared_bytes};
+  parallel_for(plan.workers, plan.workers, [=](int64_t part, int worker) {
+    prepare(layer, rows.part(plan.workers, part), scratch + worker * layer.buffer_bytes);
+  });
+  parallel_for(plan.tasks(), plan.workers, [=](int64_t task, int /*worker*/) {
+    const Range strips = plan.strips_of(task);
+    layer.weights.prefetch(strips.begin);
+    multiply(layer, rows.part(plan.down, task % plan.down), strips);
+  });
 }
 
 }  // namespace
 
-// Each worker prepares the row for itself, which is quicker than waiting for one that does.
-void stream_rows(const Layer& layer) {
-  const Weights& weights = layer.weights;
-  const auto workers = std::min<int64_t>(workers_for_rows(weights, 1), weights.strips);
-  const int64_t worker_bytes = layer.buffer_bytes + layer.prepared_bytes;
-  std::byte* scratch = scratch_memory(workers * worker_bytes);
-  for (int64_t row = 0; row < layer.m; ++row) {
-    parallel_for(workers, workers, [=, &weights](int64_t part, int worker) {
-      std::byte* prepared = scratch + worker * worker_bytes;
-      layer.prepare(row, prepared + layer.prepared_bytes, prepared);
-      const Range strips = part_of(weights.strips, workers, part);
-      for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-        alignas(cache_line) std::array<StripSums, 2> sums = {};  // and room to read past the first
-        weights.stream(prepared, strip, sums[0]);
-        layer.finish({sums.data(), 1}, row, strip, prepared);
-      }
-    });
-  }
-}
-
-void multiply_in_tiles(const Layer& layer) {
-  const Weights& weights = layer.weights;
-  const int64_t most_rows =
-      std::clamp<int64_t>(max_batch_bytes / layer.prepared_bytes, 1, max_batch_rows);
+void run_layer(const Layer& layer) {
+  const int64_t most_rows = std::max<int64_t>(max_batch_bytes / layer.prepared_bytes, 1);
   const int64_t batches = divide_up(layer.m, most_rows);
-  const int64_t batch_rows = divide_up(layer.m, batches);
-  const int workers = workers_for_rows(weights, batch_rows);
-  const int64_t length = slice_length(weights, batch_rows);
-
-  const int64_t unpacked_bytes = length * weights.sizes.unpacked_bytes;
-  const int64_t sums_bytes = (batch_rows + 1) * sizeof(StripSums);
-  const int64_t worker_bytes = std::max(layer.buffer_bytes, unpacked_bytes + sums_bytes);
-  std::byte* scratch = scratch_memory(workers * worker_bytes + batch_rows * layer.prepared_bytes);
-  std::byte* prepared = scratch + workers * worker_bytes;
-
-  const int64_t across =
-      std::min<int64_t>(weights.strips, batch_rows <= max_few_rows ? workers : 64 * workers);
-  const int64_t down = std::min(divide_up(workers == 1 ? 1 : 4 * workers, across),
-                                divide_up(batch_rows, max_few_rows));
-
   for (int64_t index = 0; index < batches; ++index) {
-    const Range rows = part_of(layer.m, batches, index);
-    const int64_t count = rows.end - rows.begin;
-    parallel_for(workers, workers, [&](int64_t part, int worker) {
-      const Range own = part_of(count, workers, part);
-      for (int64_t row = own.begin; row < own.end; ++row) {
-        layer.prepare(rows.begin + row, scratch + worker * worker_bytes,
-                      prepared + row * layer.prepared_bytes);
-      }
-    });
-    parallel_for(across * down, workers, [&](int64_t task, int worker) {
-      const Range own = part_of(count, down, task / across);
-      std::byte* memory = scratch + worker * worker_bytes;
-      multiply_strips(layer,
-                      {prepared + own.begin * layer.prepared_bytes, rows.begin + own.begin,
-                       own.end - own.begin},
-                      part_of(weights.strips, across, task % across), length,
-                      {memory, reinterpret_cast<StripSums*>(memory + unpacked_bytes)});
-    });
+    const Range batch = Range{0, layer.m}.part(batches, index);
+    (batch.size() <= max_private_rows ? run_with_private_rows : run_with_shared_rows)(layer, batch);
   }
 }
 

@@ -45,23 +45,23 @@ Word four_codes(const Block& block, int i) {
 template <class Block>
 void pack_factors(const Block& block, PackedBlock<Block>& to, int column) {
   if constexpr (same_type<Block, BlockMXFP4>) {
-    to.steps[0][column] = narrow<BF16>(block.scale(0));
+    to.steps[of_scales][column] = narrow<BF16>(block.scale(0));
   } else {
-    to.steps[0][column] = block.step;
+    to.steps[of_scales][column] = block.step;
   }
   if constexpr (HasMultiples<Block>) {
 #pragma GCC unroll 16
     for (int group = 0; group < to.groups; ++group) {
-      to.multiples.rows[group][column] = block.multiple(group);
+      to.multiples[of_scales][group][column] = block.multiple(group);
       if constexpr (Block::has_offsets) {
-        to.multiples.rows[to.groups + group][column] = -block.offset_multiple(group);
+        to.multiples[of_offsets][group][column] = -block.offset_multiple(group);
       }
     }
   }
   if constexpr (Block::has_offsets && HasMultiples<Block>) {
-    to.steps[1][column] = block.offset_step;
+    to.steps[of_offsets][column] = block.offset_step;
   } else if constexpr (Block::has_offsets) {
-    to.steps[1][column] = block.lowest;
+    to.steps[of_offsets][column] = block.lowest;
   }
 }
 
@@ -85,37 +85,49 @@ void pack_block(const Block& block, PackedBlock<Block>& to, int column) {
     }
 #pragma GCC unroll 8
     for (int word = 0; word < Block::bits; ++word) {
-      to.codes[span][word][column] = words[word];
+      to.word(span, column, word) = words[word];
     }
   }
 }
 
-// A group's scale for kind 0, and its offset for kind 1.
+// A group's scale or offset.
 template <class Block>
 float read_factor(const PackedBlock<Block>& from, int column, int kind, int group) {
   const float step = widen<float>(from.steps[kind][column]);
   if constexpr (HasMultiples<Block>) {
-    return step * from.multiples.rows[kind * from.groups + group][column];
+    return step * from.multiples[kind][group][column];
   }
   return step;
 }
 
 template <class Block>
-int read_level(const PackedBlock<Block>& from, int column, int i) {
+Word read_four_codes(const PackedBlock<Block>& from, int column, int i) {
   const int index = i % span_size / word_bytes;
   const auto get = [&](FieldPlace place) {
-    const Word word = from.codes[i / span_size][place.word(index)][column];
+    const Word word = from.word(i / span_size, column, place.word(index));
     return (word >> place.shift(index) & place.mask()) << place.position;
   };
-  Word codes = get(from.low);
   if constexpr (PackedBlock<Block>::high.width > 0) {
-    codes |= get(from.high);
+    return get(from.low) | get(from.high);
   }
-  const int code = codes >> i % word_bytes * 8 & 0xff;
-  if constexpr (HasTable<Block>) {
-    return Block::level_of(code);
+  return get(from.low);
+}
+
+template <class Block>
+void decode_block(const PackedBlock<Block>& from, int column, float* to) {
+  for (int group = 0; group < from.groups; ++group) {
+    const float scale = read_factor(from, column, of_scales, group);
+    const float offset = Block::has_offsets ? read_factor(from, column, of_offsets, group) : 0;
+    for (int i = group * Block::group; i < (group + 1) * Block::group; i += word_bytes) {
+      for (const int code : bit_cast<std::array<uint8_t, 4>>(read_four_codes(from, column, i))) {
+        if constexpr (HasTable<Block>) {
+          *to++ = scale * Block::level_of(code) + offset;
+        } else {
+          *to++ = scale * (code + Block::lowest_level) + offset;
+        }
+      }
+    }
   }
-  return code + Block::lowest_level;
 }
 
 }  // namespace tw::cpu

@@ -77,9 +77,8 @@ void round_spans(const float* row, int64_t spans, RoundedSpan* to) {
   const Tag<int32_t> tag;
   for (RoundedSpan& span : std::span(to, spans)) {
     const float largest = largest_magnitude(row);
-    const float scale = largest < least ? 0 : largest * (1.0F / 127);
     const float inverse = largest < least ? 0 : 127 / largest;
-    span.scale = scale;
+    span.scale = largest < least ? 0 : largest * (1.0F / 127);
     auto* bytes = reinterpret_cast<int8_t*>(span.levels.data());
     TW_UNROLL
     for (int group = 0; group < span_size / size; ++group) {
@@ -91,7 +90,7 @@ void round_spans(const float* row, int64_t spans, RoundedSpan* to) {
         sums = hn::Add(sums, levels);
       }
       const int32_t sum = hn::GetLane(hn::SumOfLanes(tag, sums));
-      span.corrections[group] = has_offsets ? bit_cast<Word>(scale * static_cast<float>(sum))
+      span.corrections[group] = has_offsets ? bit_cast<Word>(static_cast<float>(sum))
                                             : -Word{zero} * static_cast<Word>(sum);
     }
   }

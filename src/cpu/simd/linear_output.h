@@ -6,6 +6,16 @@
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 
+// The compiler's own choice is a string instruction, which takes several times as long.
+inline void clear_rows(std::span<StripSums> rows) {
+  for (StripSums& row : rows) {
+    TW_UNROLL
+    for (int column = 0; column < strip_columns; column += lanes) {
+      hn::StoreU(hn::Zero(Tag<float>()), Tag<float>(), &row[column]);
+    }
+  }
+}
+
 inline void activate_rows(const LinearOutput& output, std::span<StripSums> rows, int64_t column,
                           int64_t columns) {
   const Tag<float> tag;
