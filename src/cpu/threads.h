@@ -13,10 +13,11 @@ void run_tasks(int64_t count, int workers, Task task, const void* body, int64_t 
 
 // Calls body(index, worker) once for each index below `count`, and returns when all are done.
 //
-// A worker's first index is its own number.
 // `worker` is below `workers`, and no two calls that overlap in time share one, so it can index
 // scratch memory. Fewer threads than asked for may turn up: `body` must not wait for another call,
 // and must not throw. Any thread may call this, also in a parallel region or a forked child.
+//
+// A worker's first index is its own number, so that call can set up its scratch for the later ones.
 //
 // Each pointer that a worker follows into the caller's fresh data costs it a trip to the caller's
 // cache, up to 0.2 us. `body` itself is fetched in one, so a short op should capture by value.

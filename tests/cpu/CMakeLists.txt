@@ -1,5 +1,6 @@
 target_sources(tilewright_tests PRIVATE
-  attention_loops_test.cpp kernel_choice_test.cpp loops_test.cpp threads_test.cpp)
+  attention_loops_test.cpp kernel_choice_test.cpp linear_kernels_test.cpp loops_test.cpp
+  threads_test.cpp)
 
 # One test loads a second copy of the library into a forked child.
 add_dependencies(tilewright_tests tilewright_shared)

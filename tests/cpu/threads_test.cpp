@@ -22,11 +22,15 @@ namespace {
 bool keeps_its_contract(int64_t count, int workers) {
   std::vector<std::atomic<int>> runs(count);
   std::vector<std::atomic<bool>> is_busy(workers);
+  std::vector<std::atomic<bool>> has_begun(workers);
   std::atomic<bool> is_kept = true;
   parallel_for(count, workers, [&](int64_t index, int worker) {
     if (worker >= workers || is_busy[worker].exchange(true)) {
       is_kept = false;
       return;
+    }
+    if (has_begun[worker].exchange(true) == (index == worker)) {
+      is_kept = false;
     }
     ++runs[index];
     is_busy[worker] = false;
