@@ -12,8 +12,7 @@ enum class Fault : int32_t {
   key_lengths,
   page_table,
   positions,
-  ids,
-  logits
+  ids
 };
 
 // Host memory that kernels write a Fault to, with its sequence or row in the upper half.

@@ -80,7 +80,6 @@ struct StreamArguments {
 struct TiledArguments {
   TiledWeights weights;
   TileGrid grid;
-  int stages;
   int steps;  // tiles of K that a block takes, but for the last of a cluster
   TensorMap x_map;
   LinearFinish finish;

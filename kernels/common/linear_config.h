@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/gemm_config.h"
+#include "common/linear.h"
 #include "common/weight_tile.h"
 
 namespace tw {
@@ -13,27 +14,36 @@ enum class LinearLoop : int32_t {
   matmul   // the weights are unpacked for the matmul's loops
 };
 
+// All is compiled in, but for the streaming loop's tile.
 struct LinearConfig {
-  static constexpr int max_cluster_k = 8;
-
   MainLoop family = MainLoop::hopper;
   LinearLoop loop = LinearLoop::stream;
-
-  int tile_m = 1;   // rows of x that a block takes
-  int tile_n = 16;  // rows of the weights. Compiled into the tiled loop only
-  int warps = 8;    // of 32 lanes each, that multiply
-  int stages = 4;   // tiles of K in shared memory, for each warp of the streaming loop or for all
-                    // of the tiled one. Compiled into the streaming loop only
-
-  // Read at run time.
+  int tile_m = 1;     // rows of x that a block takes
+  int tile_n = 16;    // rows of the weights
+  int warps = 8;      // of 32 lanes each, that multiply
+  int stages = 4;     // tiles of K in shared memory: for each warp if streaming, and else for all
   int cluster_k = 1;  // tiled: blocks that split K and add up through shared memory
-  int prefetch = 0;   // stream: each warp's further tiles asked into L2 before x is ready
 };
 
 // What the code that reads x is compiled for.
 struct RowFormat {
   int chunk = 0;  // elements in one access. Only 1 allows any stride and alignment
-  bool has_norm = false;
+  int batch = 0;  // chunks that a thread loads at once
+  Norm norm = Norm::none;
+  bool has_weight = false;
+  bool has_bias = false;
+};
+
+// What the code that writes the outputs is compiled for. It takes a tenth of the instructions that
+// it would with none of this known, and a short kernel's time is mostly such instructions.
+struct OutputFormat {
+  // All outputs and the residual are of `dtype`, in contiguous and aligned pairs.
+  bool is_plain = false;
+  DType dtype = DType::f32;
+  Activation activation = Activation::none;
+  bool is_gated = false;
+  bool has_residual = false;
+  bool has_rope = false;
 };
 
 // The streaming loop's shared memory, in bytes from its start.
@@ -60,13 +70,15 @@ struct StreamMemory {
   }
 };
 
-// The tiled loop's: the barriers, then the stages, whose place the sums take at the end.
+// The tiled loop's: the barriers, the stages, and the sums. Those take the stages' place, unless
+// other blocks send them.
 struct TiledMemory {
   static constexpr int ring = 1024;
 
   int x_bytes;  // a stage has x and then the weights
   int stage_bytes;
   int pitch;  // of the sums, in floats
+  int sums;
   int bytes;
 
   static TW_INLINE constexpr TiledMemory of(const LinearConfig& config, int tile_bytes) {
@@ -75,8 +87,9 @@ struct TiledMemory {
     memory.stage_bytes =
         round_up(memory.x_bytes + config.tile_n / WeightTile::rows * tile_bytes, 1024);
     memory.pitch = config.tile_n + 4;
-    memory.bytes =
-        ring + larger(config.stages * memory.stage_bytes, config.tile_m * memory.pitch * 4);
+    const int end = ring + config.stages * memory.stage_bytes;
+    memory.sums = config.cluster_k > 1 ? end : ring;
+    memory.bytes = larger(end, memory.sums + config.tile_m * memory.pitch * 4);
     return memory;
   }
 };
@@ -88,16 +101,21 @@ TW_INLINE constexpr bool trades_registers(const LinearConfig& config) {
   return config.tile_m * config.tile_n / config.warps > 64 * 32;
 }
 
-// Two blocks of a small tile share a processor, so that the next kernel can start its loads.
+// Two blocks of a small tile share a processor, since eight warps would leave it waiting on their
+// latencies.
 TW_INLINE constexpr int resident_blocks(const LinearConfig& config) {
-  return config.tile_m * config.tile_n <= 32 * 128 && config.warps <= 8 ? 2 : 1;
+  const int most = config.cluster_k > 1 ? 64 * 128 : 32 * 128;
+  return config.tile_m * config.tile_n <= most && config.warps <= 8 ? 2 : 1;
 }
 
 }  // namespace hopper
 
+// On Hopper, further warps only start loads.
 TW_INLINE constexpr int thread_count(const LinearConfig& config) {
-  const int loaders = hopper::trades_registers(config) ? 4 : 1;
-  return 32 * (config.warps + (config.loop == LinearLoop::tiled ? loaders : 0));
+  if (config.loop == LinearLoop::tiled) {
+    return 32 * (config.warps + (hopper::trades_registers(config) ? 4 : 2));
+  }
+  return 32 * (config.warps + (config.family == MainLoop::hopper ? 1 : 0));
 }
 
 }  // namespace tw

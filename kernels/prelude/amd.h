@@ -65,6 +65,11 @@ TW_INLINE void sync_block() {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+template <int threads>
+TW_INLINE void sync_first() {
+  sync_block();
+}
+
 TW_INLINE void sync_warp() {
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
   __builtin_amdgcn_wave_barrier();
@@ -87,10 +92,6 @@ extern __attribute__((shared, aligned(16))) char shared_bytes[];
 
 TW_INLINE char* shared_memory() {
   return shared_bytes;
-}
-
-TW_INLINE void add_to_shared(uint32_t* sum, uint32_t value) {
-  __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
 }
 
 TW_INLINE uint32_t pinned(uint32_t value) {
@@ -200,6 +201,17 @@ TW_INLINE float multiply_add(float a, float b, float c) {
 
 TW_INLINE float maximum(float a, float b) {
   return __builtin_fmaxf(a, b);
+}
+
+TW_INLINE float magnitude(float x) {
+  return __builtin_fabsf(x);
+}
+
+TW_INLINE float largest_in_warp(float value) {
+  for (int distance = 1; distance < lane_count; distance *= 2) {
+    value = maximum(value, exchange_lanes(value, distance));
+  }
+  return value;
 }
 
 TW_INLINE double round_to_even(double x) {

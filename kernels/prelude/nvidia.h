@@ -5,15 +5,26 @@
 #define TW_COPY_BYTES memcpy
 
 // Defines the entry point `name` of a class with Arguments, threads and run().
-#define TW_KERNEL(name, Kernel)                                                                \
-  extern "C" __global__ void __launch_bounds__(Kernel::threads, tw::resident_blocks<Kernel>()) \
-      name(const __grid_constant__ Kernel::Arguments arguments) {                              \
-    Kernel::run(arguments);                                                                    \
+#define TW_KERNEL(name, Kernel)                                                \
+  extern "C" __global__ void __launch_bounds__(tw::bounding_threads<Kernel>(), \
+                                               tw::resident_blocks<Kernel>())  \
+      name(const __grid_constant__ Kernel::Arguments arguments) {              \
+    Kernel::run(arguments);                                                    \
   }
 
 #include "prelude/gpu.h"
 
 namespace tw {
+
+// A kernel may limit each thread's registers. The compiler is told so as a larger block.
+template <class Kernel>
+constexpr int bounding_threads() {
+  if constexpr (requires { Kernel::max_registers; }) {
+    return 65536 / Kernel::max_registers / 128 * 128;
+  } else {
+    return Kernel::threads;
+  }
+}
 
 constexpr int lane_count = 32;
 constexpr bool copies_in_background = true;
@@ -57,6 +68,12 @@ TW_INLINE uint32_t block_count() {
 
 TW_INLINE void sync_block() {
   __syncthreads();
+}
+
+// For the block's first `threads` threads. Only on sm_90 may it have others.
+template <int threads>
+TW_INLINE void sync_first() {
+  asm volatile("bar.sync 1, %0;" ::"n"(threads) : "memory");
 }
 
 TW_INLINE void sync_warp() {
@@ -111,11 +128,6 @@ TW_INLINE uint32_t pinned(uint32_t value) {
 TW_INLINE char* shared_memory() {
   extern __shared__ __align__(1024) char block_bytes[];
   return block_bytes;
-}
-
-// Atomic among the threads of a block.
-TW_INLINE void add_to_shared(uint32_t* sum, uint32_t value) {
-  atomicAdd(sum, value);
 }
 
 // Inner loops name places in shared memory by these 32-bit addresses.
@@ -238,6 +250,15 @@ TW_INLINE float cosine_fast(float x) {
 
 TW_INLINE float multiply_add(float a, float b, float c) {
   return fmaf(a, b, c);
+}
+
+TW_INLINE float magnitude(float x) {
+  return fabsf(x);
+}
+
+// The largest of all lanes' values, none of which is negative or NaN.
+TW_INLINE float largest_in_warp(float value) {
+  return bit_cast<float>(__reduce_max_sync(~0U, bit_cast<uint32_t>(value)));
 }
 
 // Of a number and NaN, the number.

@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/vector.h>
 
+#include <memory>
 #include <span>
 
 #include "bindings.h"
@@ -10,6 +11,9 @@
 
 namespace tw::python {
 namespace {
+
+template <class T>
+using Owner = std::unique_ptr<T, void (*)(T*)>;
 
 struct Tokenizer {
   Owner<tw_tokenizer> handle;

@@ -37,7 +37,8 @@ KernelSource attention_kernel(const AttentionConfig& config, DType dtype, DType 
                       config.eight_bit ? "8bit" : info(dtype).name),
           fmt::format("{}/attention/{}.h", loop, file),
           fmt::format("{}::Attention{}<{}, {}, {}>", loop, type, info(dtype).source_name,
-                      info(out_dtype).source_name, source)};
+                      info(out_dtype).source_name, source),
+          config.decodes()};
 }
 
 KernelSource append_kernel(DType dtype) {

@@ -77,13 +77,17 @@ class CudaGpu final : public DriverGpu {
     return compile_with_nvrtc(kernel, target_.name, cuda_version_).binary;
   }
 
-  Function load(const std::string& binary, const std::string& name) override {
-    Function entry = DriverGpu::load(binary, name);
+  Function load(const std::string& binary, const KernelSource& kernel) override {
+    Function entry = DriverGpu::load(binary, kernel);
     call("grant a kernel its shared memory", api().set_function_attribute, entry,
          function_max_shared_bytes, target_.shared_bytes);
     if (target_.is_hopper()) {
       call("allow a kernel clusters of 16", api().set_function_attribute, entry,
            function_allows_large_clusters, 1);
+    }
+    if (kernel.shares_processors) {
+      call("ask for the most shared memory", api().set_function_attribute, entry,
+           function_shared_percent, 100);
     }
     return entry;
   }

@@ -16,7 +16,7 @@ Function Gpu::function(const KernelSource& kernel) {
   if (slot.function == nullptr) {
     const std::string binary =
         cached_binary(cache_folder(), kernel, binary_kind(), [&] { return compile(kernel); });
-    slot.function = load(binary, kernel.name);
+    slot.function = load(binary, kernel);
   }
   return slot.function;
 }
@@ -24,8 +24,7 @@ Function Gpu::function(const KernelSource& kernel) {
 uint64_t* Gpu::fault_word() {
   const std::lock_guard lock(mutex_);
   if (fault_word_ == nullptr) {
-    fault_memory_ = allocate_mapped(sizeof(uint64_t));
-    fault_word_ = new (fault_memory_.get()) uint64_t{0};
+    fault_word_ = new (allocate_mapped(sizeof(uint64_t))) uint64_t{0};
   }
   return fault_word_;
 }

@@ -134,9 +134,9 @@ class HipGpu final : public DriverGpu {
   }
 
   // HIP may read a module's binary again at any time.
-  Function load(const std::string& binary, const std::string& name) override {
+  Function load(const std::string& binary, const KernelSource& kernel) override {
     const std::scoped_lock lock(binaries_mutex_);
-    return DriverGpu::load(binaries_.emplace_back(binary), name);
+    return DriverGpu::load(binaries_.emplace_back(binary), kernel);
   }
 
   std::optional<int> make_current() override {

@@ -19,6 +19,10 @@ struct KernelSource {
   std::string name;    // of its entry point, as profilers show it
   std::string header;  // that defines the template
   std::string type;    // the instance, as C++ inside namespace tw
+  // Its blocks are to run beside those of other kernels. A processor's split between shared memory
+  // and L1 changes only when it is empty, so such kernels all ask for the same: the most shared
+  // memory.
+  bool shares_processors = false;
 
   [[nodiscard]] std::string text() const;
 };

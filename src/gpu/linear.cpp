@@ -29,7 +29,33 @@ InputKind kind_of(const LinearInput& input, int64_t k) {
   const bool is_chunked = x.column_stride == 1 && k % chunk == 0 && x.row_stride % chunk == 0 &&
                           is_aligned(x.data) && is_aligned(input.norm_weight) &&
                           is_aligned(input.norm_bias);
-  return {x.dtype, is_chunked ? chunk : 1, input.norm != Norm::none};
+  return {x.dtype, is_chunked ? chunk : 1, input.norm, input.norm_weight != nullptr,
+          input.norm_bias != nullptr};
+}
+
+OutputFormat format_of(const LinearOutput& output, int64_t n) {
+  const LinearRope& rope = output.rope;
+  const bool has_rope = rope.positions != nullptr;
+  const bool has_out = !has_rope || rope.query_columns > 0;
+  const DType dtype = has_out                 ? output.out.dtype
+                      : rope.keys.columns > 0 ? rope.keys.dtype
+                                              : rope.values.dtype;
+  const auto is_plain = [&](const Matrix& matrix, int64_t head_stride) {
+    const bool has_pairs = reinterpret_cast<uintptr_t>(matrix.data) % (2 * info(dtype).size) == 0 &&
+                           matrix.row_stride % 2 == 0 && head_stride % 2 == 0;
+    return matrix.dtype == dtype && matrix.column_stride == 1 && (has_pairs || output.is_gated);
+  };
+  const auto is_plain_cache = [&](const HeadCache& cache) {
+    return cache.columns == 0 ||
+           is_plain({cache.data, cache.dtype, cache.place_stride, cache.column_stride},
+                    cache.head_stride);
+  };
+  const bool has_residual = output.residual.data != nullptr;
+  const bool plain = n % 2 == 0 && (!has_out || is_plain(output.out, 0)) &&
+                     (!has_residual || is_plain(output.residual, 0)) && is_plain_cache(rope.keys) &&
+                     is_plain_cache(rope.values);
+  return {plain,   plain ? dtype : DType::f32, output.activation, output.is_gated, has_residual,
+          has_rope};
 }
 
 DType product_type(const WeightType& type) {
@@ -38,28 +64,29 @@ DType product_type(const WeightType& type) {
 
 // `is_ready`: x already is what preparing it would make.
 Recipe make_recipe(Gpu& gpu, const select::LinearShape& shape, const InputKind& input,
-                   bool is_ready, std::string_view kernel) {
+                   bool is_ready, const OutputFormat& output, std::string_view kernel) {
   Recipe recipe;
   recipe.config = select::pick_linear(shape, gpu.target(), kernel);
   const LinearConfig& config = recipe.config;
   recipe.name = select::config_name(config);
   const bool is_fused = config.loop == LinearLoop::stream && shape.m == 1;
   if (!is_ready && !is_fused) {
-    recipe.prepare = gpu.function(prepare_kernel(input, product_type(*shape.type)));
+    recipe.prepare = gpu.function(prepare_kernel(input, shape.k, product_type(*shape.type)));
   }
   if (config.loop == LinearLoop::matmul) {
     recipe.gather =
         is_tiled(shape.type->block) ? gpu.function(gather_kernel(*shape.type)) : nullptr;
-    recipe.launch = {.function = gpu.function(finish_kernel()),
+    recipe.launch = {.function = gpu.function(finish_kernel(output)),
                      .threads = FinishArguments::threads,
                      .clusters = int64_t{divide_up(shape.m, FinishArguments::rows)} *
                                  divide_up(shape.n, 2 * FinishArguments::threads)};
     return recipe;
   }
   recipe.launch = {
-      .function = gpu.function(linear_kernel(*shape.type, config, is_fused ? input : InputKind{})),
+      .function = gpu.function(
+          linear_kernel(*shape.type, config, is_fused ? input : InputKind{}, shape.k, output)),
       .threads = thread_count(config),
-      .shared_bytes = select::shared_bytes(config, shape),
+      .shared_bytes = select::shared_bytes(config, shape, gpu.target()),
       .clusters = int64_t{divide_up(shape.m, config.tile_m)} * divide_up(shape.n, config.tile_n),
       .cluster = {1, 1, config.loop == LinearLoop::tiled ? config.cluster_k : 1}};
   return recipe;
@@ -149,7 +176,6 @@ class Run {
         .weights = weights_,
         .grid = TileGrid::of(divide_up(m_, config_.tile_m), divide_up(weights_.n, config_.tile_n),
                              band, {}),
-        .stages = config_.stages,
         .steps = divide_up(weights_.tile_columns(), config_.cluster_k),
         .x_map = map_lines(gpu_, x(), m_, rows_.length, {}, config_.tile_m),
         .finish = finish_};
@@ -213,13 +239,17 @@ const char* Gpu::linear(const Context& context, const Linear& problem) {
   report_fault();
   const PackedWeights& weights = *problem.weights;
   const select::LinearShape shape = {&weights.type, static_cast<int>(problem.m),
-                                     static_cast<int>(weights.n), static_cast<int>(weights.k)};
+                                     static_cast<int>(weights.n), static_cast<int>(weights.k),
+                                     problem.input.norm != Norm::none};
   const InputKind input = kind_of(problem.input, weights.k);
   const bool is_ready = input.dtype == product_type(weights.type) && input.chunk > 1 &&
-                        !input.has_norm && problem.input.x.row_stride > 0;
-  const Recipe& recipe =
-      remembered_recipe(*this, std::tuple(shape, input, is_ready), context.kernel,
-                        [&] { return make_recipe(*this, shape, input, is_ready, context.kernel); });
+                        input.norm == Norm::none && problem.input.x.row_stride > 0;
+  const OutputFormat output = format_of(problem.output, weights.n);
+  const std::tuple key(shape, input, is_ready, output.is_plain, output.dtype, output.activation,
+                       output.is_gated, output.has_residual, output.has_rope);
+  const Recipe& recipe = remembered_recipe(*this, key, context.kernel, [&] {
+    return make_recipe(*this, shape, input, is_ready, output, context.kernel);
+  });
   Run(*this, context, recipe, problem).queue();
   return recipe.name.c_str();
 }

@@ -13,18 +13,20 @@ namespace tw::gpu {
 struct InputKind {
   DType dtype = DType::f16;
   int chunk = 0;
-  bool has_norm = false;
+  Norm norm = Norm::none;
+  bool has_weight = false;
+  bool has_bias = false;
 
   auto operator<=>(const InputKind&) const = default;
 };
 
 KernelSource pack_weights_kernel(const WeightType& type);
 KernelSource gather_kernel(const WeightType& type);
-KernelSource prepare_kernel(const InputKind& input, DType to);
-KernelSource finish_kernel();
+KernelSource prepare_kernel(const InputKind& input, int k, DType to);
+KernelSource finish_kernel(const OutputFormat& output);
 
 // The streaming or the tiled loop.
 KernelSource linear_kernel(const WeightType& type, const LinearConfig& config,
-                           const InputKind& input);
+                           const InputKind& input, int k, const OutputFormat& output);
 
 }  // namespace tw::gpu

@@ -12,6 +12,7 @@
 #include "core/dtype.h"
 #include "core/error.h"
 #include "gpu/attention_kernels.h"
+#include "gpu/linear_kernels.h"
 #include "gpu/matmul_kernels.h"
 #include "gpu/nvrtc.h"
 #include "gpu/relayout.h"
@@ -19,6 +20,7 @@
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
 #include "select/gpus.h"
+#include "select/linear_pick.h"
 
 namespace tw::test {
 namespace {
@@ -149,6 +151,30 @@ TEST_F(AttentionKernels, PortableOnesCompileForAmpere) {
   for (const KernelSource& kernel : passes(attention_problem(DType::bf16, 4096, 128), a100())) {
     EXPECT_THAT(compile_cleanly(kernel, a100()), HasSubstr(kernel.name));
   }
+}
+
+using LinearKernels = NeedsNvrtc<testing::Test>;
+
+TEST_F(LinearKernels, ThoseOfALlamaLayerCompileWithNoSpill) {
+  const auto compile = [](const select::GpuTarget& target, const char* type, int m, int n, int k,
+                          const gpu::InputKind& input, const OutputFormat& output) {
+    const select::LinearShape shape = {&weight_type_named(type), m, n, k, input.norm != Norm::none};
+    const KernelSource kernel =
+        gpu::linear_kernel(*shape.type, select::pick_linear(shape, target, ""), input, k, output);
+    std::string log = compile_cleanly(kernel, target);
+    EXPECT_THAT(log, HasSubstr(no_spill)) << kernel.type;
+    return log;
+  };
+  const OutputFormat rope = {.is_plain = true, .dtype = DType::f16, .has_rope = true};
+  const OutputFormat residual = {.is_plain = true, .has_residual = true};
+  const gpu::InputKind normalised = {DType::f32, 4, Norm::rms, true};
+  // With fewer registers, two of its blocks would fit on a processor.
+  EXPECT_THAT(compile(h100(), "q4_k", 1, 6144, 4096, normalised, rope),
+              testing::ContainsRegex("Used (5[7-9]|6[0-4]) registers"));
+  compile(h100(), "q4_0", 1, 4096, 14336, {DType::bf16, 8}, residual);
+  compile(h100(), "q6_k", 64, 4096, 4096, {}, residual);
+  compile(h100(), "q4_k", 2048, 6144, 4096, {}, rope);
+  compile(a100(), "iq4_xs", 8, 4096, 4096, {}, residual);
 }
 
 class AmdKernels : public testing::TestWithParam<Case> {

@@ -22,6 +22,7 @@ TEST(CudaApi, AgreesWithTheToolkitsHeader) {
       {minor_version, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR},
       {max_shared_bytes, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN},
       {function_max_shared_bytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES},
+      {function_shared_percent, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT},
       {function_allows_large_clusters, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED},
       {stream_non_blocking, CU_STREAM_NON_BLOCKING},
       {host_memory_mapped, CU_MEMHOSTALLOC_DEVICEMAP},

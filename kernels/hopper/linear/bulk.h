@@ -24,8 +24,4 @@ TW_INLINE void load_bytes_once(uint32_t to, const void* from, int bytes, Barrier
       : "memory");
 }
 
-TW_INLINE void prefetch_bytes(const void* from, int bytes) {
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes));
-}
-
 }  // namespace tw::hopper

@@ -1,5 +1,8 @@
-// The streaming loop with its rings filled by TMA. A kernel's early loads then do not queue ahead
-// of the ordinary ones that the kernel before it is waiting for.
+// The streaming loop with its rings filled by TMA, at a pace.
+//
+// Were a waiting kernel to ask for all its rings at once, the few loads that the running kernel
+// depends on would queue behind them for microseconds. So one thread of an extra warp makes the
+// first fill, which it can do no faster than memory delivers. Then each warp refills its own ring.
 #pragma once
 
 #include "hopper/linear/bulk.h"
@@ -7,25 +10,32 @@
 
 namespace tw::hopper {
 
-template <int tile_bytes, int stages>
+template <int tile_bytes, int warps, int stages>
 class BulkRing {
  public:
-  TW_INLINE BulkRing(uint32_t slots, uint32_t barriers, const char* from, int count, int lane)
-      : slots_(slots), barriers_(barriers), from_(from), left_(count) {
-    if (lane < stages) {
-      full(lane).initialize(1);
+  TW_INLINE BulkRing(const portable::BlockTiles& tiles, int warp, int /*lane*/)
+      : slots_(slot(tiles, warp, 0)),
+        barriers_(barrier(tiles, warp, 0).address),
+        from_(tiles.start<tile_bytes>(warp) + stages * tile_bytes),
+        left_(tiles.count_of(warp) - stages) {
+    if (warp < warps && elect_lane()) {
+      static_for<stages>([&](int stage) { full(stage).initialize(1); });
+      asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+      fill(tiles, warp, 0);
     }
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    sync_warp();
-#pragma unroll 1
-    for (int stage = 0; stage < stages; ++stage) {
-      refill(stage);
-    }
+    sync_block();
   }
 
-  TW_INLINE void prefetch(int tiles) const {
-    if (smaller(tiles, left_) > 0 && elect_lane()) {
-      prefetch_bytes(from_, smaller(tiles, left_) * tile_bytes);
+  // The extra warp's whole life.
+  static TW_INLINE void fill_rest(const portable::BlockTiles& tiles) {
+    if (elect_lane()) {
+#pragma unroll 1
+      for (int stage = 1; stage < smaller(tiles.run, stages); ++stage) {
+#pragma unroll 4
+        for (int warp = 0; warp < warps; ++warp) {
+          fill(tiles, warp, stage);
+        }
+      }
     }
   }
 
@@ -36,7 +46,10 @@ class BulkRing {
 
   TW_INLINE void pop() {
     sync_warp();
-    refill(stage_);
+    if (left_-- > 0 && elect_lane()) {
+      load(slots_ + stage_ * tile_bytes, from_, full(stage_));
+    }
+    from_ += tile_bytes;
     if (++stage_ == stages) {
       stage_ = 0;
       parity_ ^= 1;
@@ -44,16 +57,28 @@ class BulkRing {
   }
 
  private:
+  static TW_INLINE uint32_t slot(const portable::BlockTiles& tiles, int warp, int stage) {
+    return tiles.slots + (warp * stages + stage) * tile_bytes;
+  }
+
+  static TW_INLINE Barrier barrier(const portable::BlockTiles& tiles, int warp, int stage) {
+    return {tiles.barriers + 8 * (warp * stages + stage)};
+  }
+
   TW_INLINE Barrier full(int stage) const {
     return {barriers_ + 8 * stage};
   }
 
-  TW_INLINE void refill(int stage) {
-    if (left_-- > 0 && elect_lane()) {
-      full(stage).arrive_expecting(tile_bytes);
-      load_bytes_once(slots_ + stage * tile_bytes, from_, tile_bytes, full(stage));
+  static TW_INLINE void load(uint32_t to, const char* from, Barrier done) {
+    done.arrive_expecting(tile_bytes);
+    load_bytes_once(to, from, tile_bytes, done);
+  }
+
+  static TW_INLINE void fill(const portable::BlockTiles& tiles, int warp, int stage) {
+    if (stage < tiles.count_of(warp)) {
+      load(slot(tiles, warp, stage), tiles.start<tile_bytes>(warp) + stage * tile_bytes,
+           barrier(tiles, warp, stage));
     }
-    from_ += tile_bytes;
   }
 
   uint32_t slots_;
@@ -64,7 +89,7 @@ class BulkRing {
   int parity_ = 0;
 };
 
-template <class Block, class X, RowFormat format, LinearConfig config>
-using Stream = portable::Stream<Block, X, format, config, BulkRing>;
+template <class Block, class X, RowFormat format, OutputFormat output, LinearConfig config>
+using Stream = portable::Stream<Block, X, format, output, config, BulkRing>;
 
 }  // namespace tw::hopper

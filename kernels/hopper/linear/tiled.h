@@ -1,20 +1,20 @@
 // A linear layer on many rows of x on Hopper, worked out transposed: the weights are wgmma's A
 // operand, which may come from registers, so they go there straight from their codes.
 //
-// One warp loads tiles of both operands into a ring of stages. Each multiplying warpgroup decodes
-// and multiplies by turns, and while it decodes the others keep the tensor cores busy. The blocks
-// of a cluster split K, and each finishes some of the rows of x.
+// Two threads load tiles of the two operands into a ring of stages. Each multiplying warpgroup
+// decodes and multiplies by turns, and while it decodes the others keep the tensor cores busy. The
+// blocks of a cluster split K, and each finishes some of the rows of x.
 #pragma once
 
 #include "hopper/linear/bulk.h"
+#include "hopper/linear/sums.h"
 #include "hopper/tma.h"
-#include "hopper/wgmma.h"
 #include "portable/linear/finish.h"
 #include "portable/linear/share.h"
 
 namespace tw::hopper {
 
-template <class Block, LinearConfig config>
+template <class Block, OutputFormat output, LinearConfig config>
 class Tiled {
  public:
   using Arguments = TiledArguments;
@@ -25,80 +25,86 @@ class Tiled {
     allow_next_kernel();
     Tiled tiled(arguments);
     if (warp_index() == 0) {
-      tiled.ring_.initialize(1, config.warps);
+      tiled.ring_.initialize(2, config.warps);
+      if (lane_index() == 0) {
+        tiled.lines_.initialize();
+      }
     }
     publish_barriers(threads);
     if (warp_index() >= config.warps) {
       if constexpr (trades_registers(config)) {
-        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 72;");
       }
       if (warp_index() == config.warps && elect_lane()) {
-        tiled.load();
+        tiled.load_weights();
+      }
+      if (warp_index() == config.warps + 1 && elect_lane()) {
+        tiled.load_x();
       }
     } else {
       if constexpr (trades_registers(config)) {
-        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 216;");
       }
       tiled.multiply();
-      tiled.finish();
     }
   }
 
  private:
   using Share = portable::Share<Block>;
   using Sums = WgmmaSums<F16, config.tile_m>;
-  using Pair = Vector<float, 2>;
   static constexpr int tile_bytes = Share::tile.bytes();
   static constexpr int tile_rows = config.tile_n / WeightTile::rows;
   static constexpr int slabs = tile_rows / config.warps;
-  static constexpr int multipliers = 32 * config.warps;
+  static constexpr int pairs = config.tile_n / 2;  // of columns, one for each thread of a team
+  static constexpr int teams = 32 * config.warps / pairs;
   static constexpr TiledMemory memory = TiledMemory::of(config, tile_bytes);
+  using Lines = SumLines<config, memory.pitch>;
 
   TW_INLINE explicit Tiled(const Arguments& arguments)
       : arguments_(arguments),
         corner_(arguments.grid.corner(cluster_index(), config.tile_m, config.tile_n)),
         first_step_(place_z() * arguments.steps),
         steps_(smaller(arguments.steps, arguments.weights.tile_columns() - first_step_)),
-        ring_(base_, arguments.stages) {}
+        ring_(base_, config.stages),
+        lines_(base_ + memory.sums, {base_ + max_stages * Ring::barrier_bytes_per_stage}) {}
 
   TW_INLINE uint32_t stage_address(int stage) const {
     return base_ + TiledMemory::ring + stage * memory.stage_bytes;
   }
 
-  // Rows of tiles past the last repeat it.
-  TW_INLINE void load_weights(int stage, int step) const {
+  // They need not wait for the kernel before. Rows of tiles past the last repeat it.
+  TW_INLINE void load_weights() {
     const TiledWeights& weights = arguments_.weights;
     const int first = corner_.column / WeightTile::rows;
-    const int rows = weights.tile_rows() - first;
+    const int last = weights.tile_rows() - first - 1;
     const int64_t pitch = int64_t{weights.tile_columns()} * tile_bytes;
-    const char* from = weights.data + first * pitch + int64_t{first_step_ + step} * tile_bytes;
-    ring_.full(stage).arrive_expecting(memory.x_bytes + tile_rows * tile_bytes);
-#pragma unroll 4
-    for (int row = 0; row < tile_rows; ++row) {
-      load_bytes(stage_address(stage) + memory.x_bytes + row * tile_bytes, from, tile_bytes,
-                 ring_.full(stage));
-      from += row + 1 < rows ? pitch : 0;
+    const char* from = weights.data + first * pitch + int64_t{first_step_} * tile_bytes;
+#pragma unroll 1
+    for (int step = 0; step < steps_; ++step, from += tile_bytes, ring_.advance()) {
+      const Barrier full = ring_.full(ring_.stage());
+      ring_.wait_until_empty();
+      full.arrive_expecting(tile_rows * tile_bytes);
+      const char* tile = from;
+      static_for<tile_rows>([&](int row) {
+        load_bytes(stage_address(ring_.stage()) + memory.x_bytes + row * tile_bytes, tile,
+                   tile_bytes, full);
+        tile += row < last ? pitch : 0;
+      });
     }
   }
 
-  // The first weights need not wait for the kernel before.
-  TW_INLINE void load() {
-    const int early = smaller(steps_, arguments_.stages);
+  TW_INLINE void load_x() {
     prefetch_map(arguments_.x_map);
-    for (int step = 0; step < early; ++step) {
-      load_weights(step, step);
-    }
     wait_for_earlier_kernels();
-    for (int step = 0; step < steps_; ++step, ring_.advance()) {
-      const int stage = ring_.stage();
-      if (step >= early) {
-        ring_.wait_until_empty();
-        load_weights(stage, step);
-      }
+#pragma unroll 1
+    for (int step = first_step_; step < first_step_ + steps_; ++step, ring_.advance()) {
+      const Barrier full = ring_.full(ring_.stage());
+      ring_.wait_until_empty();
+      full.arrive_expecting(memory.x_bytes);
       static_for<2>([&](int half) {
-        const int k = (first_step_ + step) * WeightTile::depth + half * WeightTile::depth / 2;
-        load_box(stage_address(stage) + half * memory.x_bytes / 2, arguments_.x_map,
-                 {k, corner_.row, 0, 0}, ring_.full(stage));
+        const int k = step * WeightTile::depth + half * WeightTile::depth / 2;
+        load_box(stage_address(ring_.stage()) + half * memory.x_bytes / 2, arguments_.x_map,
+                 {k, corner_.row, 0, 0}, full);
       });
     }
   }
@@ -119,12 +125,15 @@ class Tiled {
     wait_for_wgmma<0>();
   }
 
-  TW_INLINE uint32_t sums_address(int row, int column) const {
-    return base_ + TiledMemory::ring + 4 * (row * memory.pitch + column);
-  }
-
-  // Leaves the sums in shared memory, with a line for each row of x.
+  // The multiplying warps' whole life.
   TW_INLINE void multiply() {
+    const LinearFinish& finish = arguments_.finish;
+    const int column = 2 * (thread_index() % pairs);
+    portable::ColumnPair<output> pair(finish,
+                                      smaller(corner_.column + column, (finish.n - 1) & ~1));
+    wait_for_earlier_kernels();
+    pair.fetch_columns();
+
     Sums sums[slabs];
 #pragma unroll 1
     for (int step = 0; step < steps_; ++step, ring_.advance()) {
@@ -135,63 +144,14 @@ class Tiled {
         ring_.empty(ring_.stage()).arrive();
       }
     }
-    sync_threads(1, multipliers);
-    static_for<slabs>([&](int slab) {
-      sums[slab].settle();
-      const int column =
-          (slab * config.warps + warp_index()) * WeightTile::rows + lane_index() / 4 * 2;
-#pragma unroll
-      for (int group = 0; group < config.tile_m / 8; ++group) {
-        const Vector<float, 4> four = sums[slab].group(group);
-        static_for<2>([&](int next) {
-          *reinterpret_cast<Pair*>(shared_pointer(
-              sums_address(Sums::column(group) + next, column))) = {four[next], four[next + 2]};
-        });
-      }
-    });
-  }
+    lines_.exchange(sums);
 
-  // Of the whole cluster, in order.
-  TW_INLINE Pair total(int row, int column) const {
-    const uint32_t address = sums_address(row, column);
-    if (cluster_size_z() == 1) {
-      return *reinterpret_cast<const Pair*>(shared_pointer(address));
-    }
-    Pair parts[LinearConfig::max_cluster_k] = {};
-    static_for<LinearConfig::max_cluster_k>([&](int rank) {
-      if (rank < cluster_size_z()) {
-        asm volatile("ld.shared::cluster.v2.f32 {%0, %1}, [%2];"
-                     : "=f"(parts[rank][0]), "=f"(parts[rank][1])
-                     : "r"(address_in_block(address, rank)));
-      }
-    });
-    Pair sums = {};
-    for (const Pair& part : parts) {
-      sums = {sums[0] + part[0], sums[1] + part[1]};
-    }
-    return sums;
-  }
-
-  TW_INLINE void finish() const {
-    constexpr int pairs = config.tile_n / 2;
-    constexpr int teams = multipliers / pairs;
-    const LinearFinish& finish = arguments_.finish;
-    const int column = 2 * (thread_index() % pairs);
-    wait_for_earlier_kernels();
-    portable::ColumnPair pair(finish, smaller(corner_.column + column, (finish.n - 1) & ~1));
-    pair.fetch_columns();
-    if (cluster_size_z() > 1) {
-      sync_cluster();
-    } else {
-      sync_threads(1, multipliers);
-    }
     if (corner_.column + column < finish.n) {
-      pair.finish_rows(corner_.row + place_z() * teams + thread_index() / pairs,
-                       smaller(corner_.row + config.tile_m, finish.m), cluster_size_z() * teams,
-                       [&](int row) { return total(row - corner_.row, column); });
-    }
-    if (cluster_size_z() > 1) {
-      meet_cluster();  // a block's sums must outlive its neighbours' reads
+      constexpr int batch = smaller(divide_up(Lines::rows, teams), 16);
+      pair.template finish_rows<batch>(
+          corner_.row + place_z() + thread_index() / pairs * config.cluster_k,
+          smaller(corner_.row + config.tile_m, finish.m), teams * config.cluster_k,
+          [&](int row) { return lines_.total(row - corner_.row, column); });
     }
   }
 
@@ -201,6 +161,7 @@ class Tiled {
   const int first_step_;
   const int steps_;
   Ring ring_;
+  const Lines lines_;
 };
 
 }  // namespace tw::hopper

@@ -1,4 +1,4 @@
-// Single elements of a float type that is known only at run time.
+// Single elements of a float type that may be known only at run time.
 #pragma once
 
 #include "common/formats.h"
@@ -20,21 +20,29 @@ TW_INLINE float value_of_bits(uint32_t bits, DType dtype) {
                              : bit_cast<float>(dtype == DType::bf16 ? bits << 16 : bits);
 }
 
+// `to` is aligned for both.
+TW_INLINE void store_neighbours(char* to, DType dtype, float first, float second) {
+  if (dtype == DType::f32) {
+    *reinterpret_cast<Vector<float, 2>*>(to) = {first, second};
+  } else {
+    *reinterpret_cast<uint32_t*>(to) =
+        dtype == DType::f16 ? f32_to_f16_pair(first, second) : f32_to_bf16_pair(first, second);
+  }
+}
+
 // Stores `first`, and `second` `step` bytes on unless that is 0.
 TW_INLINE void store_pair(char* to, int64_t step, DType dtype, float first, float second) {
-  const auto store = [&]<class T>(Vector<T, 2> pair) {
-    if (step == sizeof(T) && reinterpret_cast<uint64_t>(to) % sizeof(pair) == 0) {
-      *reinterpret_cast<Vector<T, 2>*>(to) = pair;
+  const auto store = [&](char* place, float value) {
+    if (dtype == DType::f32) {
+      *reinterpret_cast<float*>(place) = value;
     } else {
-      *reinterpret_cast<T*>(to + step) = pair[1];
-      *reinterpret_cast<T*>(to) = pair[0];
+      *reinterpret_cast<uint16_t*>(place) =
+          dtype == DType::f16 ? f32_to_f16(value) : f32_to_bf16(value);
     }
   };
-  if (dtype == DType::f32) {
-    store(Vector<float, 2>{first, second});
-  } else {
-    store(bit_cast<Vector<uint16_t, 2>>(dtype == DType::f16 ? f32_to_f16_pair(first, second)
-                                                            : f32_to_bf16_pair(first, second)));
+  store(to, first);
+  if (step != 0) {
+    store(to + step, second);
   }
 }
 

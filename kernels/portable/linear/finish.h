@@ -11,13 +11,14 @@
 namespace tw::portable {
 
 // Loads come apart from their uses, so that a main loop can start them before it has the sums.
+template <OutputFormat format>
 class ColumnPair {
  public:
   // What a row brings from memory.
   struct Row {
     float scale = 1;
     int position = 0;
-    uint32_t residuals[2] = {};
+    Vector<uint32_t, 2> residuals = {};
   };
 
   // `column` is even and below n. This touches no memory.
@@ -25,13 +26,10 @@ class ColumnPair {
       : finish_(finish),
         output_(finish.output),
         column_(column),
-        second_(smaller(column + 1, finish.n - 1)) {
-    const int out_column = output_.is_gated ? column / 2 : column;
-    const int next = output_.is_gated ? 0 : second_ - column;
-    to_ = Place::in(output_.out, out_column, next);
-    residual_ = Place::in(output_.residual, out_column, next);
-    if (output_.rope.positions != nullptr) {
-      aim_at_head(column);
+        second_(format.is_plain ? column + 1 : smaller(column + 1, finish.n - 1)),
+        to_(place_in(output_.out)) {
+    if constexpr (format.has_rope) {
+      aim_at_head();
     }
   }
 
@@ -53,60 +51,57 @@ class ColumnPair {
     if (finish_.row_scales != nullptr) {
       fetched.scale = finish_.row_scales[row];
     }
-    if (output_.rope.positions != nullptr) {
+    if constexpr (format.has_rope) {
       fetched.position = output_.rope.positions[row];
     }
-    if (output_.residual.data != nullptr) {
-      fetched.residuals[0] = load_bits(residual_.at(row), residual_.dtype);
-      fetched.residuals[1] = load_bits(residual_.at(row) + residual_.step, residual_.dtype);
+    if constexpr (format.has_residual) {
+      const Place from = place_in(output_.residual);
+      fetched.residuals = {load_bits(from.at(row), from.dtype),
+                           load_bits(from.at(row) + from.step, from.dtype)};
     }
     return fetched;
   }
 
   TW_INLINE void finish(int row, const Row& fetched, const Vector<float, 2>& sums) const {
-    float first[] = {sums[0] * scales_[0] * fetched.scale + biases_[0]};
-    float second[] = {sums[1] * scales_[1] * fetched.scale + biases_[1]};
-    if (output_.activation != Activation::none) {
-      activate(output_.activation, first);
-      if (!output_.is_gated) {
-        activate(output_.activation, second);
-      }
-    }
-    if (output_.is_gated) {
-      first[0] *= second[0];
+    float values[] = {sums[0] * scales_[0] * fetched.scale + biases_[0],
+                      sums[1] * scales_[1] * fetched.scale + biases_[1]};
+    const float up = values[1];
+    activate(format.activation, values);
+    if constexpr (format.is_gated) {
+      values[0] *= up;
     }
     if (frequency_index_ >= 0) {
       Rotation::by(fetched.position * frequency_, output_.rope.magnitude)
-          .apply(first[0], second[0]);
+          .apply(values[0], values[1]);
     }
-    if (output_.residual.data != nullptr) {
-      first[0] += value_of_bits(fetched.residuals[0], residual_.dtype);
-      second[0] += value_of_bits(fetched.residuals[1], residual_.dtype);
+    if constexpr (format.has_residual) {
+      static_for<2>([&](int index) {
+        values[index] += value_of_bits(fetched.residuals[index], type_of(output_.residual.dtype));
+      });
     }
-    if (places_ >= 0 && (fetched.position < 0 || fetched.position >= places_)) {
+    const bool is_cached = places_ >= 0;
+    char* to = to_.at(is_cached ? fetched.position : row);
+    if (is_cached && (fetched.position < 0 || fetched.position >= places_)) {
       finish_.fault.raise(Fault::positions, row);
+    } else if constexpr (format.is_plain && !format.is_gated) {
+      store_neighbours(to, format.dtype, values[0], values[1]);
     } else {
-      store_pair(to_.at(places_ >= 0 ? fetched.position : row), to_.step, to_.dtype, first[0],
-                 second[0]);
+      store_pair(to, format.is_gated ? 0 : to_.step, type_of(to_.dtype), values[0], values[1]);
     }
   }
 
-  // Finishes the rows from `first` up to `end`, `step` apart. sums_of(row) gives a row's two sums.
-  template <class SumsOf>
+  // Finishes the rows from `first` up to `end`, `step` apart, with the loads of `batch` rows in
+  // flight at once. sums_of(row) gives a row's two sums.
+  template <int batch, class SumsOf>
   TW_INLINE void finish_rows(int first, int end, int step, SumsOf sums_of) const {
-    constexpr int batch = 4;
 #pragma unroll 1
     for (; first < end; first += batch * step) {
       Row fetched[batch];
-      Vector<float, 2> sums[batch];
+      static_for<batch>(
+          [&](int index) { fetched[index] = fetch(smaller(first + index * step, end - 1)); });
       static_for<batch>([&](int index) {
-        const int row = first + index * step < end ? first + index * step : first;
-        fetched[index] = fetch(row);
-        sums[index] = sums_of(row);
-      });
-      static_for<batch>([&](int index) {
-        if (first + index * step < end) {
-          finish(first + index * step, fetched[index], sums[index]);
+        if (const int row = first + index * step; row < end) {
+          finish(row, fetched[index], sums_of(row));
         }
       });
     }
@@ -120,29 +115,37 @@ class ColumnPair {
     int64_t step;
     DType dtype;
 
-    static TW_INLINE Place in(const Matrix& matrix, int column, int next) {
-      const int size = float_size(matrix.dtype);
-      return {static_cast<char*>(matrix.data) + matrix.column_stride * size * column,
-              matrix.row_stride * size, matrix.column_stride * size * next, matrix.dtype};
-    }
-
     TW_INLINE char* at(int row) const { return data + row * row_stride; }
   };
 
-  TW_INLINE void aim_at_head(int column) {
+  static TW_INLINE DType type_of(DType given) {
+    return format.is_plain ? format.dtype : given;
+  }
+
+  TW_INLINE Place place_in(const Matrix& matrix, int column) const {
+    const int size = float_size(type_of(matrix.dtype));
+    const int64_t step = format.is_plain ? size : matrix.column_stride * size;
+    return {static_cast<char*>(matrix.data) + column * step, matrix.row_stride * size,
+            format.is_gated || second_ == column_ ? 0 : step, type_of(matrix.dtype)};
+  }
+
+  TW_INLINE Place place_in(const Matrix& matrix) const {
+    return place_in(matrix, format.is_gated ? column_ / 2 : column_);
+  }
+
+  TW_INLINE void aim_at_head() {
     const LinearRope& rope = output_.rope;
-    const int in_head = static_cast<int>(finish_.head_size.remainder(column));
+    const int in_head = static_cast<int>(finish_.head_size.remainder(column_));
     const int first_value = rope.query_columns + rope.keys.columns;
-    if (column < first_value && in_head / 2 < rope.frequency_count) {
+    if (column_ < first_value && in_head / 2 < rope.frequency_count) {
       frequency_index_ = in_head / 2;
     }
-    if (column >= rope.query_columns) {
-      const HeadCache& cache = column < first_value ? rope.keys : rope.values;
+    if (column_ >= rope.query_columns) {
+      const HeadCache& cache = column_ < first_value ? rope.keys : rope.values;
       const int head = static_cast<int>(finish_.head_size.quotient(
-          column - (column < first_value ? rope.query_columns : first_value)));
-      to_ =
-          Place::in({cache.data, cache.dtype, cache.place_stride, cache.column_stride}, in_head, 1);
-      to_.data += head * cache.head_stride * float_size(cache.dtype);
+          column_ - (column_ < first_value ? rope.query_columns : first_value)));
+      to_ = place_in({cache.data, cache.dtype, cache.place_stride, cache.column_stride}, in_head);
+      to_.data += head * cache.head_stride * float_size(to_.dtype);
       places_ = static_cast<int>(smaller<int64_t>(cache.places, 0x7fffffff));
     }
   }
@@ -151,16 +154,16 @@ class ColumnPair {
   const LinearOutput& output_;
   int column_;
   int second_;
-  Vector<float, 2> scales_ = {1, 1};
-  Vector<float, 2> biases_ = {0, 0};
   Place to_;
-  Place residual_;
   int places_ = -1;           // of the cache, if that is where the pair goes
   int frequency_index_ = -1;  // if the pair is turned
   float frequency_ = 0;
+  Vector<float, 2> scales_ = {1, 1};
+  Vector<float, 2> biases_ = {0, 0};
 };
 
 // Finishes sums that a matmul has left in memory.
+template <OutputFormat format>
 struct FinishSums {
   using Arguments = FinishArguments;
   static constexpr int threads = Arguments::threads;
@@ -173,12 +176,13 @@ struct FinishSums {
     allow_next_kernel();
     wait_for_earlier_kernels();
     if (column < finish.n) {
-      ColumnPair pair(finish, column);
+      ColumnPair<format> pair(finish, column);
       pair.fetch_columns();
-      pair.finish_rows(first, smaller(first + Arguments::rows, finish.m), 1, [&](int row) {
-        const float* sums = arguments.sums + int64_t{row} * finish.n;
-        return Vector<float, 2>{sums[column], sums[smaller(column + 1, finish.n - 1)]};
-      });
+      pair.template finish_rows<Arguments::rows>(
+          first, smaller(first + Arguments::rows, finish.m), 1, [&](int row) {
+            const float* sums = arguments.sums + int64_t{row} * finish.n;
+            return Vector<float, 2>{sums[column], sums[smaller(column + 1, finish.n - 1)]};
+          });
     }
   }
 };

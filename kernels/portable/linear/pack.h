@@ -70,7 +70,7 @@ class PackWeights {
     TW_INLINE float peak(int lanes) const {
       float peak = 0;
       const auto note = [&](float value, float factor) {
-        const float size = maximum(value, -value);
+        const float size = magnitude(value);
         peak = size < infinity() ? maximum(peak, size * factor) : peak;
       };
       for (int k = thread_index() % lanes * block.group; k < k_; k += lanes * block.group) {

@@ -21,32 +21,32 @@ class RowPreparer {
       : input_(input),
         x_(static_cast<const X*>(input.x.data) + row * input.x.row_stride),
         k_(k),
+        share_(reciprocal_fast(k)),
         to_(to),
         length_(length),
         exchange_(reinterpret_cast<Totals*>(exchange)) {}
 
   // Returns the scale, once the block can read the whole row.
   TW_INLINE float run() {
-    const bool has_bias = format.has_norm && input_.norm_bias != nullptr;
-    const float mean = format.has_norm && input_.norm == Norm::layer ? find_mean() : 0;
+    const float mean = format.norm == Norm::layer ? find_mean() : 0;
     float gain = first_guess;
     float bias_gain = 0;
 #pragma unroll 1
     for (int pass = 0;; ++pass) {
       const Totals totals = convert(mean, gain, bias_gain);
       const float factor =
-          format.has_norm ? reciprocal_root_fast(totals.sum / k_ + input_.epsilon) : 1;
-      if (has_bias && pass == 0) {
+          has_norm ? reciprocal_root_fast(totals.sum * share_ + input_.epsilon) : 1;
+      if (format.has_bias && pass == 0) {
         gain = factor;
         bias_gain = 1;
       } else if (suits_f16(totals.peak) || pass == last_pass) {
-        return has_bias ? reciprocal_fast(bias_gain) : factor * reciprocal_fast(gain);
+        return format.has_bias ? reciprocal_fast(bias_gain) : factor * reciprocal_fast(gain);
       } else {
         const float change = smaller(correction(totals.peak), 0x1p125F * reciprocal_fast(gain));
         gain *= change;
         bias_gain *= change;
       }
-      sync_block();
+      sync_first<threads>();
     }
   }
 
@@ -54,7 +54,8 @@ class RowPreparer {
   static constexpr float first_guess = 16;
   static constexpr int last_pass = 2;
   static constexpr int chunk = format.chunk;
-  static constexpr int batch = format.has_norm ? 4 : 8;  // chunks that a thread loads at once
+  static constexpr int batch = format.batch;
+  static constexpr bool has_norm = format.norm != Norm::none;
   static constexpr int warps = threads / lane_count;
 
   struct alignas(8) Totals {
@@ -73,18 +74,20 @@ class RowPreparer {
     return bit_cast<float>((127 + smaller(14 - exponent, 120)) << 23);
   }
 
+  template <int lanes>
+  static TW_INLINE Totals across(const Totals& totals) {
+    return {has_norm ? across_lanes<lanes>(totals.sum, plus) : 0, largest_in_warp(totals.peak)};
+  }
+
   TW_INLINE Totals across_block(Totals totals) const {
-    totals = {across_lanes<lane_count>(totals.sum, plus),
-              across_lanes<lane_count>(totals.peak, maximum)};
+    totals = across<lane_count>(totals);
     if (lane_index() == 0) {
       exchange_[thread_index() / lane_count] = totals;
     }
-    sync_block();
-    totals = exchange_[0];
-#pragma unroll
-    for (int warp = 1; warp < warps; ++warp) {
-      totals = {totals.sum + exchange_[warp].sum, maximum(totals.peak, exchange_[warp].peak)};
-    }
+    sync_first<threads>();
+    constexpr int lanes = warps > 16 ? 32 : warps > 8 ? 16 : 8;
+    const int warp = lane_index() % lanes;
+    totals = across<lanes>(warp < warps ? exchange_[warp] : Totals{});
     return totals;
   }
 
@@ -96,8 +99,8 @@ class RowPreparer {
       static_for<chunk>([&](int index) { sum += widen<float>(x[index]); });
     }
     sum = across_block({sum, 0}).sum;
-    sync_block();
-    return sum / k_;
+    sync_first<threads>();
+    return sum * share_;
   }
 
   TW_INLINE Vector<X, chunk> load_x(int first) const {
@@ -105,13 +108,21 @@ class RowPreparer {
     return *reinterpret_cast<const Vector<X, chunk>*>(x_ + first * stride);
   }
 
-  static TW_INLINE Vector<float, chunk> load_floats(const float* from, int first, float otherwise) {
-    Vector<float, chunk> values;
-    static_for<chunk>([&](int index) { values[index] = otherwise; });
-    if (format.has_norm && from != nullptr) {
-      values = *reinterpret_cast<const Vector<float, chunk>*>(from + first);
+  static TW_INLINE Vector<float, chunk> load_floats(const float* from, int first) {
+    return *reinterpret_cast<const Vector<float, chunk>*>(from + first);
+  }
+
+  static TW_INLINE Vector<T, chunk> rounded(const Vector<float, chunk>& values) {
+    if constexpr (same_type<T, float>) {
+      return values;
+    } else if constexpr (chunk == 1) {
+      return {narrow<T>(values[0])};
+    } else {
+      Vector<uint32_t, chunk / 2> pairs;
+      static_for<chunk / 2>(
+          [&](int pair) { pairs[pair] = f32_to_f16_pair(values[2 * pair], values[2 * pair + 1]); });
+      return bit_cast<Vector<T, chunk>>(pairs);
     }
-    return values;
   }
 
   // Writes (x - mean) * weight * gain + bias * bias_gain. Returns the sum of the squares of
@@ -125,23 +136,26 @@ class RowPreparer {
       static_for<batch>([&](int part) {
         const int first = smaller(start + part * threads * chunk, k_ - chunk);
         x[part] = load_x(first);
-        weights[part] = load_floats(input_.norm_weight, first, 1);
+        if constexpr (format.has_weight) {
+          weights[part] = load_floats(input_.norm_weight, first);
+        }
       });
       static_for<batch>([&](int part) {
         if (const int first = start + part * threads * chunk; first < k_) {
-          const auto bias = load_floats(input_.norm_bias, first, 0);
-          Vector<T, chunk> rounded;
+          Vector<float, chunk> values;
           static_for<chunk>([&](int index) {
-            float value = widen<float>(x[part][index]) - mean;
-            totals.sum += value * value;
-            value *= gain;
-            if constexpr (format.has_norm) {
-              value = value * weights[part][index] + bias[index] * bias_gain;
+            const float centred = widen<float>(x[part][index]) - mean;
+            totals.sum += has_norm ? centred * centred : 0;
+            values[index] = centred * gain;
+            if constexpr (format.has_weight) {
+              values[index] *= weights[part][index];
             }
-            totals.peak = maximum(totals.peak, maximum(value, -value));
-            rounded[index] = narrow<T>(value);
+            if constexpr (format.has_bias) {
+              values[index] += load_floats(input_.norm_bias, first)[index] * bias_gain;
+            }
+            totals.peak = maximum(totals.peak, magnitude(values[index]));
           });
-          *reinterpret_cast<Vector<T, chunk>*>(to_ + first) = rounded;
+          *reinterpret_cast<Vector<T, chunk>*>(to_ + first) = rounded(values);
         }
       });
     }
@@ -154,6 +168,7 @@ class RowPreparer {
   const LinearInput& input_;
   const X* x_;
   int k_;
+  float share_;  // of each element in a mean
   T* to_;
   int length_;
   Totals* exchange_;

@@ -14,22 +14,34 @@
 
 namespace tw::portable {
 
-// Brings `count` tiles to 32 lanes in turn.
-template <int tile_bytes, int stages>
+// A block's tiles, and where its warps' rings lie in shared memory.
+struct BlockTiles {
+  const char* data;
+  int count;
+  int run;  // the tiles that each warp takes, while they last
+  uint32_t slots;
+  uint32_t barriers;
+
+  template <int tile_bytes>
+  TW_INLINE const char* start(int warp) const {
+    return data + int64_t{warp * run} * tile_bytes;
+  }
+  // May be negative.
+  TW_INLINE int count_of(int warp) const { return smaller(run, count - warp * run); }
+};
+
+// Brings a warp's tiles to it in turn.
+template <int tile_bytes, int warps, int stages>
 class CopyRing {
  public:
-  TW_INLINE CopyRing(uint32_t slots, uint32_t /*barriers*/, const char* from, int count, int lane)
-      : slots_(slots), from_(from + 16 * lane), left_(count), lane_(lane) {
+  TW_INLINE CopyRing(const BlockTiles& tiles, int warp, int lane)
+      : slots_(tiles.slots + warp * stages * tile_bytes),
+        from_(tiles.start<tile_bytes>(warp) + 16 * lane),
+        left_(tiles.count_of(warp)),
+        lane_(lane) {
 #pragma unroll 1
     for (int stage = 0; stage < stages; ++stage) {
       refill(stage);
-    }
-  }
-
-  // Asks for more tiles than the ring has room for, as far as L2.
-  TW_INLINE void prefetch(int tiles) const {
-    for (int byte = 128 * lane_; byte < smaller(tiles, left_) * tile_bytes; byte += 128 * 32) {
-      prefetch_to_l2(from_ - 16 * lane_ + byte);
     }
   }
 
@@ -66,17 +78,23 @@ class CopyRing {
 };
 
 // With a chunk in its `format` the kernel prepares x, which is one row of X. Without, x has been.
-template <class Block, class X, RowFormat format, LinearConfig config,
-          template <int, int> class Ring = CopyRing>
+template <class Block, class X, RowFormat format, OutputFormat output, LinearConfig config,
+          template <int, int, int> class Ring = CopyRing>
 class Stream {
  public:
   using Arguments = StreamArguments;
   static constexpr int threads = thread_count(config);
-  static constexpr int resident_blocks = config.warps > 8 ? 2 : 3;
+  static constexpr int max_registers = 64;  // so that two kernels fit on a processor
 
   static TW_INLINE void run(const Arguments& arguments) {
     allow_next_kernel();
     Stream stream(arguments);
+    if constexpr (threads > workers) {
+      if (stream.warp_ == config.warps) {
+        stream.ring_.fill_rest(stream.tiles_);
+        return;
+      }
+    }
     if constexpr (format.chunk > 0) {
       stream.run_one_row();
     } else {
@@ -87,6 +105,7 @@ class Stream {
  private:
   static constexpr int tile_bytes = Share<Block>::tile.bytes();
   static constexpr int max_rows = format.chunk > 0 ? 1 : StreamMemory::max_rows;
+  static constexpr int workers = 32 * config.warps;
   using Pair = Vector<float, 2>;
 
   TW_INLINE explicit Stream(const Arguments& arguments)
@@ -96,20 +115,14 @@ class Stream {
         first_column_(arguments.row_blocks.quotient(block_index()) * arguments.config.tile_n),
         columns_(smaller(arguments.config.tile_n, arguments.weights.n - first_column_)),
         x_{shared_address(shared_memory()) + arguments.memory.x, arguments.memory.pitch,
-           smaller(smaller(arguments.config.tile_m, max_rows), arguments.finish.m - first_row_)},
-        first_tile_(warp_ * arguments.run.value),
-        tiles_(smaller<int>(arguments.run.value,
-                            divide_up(columns_, WeightTile::rows) * tile_columns() - first_tile_)),
-        ring_(shared_address(shared_memory()) + arguments.memory.rings +
-                  warp_ * config.stages * tile_bytes,
-              shared_address(shared_memory()) + StreamMemory::exchange_bytes +
-                  warp_ * config.stages * 8,
-              arguments.weights.data +
-                  (int64_t{first_column_ / WeightTile::rows} * tile_columns() + first_tile_) *
-                      tile_bytes,
-              tiles_, thread_index() % 32) {
-    ring_.prefetch(arguments.config.prefetch);
-  }
+           max_rows == 1 ? 1 : smaller(arguments.config.tile_m, arguments.finish.m - first_row_)},
+        tiles_{.data = arguments.weights.data +
+                       int64_t{first_column_ / WeightTile::rows} * tile_columns() * tile_bytes,
+               .count = divide_up(columns_, WeightTile::rows) * tile_columns(),
+               .run = static_cast<int>(arguments.run.value),
+               .slots = shared_address(shared_memory()) + arguments.memory.rings,
+               .barriers = shared_address(shared_memory()) + StreamMemory::exchange_bytes},
+        ring_(tiles_, warp_, thread_index() % 32) {}
 
   TW_INLINE int tile_columns() const { return static_cast<int>(arguments_.tile_columns.value); }
 
@@ -128,15 +141,19 @@ class Stream {
     prefetch(finish.output.bias, first_column_ + column);
     prefetch(arguments_.input.norm_weight, smaller(32 * thread_index(), k - 1));
     warm(arguments_);
-    RowPreparer<X, format, F16, threads> preparer(arguments_.input, 0, k,
+    RowPreparer<X, format, F16, workers> preparer(arguments_.input, 0, k,
                                                   reinterpret_cast<F16*>(shared_pointer(x_.start)),
                                                   arguments_.weights.padded_k(), shared_memory());
-    ColumnPair pair(finish, first_column_ + column);
+    ColumnPair<output> pair(finish, first_column_ + column);
 
     wait_for_earlier_kernels();
-    pair.fetch_columns();
-    ColumnPair::Row fetched = pair.fetch(0);
-    fetched.scale = preparer.run();
+    const float scale = preparer.run();
+    typename ColumnPair<output>::Row fetched;
+    if (2 * thread_index() < columns_) {
+      pair.fetch_columns();
+      fetched = pair.fetch(0);
+    }
+    fetched.scale = scale;
     multiply();
     if (2 * thread_index() < columns_) {
       pair.finish(0, fetched, total(0, column));
@@ -148,23 +165,23 @@ class Stream {
     wait_for_earlier_kernels();
     for (int row = 0; row < x_.count; ++row) {
       const F16* from = static_cast<const F16*>(rows.data) + (first_row_ + row) * rows.row_stride;
-      for (int k = 8 * thread_index(); k < arguments_.weights.padded_k(); k += 8 * threads) {
+      for (int k = 8 * thread_index(); k < arguments_.weights.padded_k(); k += 8 * workers) {
         start_copy(x_.at(row, k), k < rows.length ? from + k : from, k < rows.length ? 16 : 0);
       }
     }
     close_copy_group();
     wait_for_copies<0>();
-    sync_block();
+    sync_first<workers>();
     multiply();
 
     const int pairs = divide_up(columns_, 2);
-    const int teams = threads / pairs;
+    const int teams = workers / pairs;
     const int column = 2 * (thread_index() % pairs);
     if (const int team = thread_index() / pairs; team < teams) {
-      ColumnPair pair(arguments_.finish, first_column_ + column);
+      ColumnPair<output> pair(arguments_.finish, first_column_ + column);
       pair.fetch_columns();
-      pair.finish_rows(first_row_ + team, first_row_ + x_.count, teams,
-                       [&](int row) { return total(row - first_row_, column); });
+      pair.template finish_rows<2>(first_row_ + team, first_row_ + x_.count, teams,
+                                   [&](int row) { return total(row - first_row_, column); });
     }
   }
 
@@ -178,10 +195,11 @@ class Stream {
   // Leaves the block's partial sums where all of it can read them.
   TW_INLINE void multiply() {
     const int share = thread_index() % 32;
-    int tile_row = static_cast<int>(arguments_.tile_columns.quotient(first_tile_));
-    int first = first_tile_ - tile_row * tile_columns();
+    const int first_tile = warp_ * tiles_.run;
+    int tile_row = static_cast<int>(arguments_.tile_columns.quotient(first_tile));
+    int first = first_tile - tile_row * tile_columns();
 #pragma unroll 1
-    for (int left = tiles_; left > 0; ++tile_row, first = 0) {
+    for (int left = tiles_.count_of(warp_); left > 0; ++tile_row, first = 0) {
       const int end = smaller(first + left, tile_columns());
       NarrowSums<max_rows> sums(x_, share);
 #pragma unroll 1
@@ -196,19 +214,20 @@ class Stream {
       });
       left -= end - first;
     }
-    sync_block();
+    sync_first<workers>();
   }
 
   // `row` and `column` count from the block's first.
-  TW_INLINE Pair total(int row, int column) const {
+  TW_INLINE Pair total(int row, uint32_t column) const {
     const int tile_row = column / WeightTile::rows;
     const int first = static_cast<int>(arguments_.run.quotient(tile_row * tile_columns()));
     const int last = static_cast<int>(arguments_.run.quotient((tile_row + 1) * tile_columns() - 1));
+    const Pair* parts = &partial(tile_row, first, row, column % WeightTile::rows / 2);
     Pair sums = {};
 #pragma unroll
     for (int warp = 0; warp < config.warps; ++warp) {
-      if (warp >= first && warp <= last) {
-        const Pair part = partial(tile_row, warp, row, column % WeightTile::rows / 2);
+      if (warp <= last - first) {
+        const Pair part = parts[warp * x_.count * WeightTile::row_pairs];
         sums = {sums[0] + part[0], sums[1] + part[1]};
       }
     }
@@ -221,9 +240,8 @@ class Stream {
   const int first_column_;  // of the output, which is a row of the weights
   const int columns_;
   const NarrowRows x_;
-  const int first_tile_;  // of this warp, among the block's
-  const int tiles_;       // may be negative
-  Ring<tile_bytes, config.stages> ring_;
+  const BlockTiles tiles_;
+  Ring<tile_bytes, config.warps, config.stages> ring_;
 };
 
 }  // namespace tw::portable
