@@ -8,9 +8,11 @@
 #include "tilewright/gguf.h"
 #include "tilewright/linear.h"
 #include "tilewright/matmul.h"
+#include "tilewright/model.h"
 #include "tilewright/quantize.h"
 #include "tilewright/rope.h"
 #include "tilewright/rows.h"
+#include "tilewright/sample.h"
 #include "tilewright/tensor.h"
 #include "tilewright/tokenizer.h"
 

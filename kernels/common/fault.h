@@ -12,7 +12,8 @@ enum class Fault : int32_t {
   key_lengths,
   page_table,
   positions,
-  ids
+  ids,
+  logits
 };
 
 // Host memory that kernels write a Fault to, with its sequence or row in the upper half.

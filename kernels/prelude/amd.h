@@ -94,6 +94,10 @@ TW_INLINE char* shared_memory() {
   return shared_bytes;
 }
 
+TW_INLINE void add_to_shared(uint32_t* sum, uint32_t value) {
+  __atomic_fetch_add(sum, value, __ATOMIC_RELAXED);
+}
+
 TW_INLINE uint32_t pinned(uint32_t value) {
   return value;
 }

@@ -130,6 +130,11 @@ TW_INLINE char* shared_memory() {
   return block_bytes;
 }
 
+// Atomic among the threads of a block.
+TW_INLINE void add_to_shared(uint32_t* sum, uint32_t value) {
+  atomicAdd(sum, value);
+}
+
 // Inner loops name places in shared memory by these 32-bit addresses.
 TW_INLINE uint32_t shared_address(const void* pointer) {
   return pinned(static_cast<uint32_t>(__cvta_generic_to_shared(pointer)));

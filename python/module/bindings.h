@@ -10,6 +10,7 @@ void bind_devices(nanobind::module_& module);
 void bind_gguf(nanobind::module_& module);
 void bind_linear(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
+void bind_model(nanobind::module_& module);
 void bind_quantize(nanobind::module_& module);
 void bind_tokenizer(nanobind::module_& module);
 

@@ -3,11 +3,17 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
+
 #include "tilewright/base.h"
 
 namespace nb = nanobind;
 
 namespace tw::python {
+
+// A handle of the C API, with the function that frees it.
+template <class T>
+using Owner = std::unique_ptr<T, void (*)(T*)>;
 
 // Raises an exception of `type`. The format is PyErr_Format's: %S prints an object.
 template <class... Values>
@@ -30,6 +36,8 @@ inline void check(tw_status status) {
       fail(PyExc_TypeError, "%s", tw_last_error());
     case TW_ERROR_MEMORY:
       fail(PyExc_MemoryError, "%s", tw_last_error());
+    case TW_ERROR_STOPPED:  // by a callback, which left its exception set
+      throw nb::python_error();
     default:
       fail(PyExc_RuntimeError, "%s", tw_last_error());
   }

@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   tw::python::bind_gguf(module);
   tw::python::bind_linear(module);
   tw::python::bind_matmul(module);
+  tw::python::bind_model(module);
   tw::python::bind_quantize(module);
   tw::python::bind_tokenizer(module);
 }

@@ -20,12 +20,7 @@ int32_t report(void* callback, const tw_quantize_progress* progress) {
 
 void quantize(const nb::bytes& source, const nb::bytes& out, const char* type,
               const nb::callable& progress) {
-  const tw_status status =
-      without_gil(tw_quantize, source.c_str(), out.c_str(), type, report, progress.ptr());
-  if (status == TW_ERROR_STOPPED) {
-    throw nb::python_error();
-  }
-  check(status);
+  check(without_gil(tw_quantize, source.c_str(), out.c_str(), type, report, progress.ptr()));
 }
 
 }  // namespace

@@ -3,7 +3,6 @@
 
 #include <nanobind/stl/vector.h>
 
-#include <memory>
 #include <span>
 
 #include "bindings.h"
@@ -11,9 +10,6 @@
 
 namespace tw::python {
 namespace {
-
-template <class T>
-using Owner = std::unique_ptr<T, void (*)(T*)>;
 
 struct Tokenizer {
   Owner<tw_tokenizer> handle;

@@ -16,6 +16,7 @@ from tilewright._devices import Device, devices
 from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
 from tilewright._linear import FusedRope, embedding, linear
 from tilewright._matmul import matmul, pack
+from tilewright._model import Conversation, Model
 from tilewright._quantize import quantize
 from tilewright._tokenizer import Tokenizer
 from tilewright._weights import Weights
@@ -25,9 +26,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "GGUF",
+    "Conversation",
     "Device",
     "FusedRope",
     "GGUFTensor",
+    "Model",
     "Packed",
     "Tokenizer",
     "Weights",

@@ -1,20 +1,23 @@
-"""The `tilewright` command: starts the program that the wheel carries."""
+"""The `tilewright` command: starts the program that the wheel carries, or the chat."""
 
 import os
 import signal
 import sys
 from pathlib import Path
 
+from tilewright import _chat_command
 from tilewright._neighbours import compiler_folders
 
 
 def main() -> None:
+    # Python ignores this signal, and the program would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if sys.argv[1:2] == ["chat"]:
+        sys.exit(_chat_command.main(sys.argv[2:]))
     program = Path(__file__).parent / "bin" / "tilewright"
     folders = [*map(str, compiler_folders()), os.environ.get("LD_LIBRARY_PATH", "")]
     if search_path := os.pathsep.join(filter(None, folders)):
         os.environ["LD_LIBRARY_PATH"] = search_path
-    # Python ignores this signal, and the program would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execv(program, ["tilewright", *sys.argv[1:]])
 
 

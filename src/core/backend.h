@@ -33,11 +33,25 @@ struct DeviceInfo {
 // Runs recorded work again, waits for it, and returns the seconds that the device took.
 using Replay = std::function<double()>;
 
+// Each call queues captured work on its stream again.
+using Graph = std::function<void()>;
+
+// Returns once a stream has got to a certain point.
+using Wait = std::function<void()>;
+
+struct Sample;
+
 class Backend {
  public:
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual const DeviceInfo& describe() const = 0;
+
+  // How many more bytes could be allocated now.
+  virtual uint64_t free_memory() = 0;
+
+  // Host memory that kernels can write at the same address.
+  virtual std::shared_ptr<void> allocate_mapped(size_t bytes) = 0;
 
   virtual void* allocate(size_t bytes) = 0;
   virtual void release(void* buffer) = 0;
@@ -47,8 +61,12 @@ class Backend {
   virtual void destroy_stream(tw_stream stream) = 0;
   virtual void synchronize(tw_stream stream) = 0;
 
-  // Records the ops that `work` queues on `stream`, which is not the default one on a GPU. A GPU
-  // calls `work` once, to capture a graph; the CPU calls it at each replay.
+  // Marks the end of the work that is queued so far.
+  virtual Wait mark(tw_stream stream) = 0;
+
+  // These keep the ops that `work` queues on `stream`, which is not the default one on a GPU. A GPU
+  // calls `work` once, to capture a graph; the CPU calls it at each launch or replay.
+  virtual Graph capture(tw_stream stream, std::function<void()> work) = 0;
   virtual Replay record(tw_stream stream, std::function<void()> work) = 0;
 
   // An op returns the name of the kernel that served it, valid until this thread's next op.
@@ -62,6 +80,7 @@ class Backend {
                                                       const StoredWeights& stored) = 0;
   virtual const char* linear(const Context& context, const Linear& problem) = 0;
   virtual const char* embedding(const Context& context, const Embedding& problem) = 0;
+  virtual const char* sample(const Context& context, const Sample& problem) = 0;
 
   virtual const char* attention(const Context& context, const Attention& problem) = 0;
   virtual const char* attention_backward(const Context& context,

@@ -23,6 +23,9 @@ void fail_with_fault(Fault fault, int index) {
       throw refuse("RoPE's positions", "row", "a place that the cache holds");
     case Fault::ids:
       throw refuse("the embedding's ids", "row", "the number of a row of the weights");
+    case Fault::logits:
+      fail(TW_ERROR_ARGUMENT, "the logits of row {} are all NaN or -infinity; expected a number",
+           index);
     default:
       throw refuse("attention's page_table", "sequence", "numbers of pages of k");
   }

@@ -10,7 +10,7 @@ tw_add_part(tw_cpu
     linear/quantised.cpp linear/weights.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp
-    backend.cpp families.cpp machine.cpp memory.cpp team.cpp threads.cpp
+    backend.cpp families.cpp machine.cpp memory.cpp sample.cpp team.cpp threads.cpp
   LIBRARIES tw_highway Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 
 # ISO C++ mode stops some compilers from fusing the multiplies and adds of the activations.

@@ -8,6 +8,7 @@
 #include "cpu/machine.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/memory.h"
+#include "cpu/sample.h"
 
 namespace tw::cpu {
 namespace {
@@ -20,6 +21,8 @@ class CpuBackend final : public Backend {
     return known;
   }
 
+  uint64_t free_memory() override { return available_memory(); }
+  std::shared_ptr<void> allocate_mapped(size_t bytes) override { return allocate_memory(bytes); }
   void* allocate(size_t bytes) override { return allocate_memory(bytes).release(); }
   void release(void* buffer) override { FreeMemory()(buffer); }
   void copy(tw_stream /*stream*/, void* to, const void* from, size_t bytes) override {
@@ -29,7 +32,11 @@ class CpuBackend final : public Backend {
   tw_stream create_stream() override { return nullptr; }
   void destroy_stream(tw_stream /*stream*/) override {}
   void synchronize(tw_stream /*stream*/) override {}
+  Wait mark(tw_stream /*stream*/) override {
+    return [] {};
+  }
 
+  Graph capture(tw_stream /*stream*/, std::function<void()> work) override { return work; }
   Replay record(tw_stream /*stream*/, std::function<void()> work) override {
     return [work = std::move(work)] {
       const auto start = std::chrono::steady_clock::now();
@@ -55,6 +62,10 @@ class CpuBackend final : public Backend {
   }
   const char* embedding(const Context& context, const Embedding& problem) override {
     return cpu::embedding(context, problem);
+  }
+
+  const char* sample(const Context& /*context*/, const Sample& problem) override {
+    return cpu::sample(problem);
   }
 
   const char* attention(const Context& context, const Attention& problem) override {

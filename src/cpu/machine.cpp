@@ -39,7 +39,28 @@ uint64_t last_level_cache_bytes() {
   return kibibytes << 10;
 }
 
+// The number after `key`, in a file that has a key and a number on each line.
+std::optional<uint64_t> number_after(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) {
+      return std::stoull(line.substr(key.size()));
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+uint64_t available_memory() {
+  const std::optional kibibytes = number_after("/proc/meminfo", "MemAvailable:");
+  uint64_t bytes = kibibytes ? *kibibytes << 10 : describe_machine().memory_bytes;
+  if (uint64_t limit = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> limit) {
+    const uint64_t used = number_after("/sys/fs/cgroup/memory.stat", "anon ").value_or(0);
+    bytes = std::min(bytes, limit - std::min(used, limit));
+  }
+  return bytes;
+}
 
 DeviceInfo describe_machine() {
   return {.name = model_name(),

@@ -7,4 +7,7 @@ namespace tw::cpu {
 
 DeviceInfo describe_machine();
 
+// What the system could still give this process without swapping, within its container's limit.
+uint64_t available_memory();
+
 }  // namespace tw::cpu

@@ -14,6 +14,7 @@ enum ErrorCode { out_of_memory = 2, not_initialized = 3 };
 
 constexpr unsigned stream_non_blocking = 1;
 constexpr unsigned host_memory_mapped = 2;
+constexpr unsigned event_without_time = 2;
 constexpr int capture_relaxed = 2;
 
 struct DriverApi {
@@ -43,8 +44,10 @@ struct DriverApi {
   Result (*device_attribute)(int*, int, int) = either("cuDeviceGetAttribute",
                                                       "hipDeviceGetAttribute");
 
+  Result (*free_memory)(size_t*, size_t*) = either("cuMemGetInfo_v2", "hipMemGetInfo");
   Result (*allocate)(void**, size_t) = either("cuMemAlloc_v2", "hipMalloc");
   Result (*allocate_mapped)(void**, size_t, unsigned) = either("cuMemHostAlloc", "hipHostMalloc");
+  Result (*release_mapped)(void*) = either("cuMemFreeHost", "hipHostFree");
   Result (*release)(void*) = either("cuMemFree_v2", "hipFree");
   Result (*allocate_on)(void**, size_t, Handle) = either("cuMemAllocAsync", "hipMallocAsync");
   Result (*release_on)(void*, Handle) = either("cuMemFreeAsync", "hipFreeAsync");
@@ -56,6 +59,7 @@ struct DriverApi {
   Result (*create_event)(Handle*, unsigned) = either("cuEventCreate", "hipEventCreateWithFlags");
   Result (*destroy_event)(Handle) = either("cuEventDestroy_v2", "hipEventDestroy");
   Result (*record_event)(Handle, Handle) = either("cuEventRecord", "hipEventRecord");
+  Result (*wait_for_event)(Handle) = either("cuEventSynchronize", "hipEventSynchronize");
   Result (*milliseconds)(float*, Handle, Handle) = either("cuEventElapsedTime",
                                                           "hipEventElapsedTime");
 

@@ -54,11 +54,18 @@ void* DriverGpu::allocate(size_t bytes) {
   return buffer;
 }
 
-void* DriverGpu::allocate_mapped(size_t bytes) {
+uint64_t DriverGpu::free_memory() {
+  size_t free = 0;
+  size_t total = 0;
+  call("size the free memory", driver_.free_memory, &free, &total);
+  return free;
+}
+
+std::shared_ptr<void> DriverGpu::allocate_mapped(size_t bytes) {
   const OutsideCapture outside(driver_);
   void* memory = nullptr;
   call("map host memory", driver_.allocate_mapped, &memory, bytes, host_memory_mapped);
-  return memory;
+  return {memory, [this](void* block) { try_call(driver_.release_mapped, block); }};
 }
 
 void DriverGpu::release(void* buffer) {
@@ -92,14 +99,29 @@ void DriverGpu::synchronize(tw_stream stream) {
   report_fault();
 }
 
-Replay DriverGpu::record(tw_stream stream, std::function<void()> work) {
-  const Owned graph = capture(stream, work);
+Wait DriverGpu::mark(tw_stream stream) {
+  const Owned event = create_event(event_without_time);
+  call("record an event", driver_.record_event, event.get(), stream);
+  return [this, event] {
+    call("finish the stream's work", driver_.wait_for_event, event.get());
+    report_fault();
+  };
+}
+
+Graph DriverGpu::capture(tw_stream stream, std::function<void()> work) {
+  const Owned graph = capture_nodes(stream, work);
   Handle instance = nullptr;
   call("instantiate a graph", driver_.instantiate, &instance, graph.get(), 0ULL);
-  return [this, stream, replay = Owned(instance, driver_.destroy_instance), start = create_event(),
-          stop = create_event()] {
+  return [this, stream, owned = Owned(instance, driver_.destroy_instance)] {
+    call("launch a graph", driver_.launch_graph, owned.get(), stream);
+  };
+}
+
+Replay DriverGpu::record(tw_stream stream, std::function<void()> work) {
+  return [this, stream, graph = capture(stream, std::move(work)), start = create_event(0),
+          stop = create_event(0)] {
     call("record an event", driver_.record_event, start.get(), stream);
-    call("launch a graph", driver_.launch_graph, replay.get(), stream);
+    graph();
     call("record an event", driver_.record_event, stop.get(), stream);
     synchronize(stream);
     float milliseconds = 0;
@@ -108,13 +130,13 @@ Replay DriverGpu::record(tw_stream stream, std::function<void()> work) {
   };
 }
 
-DriverGpu::Owned DriverGpu::create_event() {
+DriverGpu::Owned DriverGpu::create_event(unsigned flags) {
   Handle event = nullptr;
-  call("create an event", driver_.create_event, &event, 0U);
+  call("create an event", driver_.create_event, &event, flags);
   return {event, driver_.destroy_event};
 }
 
-DriverGpu::Owned DriverGpu::capture(tw_stream stream, const std::function<void()>& work) {
+DriverGpu::Owned DriverGpu::capture_nodes(tw_stream stream, const std::function<void()>& work) {
   const auto finish = [&] {
     Handle graph = nullptr;
     call("capture a graph", driver_.end_capture, stream, &graph);

@@ -13,6 +13,8 @@ class DriverGpu : public Gpu {
   [[nodiscard]] const DeviceInfo& describe() const final { return info_; }
   [[nodiscard]] const select::GpuTarget& target() const final { return target_; }
 
+  uint64_t free_memory() final;
+  std::shared_ptr<void> allocate_mapped(size_t bytes) final;
   void* allocate(size_t bytes) final;
   void release(void* buffer) final;
   void* allocate_on(tw_stream stream, size_t bytes) final;
@@ -21,13 +23,14 @@ class DriverGpu : public Gpu {
   tw_stream create_stream() final;
   void destroy_stream(tw_stream stream) final;
   void synchronize(tw_stream stream) final;
+  Wait mark(tw_stream stream) final;
+  Graph capture(tw_stream stream, std::function<void()> work) final;
   Replay record(tw_stream stream, std::function<void()> work) final;
 
  protected:
   // Fills in the device's name and memory; the rest of `info_` and `target_` is the vendor's.
   DriverGpu(const DriverApi& driver, int index);
 
-  void* allocate_mapped(size_t bytes) final;
   Function load(const std::string& binary, const KernelSource& kernel) override;
 
   // Makes this the thread's GPU. If that was a change, gives what restore_current needs to undo it.
@@ -59,8 +62,8 @@ class DriverGpu : public Gpu {
  private:
   using Owned = std::shared_ptr<void>;
 
-  Owned create_event();
-  Owned capture(tw_stream stream, const std::function<void()>& work);
+  Owned create_event(unsigned flags);
+  Owned capture_nodes(tw_stream stream, const std::function<void()>& work);
 
   const DriverApi& driver_;
 };

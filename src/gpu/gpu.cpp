@@ -24,7 +24,8 @@ Function Gpu::function(const KernelSource& kernel) {
 uint64_t* Gpu::fault_word() {
   const std::lock_guard lock(mutex_);
   if (fault_word_ == nullptr) {
-    fault_word_ = new (allocate_mapped(sizeof(uint64_t))) uint64_t{0};
+    fault_memory_ = allocate_mapped(sizeof(uint64_t));
+    fault_word_ = new (fault_memory_.get()) uint64_t{0};
   }
   return fault_word_;
 }

@@ -46,6 +46,8 @@ class Gpu : public Backend {
   const char* attention_backward(const Context& context, const AttentionBackward& backward) final;
   const char* attention_merge(const Context& context, const AttentionMerge& merge) final;
 
+  const char* sample(const Context& context, const Sample& problem) final;
+
   // Where kernels flag a bad value that they met in the device's memory: see FaultFlag.
   uint64_t* fault_word();
 
@@ -75,8 +77,6 @@ class Gpu : public Backend {
  protected:
   // What tells this GPU's binaries from others in the cache.
   [[nodiscard]] virtual std::string binary_kind() const = 0;
-  // Host memory that kernels can write at the same address. It is never freed.
-  virtual void* allocate_mapped(size_t bytes) = 0;
   virtual std::string compile(const KernelSource& kernel) = 0;
   virtual Function load(const std::string& binary, const KernelSource& kernel) = 0;
 
@@ -86,6 +86,7 @@ class Gpu : public Backend {
     Function function = nullptr;
   };
 
+  std::shared_ptr<void> fault_memory_;
   std::atomic<uint64_t*> fault_word_ = nullptr;
   std::mutex mutex_;
   std::map<std::string, Slot> functions_;

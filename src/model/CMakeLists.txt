@@ -2,6 +2,8 @@ tw_add_part(tw_model
   SOURCES
     quantize/config.cpp quantize/encoders.cpp quantize/hugging_face.cpp quantize/json.cpp
     quantize/quantize.cpp quantize/safetensors.cpp quantize/vocabulary.cpp
+    run/api.cpp run/conversation.cpp run/device.cpp run/packing.cpp run/settings.cpp
+    run/transformer.cpp run/weights.cpp
     tokenizer/api.cpp tokenizer/byte_pairs.cpp tokenizer/decoder.cpp tokenizer/sentence_piece.cpp
     tokenizer/tokenizer.cpp tokenizer/words.cpp
     files.cpp gguf.cpp gguf_api.cpp gguf_reader.cpp gguf_writer.cpp metadata.cpp)

@@ -1,0 +1,102 @@
+"""Times a prompt and generation through tw.Model, on a file or on random weights of a known shape.
+
+    python bench/generate.py llama-3.2-1b:q4_0 llama-3-8b:q4_k_m --device cuda --prompt 2048
+    python bench/generate.py MODEL.gguf
+
+Random files stay in --folder for the next run, and llama.cpp's llama-bench can time them too.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import tilewright as tw
+from random_model import SHAPES, TYPES, write_random_model
+
+
+def find_file(name: str, folder: Path) -> Path:
+    shape, _, kind = name.partition(":")
+    if shape not in SHAPES:
+        return Path(name)
+    path = folder / f"{shape}-{kind}.gguf"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        write_random_model(path, SHAPES[shape], kind)
+    return path
+
+
+def bytes_per_token(path: Path) -> int:
+    """A token reads all the weights, but only one row of an embedding that is not also the head."""
+    tensors = tw.read_gguf(path).tensors
+    unread = tensors["token_embd.weight"].data.nbytes if "output.weight" in tensors else 0
+    return sum(tensor.data.nbytes for tensor in tensors.values()) - unread
+
+
+def time_prompt(model: tw.Model, prompt: list[int]) -> float:
+    """Tokens a second, up to and with the first new one."""
+    start = time.perf_counter()
+    model.generate(prompt, 1)
+    return len(prompt) / (time.perf_counter() - start)
+
+
+def time_generation(model: tw.Model, prompt: list[int], options: argparse.Namespace) -> float:
+    """Tokens a second, after the one that comes of the prompt."""
+    sampling = {key: getattr(options, key) for key in ("temperature", "top_k", "top_p")}
+    tokens = model.stream(prompt, options.tokens + 1, ignore_end=True, seed=0, **sampling)
+    next(tokens)
+    start = time.perf_counter()
+    count = sum(1 for _ in tokens)
+    return count / (time.perf_counter() - start)
+
+
+def measure(name: str, options: argparse.Namespace) -> None:
+    path = find_file(name, options.folder)
+    longest = max(options.prompt + 1, options.depth + options.tokens + 1)
+    start = time.perf_counter()
+    model = tw.Model(path, options.device, longest)
+    seconds = time.perf_counter() - start
+    print(f"{name}: loaded {model.info.weight_bytes / 1e9:.2f} GB in {seconds:.2f} s", flush=True)
+    ids = np.random.default_rng(0).integers(model.info.vocabulary_size, size=longest).tolist()
+
+    # Each first run compiles kernels and touches memory.
+    if options.prompt > 0:
+        speeds = [time_prompt(model, ids[: options.prompt]) for _ in range(options.repeats + 1)]
+        print(f"  prompt of {options.prompt}: {statistics.median(speeds[1:]):.1f} tokens/s")
+    if options.tokens > 0:
+        prompt = ids[: options.depth]
+        speeds = [time_generation(model, prompt, options) for _ in range(options.repeats + 1)]
+        speed = statistics.median(speeds[1:])
+        print(
+            f"  {options.tokens} tokens after {options.depth}: {speed:.1f} tokens/s,"
+            f" {1e6 / speed:.1f} us each, {speed * bytes_per_token(path) / 1e9:.1f} GB/s",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument(
+        "models", nargs="+", help=f"a file, or {{{','.join(SHAPES)}}}:{{{','.join(TYPES)}}}"
+    )
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--prompt", type=int, default=512, help="its tokens; 0 skips it")
+    parser.add_argument("--tokens", type=int, default=128, help="to generate; 0 skips that")
+    parser.add_argument("--depth", type=int, default=1, help="the tokens before those")
+    parser.add_argument("--temperature", type=float, default=0)
+    parser.add_argument("--top-k", type=int, default=0)
+    parser.add_argument("--top-p", type=float, default=1)
+    parser.add_argument("--repeats", type=int, default=3, help="of which the median is shown")
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "tw-models")
+    options = parser.parse_args()
+    for name in options.models:
+        measure(name, options)
+
+
+if __name__ == "__main__":
+    main()

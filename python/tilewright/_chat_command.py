@@ -1,0 +1,68 @@
+"""`tilewright chat`. It is Python because the files' templates are Jinja."""
+
+import argparse
+import contextlib
+import importlib
+import sys
+from collections.abc import Iterator
+
+from tilewright._model import Model, Sampling
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "tilewright chat",
+        description="Chat with a language model, a line for each turn."
+        " Ctrl-C stops a reply, and Ctrl-D the chat.",
+    )
+    add = parser.add_argument
+    add("MODEL", help="A GGUF file")
+    add("--system", help="The system prompt")
+    add("-n", "--tokens", type=int, default=-1, help="The most tokens in a reply; -1: no limit")
+    add("--temp", type=float, default=0, help="The temperature; 0, the default, is greedy")
+    add("--top-k", type=int, default=0, help="Draw among this many of the likeliest tokens")
+    add("--top-p", type=float, default=1, help="Draw among the likeliest, up to this chance")
+    add("--seed", type=int, help="The seed of the draws; without it, a random one")
+    add("--context", type=int, help="The most tokens in all; else what fits")
+    add("--device", default="cpu", help="cpu, cuda[:N] or hip[:N]")
+    return parser.parse_args(arguments)
+
+
+def _turns() -> Iterator[str]:
+    """The lines of stdin that are not blank."""
+    is_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    if is_terminal:
+        with contextlib.suppress(ImportError):
+            importlib.import_module("readline")  # gives input() editing and a history
+    with contextlib.suppress(EOFError):
+        while True:
+            line = input("> " if is_terminal else "").removeprefix("\ufeff").removesuffix("\r")
+            if line.strip():
+                yield line
+
+
+def _chat(options: argparse.Namespace) -> None:
+    model = Model(options.MODEL, options.device, options.context)
+    model.chat_tokens([{"role": "user", "content": ""}])  # a bad template fails before any typing
+    limit = None if options.tokens == -1 else options.tokens
+    sampling = Sampling(
+        temperature=options.temp, top_k=options.top_k, top_p=options.top_p, seed=options.seed
+    )
+    for turn in _turns():
+        with contextlib.suppress(KeyboardInterrupt):
+            for text in model.stream_chat(turn, limit, system=options.system, **sampling):
+                print(text, end="", flush=True)
+        print(flush=True)
+        if model.stop_reason == "context":
+            raise ValueError(f"the context of {model.context} tokens is full")
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        _chat(_parse(arguments))
+    except KeyboardInterrupt:
+        return 130
+    except (MemoryError, OSError, RuntimeError, ValueError) as error:
+        print(f"tilewright: {error}", file=sys.stderr)
+        return 1
+    return 0
