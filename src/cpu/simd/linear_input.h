@@ -75,8 +75,12 @@ template <int size, int zero, bool has_offsets>
 void round_spans(const float* row, int64_t spans, RoundedSpan* to) {
   constexpr float least = 0x1p-119F;  // below this, a scale or its inverse is out of range
   const Tag<int32_t> tag;
+  // A pass of its own halves the chains of dependent instructions, so more spans overlap.
+  for (int64_t index = 0; index < spans; ++index) {
+    to[index].scale = largest_magnitude(row + index * span_size);
+  }
   for (RoundedSpan& span : std::span(to, spans)) {
-    const float largest = largest_magnitude(row);
+    const float largest = span.scale;
     const float inverse = largest < least ? 0 : 127 / largest;
     span.scale = largest < least ? 0 : largest * (1.0F / 127);
     auto* bytes = reinterpret_cast<int8_t*>(span.levels.data());
