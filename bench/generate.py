@@ -3,19 +3,24 @@
     python bench/generate.py llama-3.2-1b:q4_0 llama-3-8b:q4_k_m --device cuda --prompt 2048
     python bench/generate.py MODEL.gguf
 
-Random files stay in --folder for the next run, and llama.cpp's llama-bench can time them too.
+On the CPU, llama.cpp (if llama-cpp-python is installed) and a plain read of memory take turns
+with us. Random files stay in --folder for the next run, where llama-bench can time them too.
 """
 
 import argparse
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import tilewright as tw
 from random_model import SHAPES, TYPES, write_random_model
+
+Timers = dict[str, Callable[[], float]]  # each runs its work once, and returns tokens a second
 
 
 def find_file(name: str, folder: Path) -> Path:
@@ -53,6 +58,18 @@ def time_generation(model: tw.Model, prompt: list[int], options: argparse.Namesp
     return count / (time.perf_counter() - start)
 
 
+def compare(title: str, timers: Timers, repeats: int) -> float:
+    """Prints each timer's median and returns the first's. They take turns, so that
+    a drifting bandwidth hits all alike. A first round compiles kernels and touches memory."""
+    rounds = [[timer() for timer in timers.values()] for _ in range(repeats + 1)][1:]
+    ours, *others = zip(*rounds, strict=True)
+    print(f"  {title}: {statistics.median(ours):.1f} tokens/s")
+    for name, speeds in zip(list(timers)[1:], others, strict=True):
+        ratio = statistics.median(a / b for a, b in zip(ours, speeds, strict=True))
+        print(f"    {name}: {statistics.median(speeds):.1f} tokens/s; we do {ratio:.2f} times that")
+    return float(statistics.median(ours))
+
+
 def measure(name: str, options: argparse.Namespace) -> None:
     path = find_file(name, options.folder)
     longest = max(options.prompt + 1, options.depth + options.tokens + 1)
@@ -62,19 +79,28 @@ def measure(name: str, options: argparse.Namespace) -> None:
     print(f"{name}: loaded {model.info.weight_bytes / 1e9:.2f} GB in {seconds:.2f} s", flush=True)
     ids = np.random.default_rng(0).integers(model.info.vocabulary_size, size=longest).tolist()
 
-    # Each first run compiles kernels and touches memory.
+    token_bytes = bytes_per_token(path)
+    prompt, start_ids = ids[: options.prompt], ids[: options.depth]
+    prompt_timers: Timers = {"ours": partial(time_prompt, model, prompt)}
+    token_timers: Timers = {"ours": partial(time_generation, model, start_ids, options)}
+    if options.device == "cpu" and not options.alone:
+        from generate_peers import MemoryRead, load_peers
+
+        read = MemoryRead()
+        token_timers["memory's limit"] = lambda: read.bytes_per_second() / token_bytes
+        for peer in load_peers(path, longest):
+            prompt_timers[peer.name] = partial(peer.time_prompt, prompt)
+            token_timers[peer.name] = partial(
+                peer.time_generation, start_ids, ids[-options.tokens :]
+            )
+
     if options.prompt > 0:
-        speeds = [time_prompt(model, ids[: options.prompt]) for _ in range(options.repeats + 1)]
-        print(f"  prompt of {options.prompt}: {statistics.median(speeds[1:]):.1f} tokens/s")
+        compare(f"prompt of {options.prompt}", prompt_timers, options.repeats)
     if options.tokens > 0:
-        prompt = ids[: options.depth]
-        speeds = [time_generation(model, prompt, options) for _ in range(options.repeats + 1)]
-        speed = statistics.median(speeds[1:])
-        print(
-            f"  {options.tokens} tokens after {options.depth}: {speed:.1f} tokens/s,"
-            f" {1e6 / speed:.1f} us each, {speed * bytes_per_token(path) / 1e9:.1f} GB/s",
-            flush=True,
+        speed = compare(
+            f"{options.tokens} tokens after {options.depth}", token_timers, options.repeats
         )
+        print(f"    {1e6 / speed:.1f} us each, {speed * token_bytes / 1e9:.1f} GB/s", flush=True)
 
 
 def main() -> None:
@@ -93,6 +119,7 @@ def main() -> None:
     parser.add_argument("--top-p", type=float, default=1)
     parser.add_argument("--repeats", type=int, default=3, help="of which the median is shown")
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir()) / "tw-models")
+    parser.add_argument("--alone", action="store_true", help="time nothing else on the CPU")
     options = parser.parse_args()
     for name in options.models:
         measure(name, options)
