@@ -20,8 +20,9 @@ extern "C" {
  *   cos and sin                   each broadcast to [..., heads, S, P]
  *
  * Either q or k may be NULL. Tokens that are stored as [S, heads, D] are a view with swapped
- * strides. A GPU finds a position outside a table or a cache while it runs: it skips that row of
- * the table or that write to the cache, and a later call or tw_synchronize reports it. */
+ * strides. A position outside the tables is found while the op runs, and its heads are not written;
+ * a place outside a cache skips that write. The call fails on a CPU, and on a GPU a later call or
+ * tw_synchronize does. */
 typedef struct tw_rope_args {
   size_t struct_size;
   const tw_tensor* q;     /* [..., H, S, D] */

@@ -43,6 +43,26 @@ TW_API tw_norm_args tw_default_norm_args(const tw_tensor* x, const tw_tensor* we
 TW_API tw_status tw_rms_norm(const tw_context* context, const tw_norm_args* args);
 TW_API tw_status tw_layer_norm(const tw_context* context, const tw_norm_args* args);
 
+/* The gradients of a norm's inputs, from those of its outputs. All that are given are overwritten.
+ * Of the forward outputs only rstd is read, if it is there; otherwise it is found again. */
+typedef struct tw_norm_backward_args {
+  size_t struct_size;
+  const tw_norm_args* forward;
+  const tw_tensor* d_out; /* like x */
+  const tw_tensor* d_x;   /* like x, and the gradient of residual too; may be d_out itself */
+  const tw_tensor* d_sum; /* optional; like x */
+  /* Each optional, contiguous, and shaped like its input. For these gradients, scale and shift have
+   * x's shape with 1 for none or more of the axes just before the last: [B, 1, N] for [B, S, N]. */
+  const tw_tensor* d_weight;
+  const tw_tensor* d_bias;
+  const tw_tensor* d_scale;
+  const tw_tensor* d_shift;
+} tw_norm_backward_args;
+
+TW_API tw_status tw_rms_norm_backward(const tw_context* context, const tw_norm_backward_args* args);
+TW_API tw_status tw_layer_norm_backward(const tw_context* context,
+                                        const tw_norm_backward_args* args);
+
 /* out = activation(gate) * up. The two may be halves of one tensor's rows. */
 typedef struct tw_gate_args {
   size_t struct_size;
@@ -57,6 +77,36 @@ TW_API tw_gate_args tw_default_gate_args(const tw_tensor* gate, const tw_tensor*
                                          const tw_tensor* out);
 
 TW_API tw_status tw_gate(const tw_context* context, const tw_gate_args* args);
+
+typedef struct tw_gate_backward_args {
+  size_t struct_size;
+  const tw_gate_args* forward; /* its `out` is not read */
+  const tw_tensor* d_out;      /* all three like gate */
+  const tw_tensor* d_gate;     /* may be `gate` itself */
+  const tw_tensor* d_up;       /* may be `up` itself */
+} tw_gate_backward_args;
+
+TW_API tw_status tw_gate_backward(const tw_context* context, const tw_gate_backward_args* args);
+
+/* out = exp(x) / the sum of exp(x) over the row. As in PyTorch, a row that holds NaN or +Inf, or
+ * only -Inf, gives NaN. */
+typedef struct tw_softmax_args {
+  size_t struct_size;
+  const tw_tensor* x;   /* [..., N] */
+  const tw_tensor* out; /* like x; may be x itself */
+} tw_softmax_args;
+
+TW_API tw_status tw_softmax(const tw_context* context, const tw_softmax_args* args);
+
+typedef struct tw_softmax_backward_args {
+  size_t struct_size;
+  const tw_tensor* out;   /* [..., N], as tw_softmax left it */
+  const tw_tensor* d_out; /* like out */
+  const tw_tensor* d_x;   /* like out; may be d_out itself */
+} tw_softmax_backward_args;
+
+TW_API tw_status tw_softmax_backward(const tw_context* context,
+                                     const tw_softmax_backward_args* args);
 
 #ifdef __cplusplus
 }

@@ -33,16 +33,19 @@ TW_INLINE Real silu(Real x) {
   return x * sigmoid(x);
 }
 
+constexpr float gelu_linear = 1.59576912F;
+constexpr float gelu_cubic = 0.0713548163F;
+
 // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative x.
 template <class Real>
 TW_INLINE Real gelu_tanh(Real x) {
-  return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));
+  return x * sigmoid(x * (gelu_linear + gelu_cubic * x * x));
 }
 
 // The normal distribution's tail is exp(-x^2 / 2) times a slowly varying function. This polynomial
 // for that function is a minimax fit that puts the tail within 1.4e-8.
 template <class Real>
-TW_INLINE Real gelu(Real x) {
+TW_INLINE Real normal_below(Real x) {
   const Real t = reciprocal_fast(1.0F + 0.28F * choose(x < 0, -x, x));
   Real fit = -0.106518529F;
   fit = fit * t + 0.392879188F;
@@ -51,7 +54,12 @@ TW_INLINE Real gelu(Real x) {
   fit = fit * t + 0.0657434389F;
   fit = fit * t + 0.116809815F;
   const Real tail = fit * t * exp2_fast(-0.5F * log2_e * x * x);
-  return x * choose(x < 0, tail, 1.0F - tail);
+  return choose(x < 0, tail, 1.0F - tail);
+}
+
+template <class Real>
+TW_INLINE Real gelu(Real x) {
+  return x * normal_below(x);
 }
 
 }  // namespace tw

@@ -13,7 +13,9 @@ enum class Fault : int32_t {
   page_table,
   positions,
   ids,
-  logits
+  logits,
+  table_positions,
+  targets
 };
 
 // Host memory that kernels write a Fault to, with its sequence or row in the upper half.

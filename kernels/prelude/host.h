@@ -66,6 +66,14 @@ TW_INLINE float reciprocal_fast(float x) {
   return 1.0F / x;
 }
 
+TW_INLINE float reciprocal_root_fast(float x) {
+  return 1.0F / std::sqrt(x);
+}
+
+TW_INLINE float log2_fast(float x) {
+  return std::log2(x);
+}
+
 TW_INLINE double round_to_even(double x) {
   return std::nearbyint(x);
 }

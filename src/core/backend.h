@@ -14,6 +14,8 @@
 
 namespace tw {
 
+struct RowProblem;
+
 // The rest of a tw_context, once its device has chosen the back end.
 struct Context {
   tw_stream stream = nullptr;
@@ -86,6 +88,9 @@ class Backend {
   virtual const char* attention_backward(const Context& context,
                                          const AttentionBackward& problem) = 0;
   virtual const char* attention_merge(const Context& context, const AttentionMerge& problem) = 0;
+
+  // One row op on up to max_row_parts problems. Only a lone problem has column sums.
+  virtual const char* rows(const Context& context, std::span<const RowProblem> problems) = 0;
 };
 
 }  // namespace tw

@@ -21,6 +21,10 @@ void fail_with_fault(Fault fault, int index) {
                    "a length that the cache holds, and that counts any new keys");
     case Fault::positions:
       throw refuse("RoPE's positions", "row", "a place that the cache holds");
+    case Fault::table_positions:
+      throw refuse("RoPE's positions", "row", "a row that cos and sin have");
+    case Fault::targets:
+      throw refuse("cross-entropy's targets", "row", "the number of a class, or ignore_index");
     case Fault::ids:
       throw refuse("the embedding's ids", "row", "the number of a row of the weights");
     case Fault::logits:

@@ -8,6 +8,7 @@
 #include "cpu/machine.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/memory.h"
+#include "cpu/rows/rows.h"
 #include "cpu/sample.h"
 
 namespace tw::cpu {
@@ -77,6 +78,10 @@ class CpuBackend final : public Backend {
   }
   const char* attention_merge(const Context& context, const AttentionMerge& problem) override {
     return cpu::attention_merge(context, problem);
+  }
+
+  const char* rows(const Context& context, std::span<const RowProblem> problems) override {
+    return run_rows(context, problems);
   }
 };
 

@@ -46,6 +46,8 @@ class Gpu : public Backend {
   const char* attention_backward(const Context& context, const AttentionBackward& backward) final;
   const char* attention_merge(const Context& context, const AttentionMerge& merge) final;
 
+  const char* rows(const Context& context, std::span<const RowProblem> problems) final;
+
   const char* sample(const Context& context, const Sample& problem) final;
 
   // Where kernels flag a bad value that they met in the device's memory: see FaultFlag.

@@ -18,6 +18,8 @@ add_library(tw_tune STATIC
   random_weights.cpp
   resources.cpp
   result.cpp
+  row_ops.cpp
+  row_trial.cpp
   text.cpp
   timing.cpp)
 target_link_libraries(tw_tune PUBLIC tw_reference tw_internal nlohmann_json::nlohmann_json)

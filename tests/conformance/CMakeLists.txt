@@ -26,4 +26,5 @@ target_sources(tilewright_tests PRIVATE
   matmul_random_test.cpp
   matmul_shapes_test.cpp
   matmul_suite.cpp
+  rows_test.cpp
   targets.cpp)

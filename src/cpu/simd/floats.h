@@ -9,6 +9,7 @@ namespace tw::cpu::HWY_NAMESPACE {
 struct Floats {
   Vec<float> vector;
 
+  Floats() = default;
   // NOLINTBEGIN(google-explicit-constructor): formulas mix vectors and constants.
   HWY_INLINE Floats(Vec<float> values) : vector(values) {}
   HWY_INLINE Floats(float value) : vector(hn::Set(Tag<float>(), value)) {}

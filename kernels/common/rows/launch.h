@@ -1,0 +1,40 @@
+// What the row kernels of a GPU are compiled for, and what they are given.
+#pragma once
+
+#include "common/rows/problem.h"
+
+namespace tw {
+
+struct RowConfig {
+  int threads = 0;
+  int lanes = 0;  // threads that share a row: a power of two, and all of them if more than a warp
+  int width = 0;  // columns in one access; above 1, all operands are contiguous and aligned
+  int steps = 0;  // accesses that cover a thread's part of a row; 0 for as many as it takes
+  int axes = 0;
+  int variant = 0;
+  uint64_t types = 0;  // a hexadecimal digit for each operand
+  uint32_t sums = 0;   // a bit for each column sum
+
+  // Room for each warp's share of two reductions in turn.
+  static constexpr int most_reduced = 4;
+  static constexpr int shared_bytes = 2 * most_reduced * 32 * sizeof(float);
+};
+
+struct RowLaunch {
+  RowProblem problem;
+  RowTasks tasks;
+  uint32_t blocks;
+  FaultFlag fault;
+};
+
+struct AddStripsArguments {
+  static constexpr int threads = 512;
+  static constexpr int tile_columns = 16;
+
+  ColumnSum sums[max_column_sums];
+  int32_t columns;
+  uint32_t strips;
+  Divisor tiles;
+};
+
+}  // namespace tw

@@ -1,0 +1,17 @@
+// Every row op.
+#pragma once
+
+#include "common/rows/gate.h"
+#include "common/rows/norm.h"
+#include "common/rows/rope.h"
+#include "common/rows/softmax.h"
+
+namespace tw::rows {
+
+template <class... Ops>
+struct OpList {};
+
+// In the order of RowOp.
+using AllOps = OpList<Norm, NormBackward, Gate, GateBackward, Softmax, SoftmaxBackward, Rope>;
+
+}  // namespace tw::rows

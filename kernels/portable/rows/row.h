@@ -1,0 +1,156 @@
+// A row as one GPU thread sees it: common/rows/problem.h lists what an op may ask of it.
+#pragma once
+
+#include "portable/rows/team.h"
+
+namespace tw::portable {
+
+template <class Op, RowConfig config>
+class Row {
+ public:
+  static constexpr int width = config.width;
+  using Real = Run<float, width>;
+  using Team = RowTeam<config>;
+
+  // A team with no row left gets the task's first, and no columns of it. It still takes part in
+  // the reductions of its warp.
+  TW_INLINE Row(const RowLaunch& launch, const RowTask& task, Team& team, int ordinal)
+      : launch_(&launch),
+        team_(&team),
+        index_(launch.problem, task.first_row + (ordinal < task.rows ? ordinal : 0)),
+        is_live_(ordinal < task.rows),
+        begin_(task.first_column),
+        end_(is_live_ ? task.end_column : 0) {}
+
+  // Starts all the loads of the kept operands at once.
+  TW_INLINE void fetch() {
+#pragma unroll
+    for (int slot = 0; slot < kept; ++slot) {
+      if (has(slot)) {
+        each([&](Columns at) { kept_[slot][at.step] = Io::fetch(address(slot, at), type(slot)); });
+      }
+    }
+  }
+
+  static TW_INLINE constexpr bool has(int slot) {
+    return type(slot) != no_type;
+  }
+  static TW_INLINE constexpr int variant() {
+    return config.variant;
+  }
+  [[nodiscard]] TW_INLINE int columns() const {
+    return launch_->problem.columns;
+  }
+
+  [[nodiscard]] TW_INLINE Real load(int slot, Columns at) const {
+    return Io::widen(slot < kept ? kept_[slot][at.step] : Io::fetch(address(slot, at), type(slot)),
+                     type(slot));
+  }
+
+  TW_INLINE void store(int slot, Columns at, const Real& value) const {
+    Io::store(address(slot, at), type(slot), value);
+  }
+
+  [[nodiscard]] TW_INLINE float number(int slot) const {
+    return Access<1>::widen(Access<1>::fetch(address(slot, {}), type(slot)), type(slot)).parts[0];
+  }
+
+  [[nodiscard]] TW_INLINE int integer(int slot) const {
+    return *reinterpret_cast<const int32_t*>(address(slot, {}));
+  }
+
+  TW_INLINE void set(int slot, float value) const {
+    if (has(slot) && is_live_ && Team::lane() == 0) {
+      Access<1>::store(address(slot, {}), type(slot), value);
+    }
+  }
+
+  TW_INLINE bool seek(int slot, int place) {
+    places_[slot] = place;
+    return place >= 0 && place < operand(slot).places;
+  }
+
+  TW_INLINE void raise(Fault fault, int slot) const {
+    if (is_live_ && Team::lane() == 0) {
+      launch_->fault.raise(fault, static_cast<int>(index_.offset_in(operand(slot))));
+    }
+  }
+
+  template <class Step>
+  TW_INLINE void each(Step&& step) const {
+    Team::template each<config.steps>(begin_, end_, step);
+  }
+
+  template <class Step>
+  TW_INLINE void each(int begin, int end, Step&& step) const {
+    Team::template each<0>(begin, is_live_ ? end : 0, step);
+  }
+
+  template <class Step>
+  [[nodiscard]] TW_INLINE auto sum(Step&& step) const {
+    if constexpr (same_type<decltype(step(Columns{})), Real>) {
+      return reduce([&](Columns at) { return several(step(at)); }, 0, plus).parts[0];
+    } else {
+      return reduce(step, 0, plus);
+    }
+  }
+
+  template <class Step>
+  [[nodiscard]] TW_INLINE float largest(Step&& step) const {
+    return reduce([&](Columns at) { return several(step(at)); }, -infinity(), maximum).parts[0];
+  }
+
+  TW_INLINE void add_to(int sum, Columns at, const Real& value) const {
+    team_->add_to(sum, at, value);
+  }
+
+  // A part of a Real is one column here, so there is nothing to sort within it.
+  static TW_INLINE void unzip(float& /*first*/, float& /*second*/) {}
+  static TW_INLINE void zip(float& /*first*/, float& /*second*/) {}
+
+ private:
+  using Io = Access<width>;
+  static constexpr int kept = config.steps > 0 ? Op::kept : 0;
+
+  static TW_INLINE constexpr DType type(int slot) {
+    return static_cast<DType>(config.types >> 4 * slot & 15);
+  }
+
+  [[nodiscard]] TW_INLINE const RowOperand& operand(int slot) const {
+    return launch_->problem.operands[slot];
+  }
+
+  [[nodiscard]] TW_INLINE char* address(int slot, Columns at) const {
+    const RowOperand& from = operand(slot);
+    char* row = Io::address(from.data, type(slot),
+                            index_.offset_in(from) + places_[slot] * from.place_stride);
+    return Io::address(row, type(slot), at.first * (width > 1 ? 1 : from.column_stride));
+  }
+
+  template <class Step, class Combine>
+  TW_INLINE auto reduce(Step&& step, float start, Combine combine) const {
+    constexpr int count = parts_in<decltype(step(Columns{}))>;
+    Run<float, count> totals = start;
+    each([&](Columns at) {
+      const auto values = step(at);
+#pragma unroll
+      for (int index = 0; index < count * width; ++index) {
+        float& total = totals.parts[index / width];
+        total = combine(total, values.parts[index / width].parts[index % width]);
+      }
+    });
+    team_->reduce(totals, combine);
+    return totals;
+  }
+
+  const RowLaunch* launch_;
+  Team* team_;
+  RowIndex<config.axes> index_;
+  bool is_live_;
+  int begin_;
+  int end_;
+  int places_[max_row_operands] = {};
+  typename Io::Words kept_[larger(kept, 1)][larger(config.steps, 1)] = {};
+};
+
+}  // namespace tw::portable

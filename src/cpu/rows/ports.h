@@ -1,0 +1,17 @@
+// The row ops, compiled for each instruction set.
+#pragma once
+
+#include <span>
+
+#include "common/rows/problem.h"
+
+namespace tw::cpu {
+
+using RowLoop = void (*)(const RowProblem& problem, const RowTask& task, FaultFlag fault);
+
+// By RowOp.
+std::span<const RowLoop> avx512_row_loops();
+std::span<const RowLoop> avx2_row_loops();
+std::span<const RowLoop> portable_row_loops();
+
+}  // namespace tw::cpu

@@ -1,0 +1,95 @@
+#include "cpu/rows/rows.h"
+
+#include <atomic>
+
+#include "core/fault.h"
+#include "cpu/families.h"
+#include "cpu/memory.h"
+#include "cpu/rows/ports.h"
+#include "cpu/threads.h"
+
+namespace tw::cpu {
+namespace {
+
+constexpr int64_t task_elements = 32768;
+constexpr double cycles_per_element = 0.5;
+
+std::span<const RowLoop> loops_of([[maybe_unused]] std::string_view family) {
+#ifdef __x86_64__
+  if (family != "portable") {
+    return family == "avx512" ? avx512_row_loops() : avx2_row_loops();
+  }
+#endif
+  return portable_row_loops();
+}
+
+// The strips follow from the shape alone, so column sums do not depend on the number of threads.
+RowTasks tasks_for(const RowProblem& problem) {
+  int64_t strip_rows = divide_up(task_elements, std::max(problem.columns, 1));
+  if (problem.groups > 0) {
+    strip_rows = std::max<int64_t>({strip_rows, 32, problem.rows / 256});
+  }
+  return RowTasks::of(problem, strip_rows, task_elements);
+}
+
+// Adds up each group's strips, and rounds the totals into the output.
+void add_strips(const ColumnSum& sum, int64_t strips, int64_t columns, int workers) {
+  constexpr int64_t tile = 1024;
+  const int64_t tiles = divide_up(columns, tile);
+  const int64_t group_strips = strips / sum.groups;
+  parallel_for(sum.groups * tiles, workers, [=](int64_t index, int /*worker*/) {
+    const int64_t group = index / tiles;
+    const int64_t first = index % tiles * tile;
+    const int64_t count = std::min(tile, columns - first);
+    std::array<float, tile> totals = {};
+    for (int64_t strip = group * group_strips; strip < (group + 1) * group_strips; ++strip) {
+      const float* partials = sum.partials + strip * columns + first;
+      std::transform(partials, partials + count, totals.begin(), totals.begin(), std::plus());
+    }
+    with_type(sum.dtype, [&]<class T>(T) {
+      T* to = static_cast<T*>(sum.data) + group * columns + first;
+      std::transform(totals.begin(), totals.begin() + count, to, narrow<T, float>);
+    });
+  });
+}
+
+void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
+  const RowTasks tasks = tasks_for(problem);
+  const int workers = workers_for(cycles_per_element * problem.rows * problem.columns);
+  std::array<Memory, max_column_sums> partials;
+  for (int sum = 0; sum < max_column_sums; ++sum) {
+    if (problem.sums[sum].groups > 0) {
+      partials.at(sum) = allocate_memory(sizeof(float) * tasks.strips * problem.columns);
+      problem.sums[sum].partials = reinterpret_cast<float*>(partials.at(sum).get());
+    }
+  }
+  parallel_for(tasks.count, workers, [&, loop, tasks](int64_t index, int /*worker*/) {
+    uint64_t found = 0;
+    loop(problem, tasks.task(index, problem.columns), {&found});
+    if (found != 0) {
+      fault = found;
+    }
+  });
+  for (const ColumnSum& sum : problem.sums) {
+    if (sum.groups > 0) {
+      add_strips(sum, tasks.strips, problem.columns, workers);
+    }
+  }
+}
+
+}  // namespace
+
+const char* run_rows(const Context& context, std::span<const RowProblem> problems) {
+  const RowProblem& first = problems[0];
+  const Kernels& kernels = Request(context.kernel, {}).kernels_for(first.operands[0].dtype);
+  std::atomic<uint64_t> fault = 0;
+  for (const RowProblem& problem : problems) {
+    run(loops_of(kernels.family())[static_cast<size_t>(first.op)], problem, fault);
+  }
+  if (fault != 0) {
+    fail_with_fault(static_cast<Fault>(static_cast<int32_t>(fault)), static_cast<int>(fault >> 32));
+  }
+  return full_name(kernels, "rows");
+}
+
+}  // namespace tw::cpu

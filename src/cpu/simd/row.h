@@ -1,0 +1,234 @@
+// A row as a core sees it: kernels/common/rows/problem.h lists what an op may ask of it.
+//
+// Each pass reads the row again, from the cache. The last pass fetches the next row as it goes, so
+// that memory stays busy.
+#pragma once
+
+#include "cpu/simd/row_access.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tw::cpu::HWY_NAMESPACE {
+
+template <class Op>
+class Row {
+  // Half of a head of 64 fills two vectors.
+  static constexpr int vectors = same_type<Op, rows::Rope> ? 2 : 4;
+  using View = RowView<vectors>;
+
+ public:
+  static constexpr int width = View::width;
+  using Real = typename View::Real;
+
+  HWY_INLINE Row(const RowProblem& problem, const RowTask& task, FaultFlag fault)
+      : problem_(problem), task_(task), fault_(fault), index_(problem, 0, 1) {
+    for (int sum = 0; sum < max_column_sums; ++sum) {
+      if (float* partials = problem.sums[sum].partials; partials != nullptr) {
+        float* strip = partials + int64_t{task.strip} * problem.columns;
+        std::fill_n(strip, problem.columns, 0.0F);
+        sums_[sum] = {reinterpret_cast<std::byte*>(strip), DType::f32, 1};
+      }
+    }
+  }
+
+  HWY_INLINE void move_to(int row) {
+    index_ = {problem_, static_cast<uint32_t>(row), problem_.axes};
+    TW_UNROLL
+    for (int slot = 0; slot < max_row_operands; ++slot) {
+      const RowOperand& operand = problem_.operands[slot];
+      if (operand.dtype != no_type) {
+        const int64_t bytes = index_.offset_in(operand, problem_.axes) * info(operand.dtype).size;
+        views_[slot] = {static_cast<std::byte*>(operand.data) + bytes, operand.dtype,
+                        operand.column_stride};
+      }
+    }
+  }
+
+  [[nodiscard]] HWY_INLINE bool has(int slot) const { return views_[slot].dtype != no_type; }
+  [[nodiscard]] HWY_INLINE int variant() const { return problem_.variant; }
+  [[nodiscard]] HWY_INLINE int columns() const { return problem_.columns; }
+
+  [[nodiscard]] HWY_INLINE Real load(int slot, Columns at) const { return views_[slot].load(at); }
+
+  HWY_INLINE void store(int slot, Columns at, const Real& value) const {
+    views_[slot].store(at, value);
+  }
+
+  [[nodiscard]] HWY_INLINE float number(int slot) const {
+    return hn::GetLane(load(slot, {0, 1}).parts[0].vector);
+  }
+
+  [[nodiscard]] HWY_INLINE int integer(int slot) const {
+    return *reinterpret_cast<const int32_t*>(views_[slot].data);
+  }
+
+  HWY_INLINE void set(int slot, float value) const {
+    if (has(slot)) {
+      store(slot, {0, 1}, value);
+    }
+  }
+
+  HWY_INLINE bool seek(int slot, int place) {
+    const RowOperand& operand = problem_.operands[slot];
+    const bool is_there = place >= 0 && place < operand.places;
+    views_[slot].data += is_there ? place * operand.place_stride * info(operand.dtype).size : 0;
+    return is_there;
+  }
+
+  HWY_INLINE void raise(Fault fault, int slot) const {
+    fault_.raise(fault, static_cast<int>(index_.offset_in(problem_.operands[slot], problem_.axes)));
+  }
+
+  template <class Step>
+  HWY_INLINE void each(int begin, int end, Step&& step) const {
+    for (int column = begin; column < end; column += width) {
+      step(Columns{column, smaller(width, end - column)});
+    }
+  }
+
+  template <class Step>
+  HWY_INLINE void each(Step&& step) const {
+    std::array<Ahead, Op::kept> ahead;
+    for (int slot = 0; slot < Op::kept; ++slot) {
+      ahead[slot] = ahead_of(slot);
+    }
+    each(task_.first_column, task_.end_column, [&](Columns at) HWY_ATTR {
+      for (Ahead& operand : ahead) {
+        operand.step();
+      }
+      step(at);
+    });
+  }
+
+  template <class Step>
+  [[nodiscard]] HWY_INLINE auto sum(Step&& step) const {
+    if constexpr (same_type<decltype(step(Columns{})), Real>) {
+      return reduce<Adding>([&](Columns at) HWY_ATTR { return several(step(at)); }).parts[0];
+    } else {
+      return reduce<Adding>(step);
+    }
+  }
+
+  template <class Step>
+  [[nodiscard]] HWY_INLINE float largest(Step&& step) const {
+    return reduce<Largest>([&](Columns at) HWY_ATTR { return several(step(at)); }).parts[0];
+  }
+
+  HWY_INLINE void add_to(int sum, Columns at, const Real& value) const {
+    if (sums_[sum].data != nullptr) {
+      const View view = {sums_[sum].data, DType::f32, 1};
+      view.store(at, view.load(at) + value);
+    }
+  }
+
+  static HWY_INLINE void unzip(Floats& first, Floats& second) {
+    const Floats even = hn::ConcatEven(Tag<float>(), second.vector, first.vector);
+    second = hn::ConcatOdd(Tag<float>(), second.vector, first.vector);
+    first = even;
+  }
+
+  static HWY_INLINE void zip(Floats& first, Floats& second) {
+    std::array<float, 2 * lanes> both;
+    hn::StoreInterleaved2(first.vector, second.vector, Tag<float>(), both.data());
+    first = hn::LoadU(Tag<float>(), both.data());
+    second = hn::LoadU(Tag<float>(), both.data() + lanes);
+  }
+
+ private:
+  struct Adding {
+    static constexpr float start = 0;
+    static HWY_INLINE Floats combine(Floats a, Floats b) { return a + b; }
+    static HWY_INLINE Floats across(Floats a) { return hn::SumOfLanes(Tag<float>(), a.vector); }
+  };
+
+  struct Largest {
+    static constexpr float start = -INFINITY;
+    static HWY_INLINE Floats combine(Floats a, Floats b) { return hn::Max(a.vector, b.vector); }
+    static HWY_INLINE Floats across(Floats a) { return hn::MaxOfLanes(Tag<float>(), a.vector); }
+  };
+
+  // Where an operand will soon be read.
+  struct Ahead {
+    intptr_t next = 0;
+    int64_t bytes = 0;  // in a run
+
+    HWY_INLINE void step() {
+      for (int64_t line = 0; line < bytes; line += cache_line) {
+        __builtin_prefetch(reinterpret_cast<const void*>(next + line));
+      }
+      next += bytes;
+    }
+  };
+
+  [[nodiscard]] HWY_INLINE Ahead ahead_of(int slot) const {
+    const View& view = views_[slot];
+    const int64_t row_stride = problem_.operands[slot].strides[0];
+    if (view.stride != 1 || row_stride == 0 || problem_.is_elementwise) {
+      return {};
+    }
+    const int size = info(view.dtype).size;
+    return {reinterpret_cast<intptr_t>(view.data) + row_stride * size, width * size};
+  }
+
+  template <class How, class Step>
+  HWY_INLINE auto reduce(Step&& step) const {
+    constexpr int count = parts_in<decltype(step(Columns{}))>;
+    Run<Floats, count> totals = How::start;
+    each(0, columns(), [&](Columns at) HWY_ATTR {
+      const auto values = step(at);
+      TW_UNROLL
+      for (int index = 0; index < count; ++index) {
+        totals.parts[index] = How::combine(totals.parts[index], fold<How>(values.parts[index], at));
+      }
+    });
+    Run<float, count> results;
+    TW_UNROLL
+    for (int index = 0; index < count; ++index) {
+      results.parts[index] = hn::GetLane(How::across(totals.parts[index]).vector);
+    }
+    return results;
+  }
+
+  // Combines a run's vectors into one, without the lanes past the end of the row.
+  template <class How>
+  static HWY_INLINE Floats fold(Real values, Columns at) {
+    if (HWY_UNLIKELY(at.count < width)) {
+      TW_UNROLL
+      for (int index = 0; index < vectors; ++index) {
+        const auto present = hn::FirstN(Tag<float>(), larger(at.count - index * lanes, 0));
+        values.parts[index] = choose(present, values.parts[index], How::start);
+      }
+    }
+    Floats total = values.parts[0];
+    TW_UNROLL
+    for (int index = 1; index < vectors; ++index) {
+      total = How::combine(total, values.parts[index]);
+    }
+    return total;
+  }
+
+  const RowProblem& problem_;
+  RowTask task_;
+  FaultFlag fault_;
+  RowIndex<max_row_axes> index_;
+  View views_[max_row_operands];
+  View sums_[max_column_sums];
+};
+
+template <class Op>
+[[gnu::flatten]] void run_task(const RowProblem& problem, const RowTask& task, FaultFlag fault) {
+  const RowSettings settings = problem.settings;
+  Row<Op> row(problem, task, fault);
+  for (int ordinal = 0; ordinal < task.rows; ++ordinal) {
+    row.move_to(task.first_row + ordinal);
+    Op::run(row, settings);
+  }
+}
+
+template <class... Ops>
+std::span<const RowLoop> row_loops(rows::OpList<Ops...> /*ops*/) {
+  static constexpr std::array loops = {run_task<Ops>...};
+  return loops;
+}
+
+}  // namespace tw::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

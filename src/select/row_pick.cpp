@@ -1,0 +1,89 @@
+#include "select/row_pick.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "core/dtype.h"
+
+namespace tw::select {
+namespace {
+
+constexpr int access_bytes = 16;
+constexpr int least_threads = 128;
+
+bool is_aligned(const RowOperand& operand, int width) {
+  if (operand.dtype == no_type || operand.is_scalar) {
+    return true;
+  }
+  int64_t strides = operand.place_stride;
+  for (const int64_t stride : operand.strides) {
+    strides |= stride;
+  }
+  const int size = info(operand.dtype).size;
+  const int64_t bytes = reinterpret_cast<intptr_t>(operand.data) | strides * size;
+  return operand.column_stride == 1 && bytes % std::min(width * size, access_bytes) == 0;
+}
+
+// As many columns as fill an access to the first operand, if all of them allow it.
+int width_for(const RowProblem& problem) {
+  int width = access_bytes / info(problem.operands[0].dtype).size;
+  const auto fits = [&](const RowOperand& operand) { return is_aligned(operand, width); };
+  while (width > 1 && ((problem.columns | problem.settings.pairs) % width != 0 ||
+                       !std::ranges::all_of(problem.operands, fits))) {
+    width /= 2;
+  }
+  return width;
+}
+
+int lanes_for(int64_t accesses, int steps, int most) {
+  return static_cast<int>(
+      std::min<uint64_t>(std::bit_ceil<uint64_t>(divide_up(accesses, steps)), most));
+}
+
+void shape_team(RowConfig& config, const RowProblem& problem, const GpuTarget& target) {
+  const int64_t accesses = problem.columns / config.width;
+  if (problem.op == RowOp::rope) {
+    // A lane takes both halves of its pairs. With no barrier, q, k and v can share a block size.
+    config.lanes = lanes_for(accesses, 2, target.lanes);
+    return;
+  }
+  // Narrow accesses need more of them in flight. A few rows are done soonest by many threads.
+  const int narrowness = config.width > 2 ? 1 : 4;
+  const bool is_small = accesses * problem.rows <= int64_t{target.processors} * 512;
+  const int wanted = is_small ? 1 : 2 * narrowness;
+  // Column sums and the next row take registers that 1024 threads do not have.
+  const int most_lanes = problem.is_elementwise ? least_threads : config.sums != 0 ? 512 : 1024;
+  config.lanes = lanes_for(accesses, wanted, most_lanes);
+  const int64_t steps = divide_up(accesses, config.lanes);
+  if (problem.is_elementwise) {
+    config.steps = static_cast<int>(std::min<int64_t>(steps, wanted));
+  } else if (steps <= config.sums != 0 ? 2 : 4 * narrowness) {
+    config.steps = static_cast<int>(steps);
+  }
+}
+
+RowConfig pick(const RowProblem& problem, const GpuTarget& target) {
+  RowConfig config = {
+      .width = width_for(problem), .axes = problem.axes, .variant = problem.variant};
+  for (int slot = 0; slot < max_row_operands; ++slot) {
+    config.types |= static_cast<uint64_t>(problem.operands[slot].dtype) << 4 * slot;
+  }
+  for (int sum = 0; sum < max_column_sums; ++sum) {
+    config.sums |= problem.sums[sum].groups > 0 ? 1U << sum : 0;
+  }
+  shape_team(config, problem, target);
+  config.threads = config.lanes > target.lanes ? config.lanes : least_threads;
+  return config;
+}
+
+}  // namespace
+
+std::vector<RowConfig> pick_rows(std::span<const RowProblem> problems, const GpuTarget& target) {
+  std::vector<RowConfig> configs;
+  for (const RowProblem& problem : problems) {
+    configs.push_back(pick(problem, target));
+  }
+  return configs;
+}
+
+}  // namespace tw::select

@@ -1,0 +1,239 @@
+// Each row op's tensors, the definitions of its outputs, and its call.
+#include <algorithm>
+
+#include "core/error.h"
+#include "reference/rows.h"
+#include "tune/row_trial.h"
+
+namespace tw::tune {
+namespace {
+
+using reference::Bounded;
+using reference::Index;
+using Form = RowTensors::Form;
+
+Form rows_form(const RowCase& problem) {
+  return {problem.dtype, problem.shape, problem.layout};
+}
+
+Form vector_form(const RowCase& problem, const Sizes& shape) {
+  return {problem.vector_dtype.value_or(problem.dtype),
+          shape,
+          {.step = problem.layout.step, .offset = problem.layout.offset}};
+}
+
+// The inputs that both directions have, but for x and the residual.
+tw_norm_args norm_inputs(const RowCase& problem, RowTensors& tensors) {
+  const Form vector = vector_form(problem, {problem.shape.back()});
+  tw_norm_args args = tw_default_norm_args(nullptr, nullptr, nullptr, 1e-5);
+  args.weight = problem.weight ? tensors.input("weight", vector) : nullptr;
+  args.weight_offset = problem.weight_offset;
+  args.bias = problem.bias ? tensors.input("bias", vector) : nullptr;
+  if (!problem.modulation.empty()) {
+    args.scale = tensors.input("scale", vector_form(problem, problem.modulation));
+    args.shift = tensors.input("shift", vector_form(problem, problem.modulation));
+  }
+  return args;
+}
+
+template <bool is_layer_norm>
+RowCall norm(const RowCase& problem, RowTensors& tensors) {
+  tw_norm_args args = norm_inputs(problem, tensors);
+  std::tie(args.x, args.out) = tensors.input_and_output("x", "out", problem);
+  if (problem.residual) {
+    std::tie(args.residual, args.sum) = tensors.input_and_output("residual", "sum", problem);
+  }
+  if (problem.statistics) {
+    Form column = {DType::f32, problem.shape};
+    column.shape.back() = 1;
+    args.mean = tensors.output("mean", column);
+    args.rstd = tensors.output("rstd", column);
+  }
+  const auto norms = std::make_shared<reference::NormRows>(args, is_layer_norm);
+  tensors.define(args.out, [=](const Index& index) { return norms->out(index); });
+  tensors.define(args.sum, [=](const Index& index) { return norms->sum(index); });
+  tensors.define(args.mean, [=](const Index& index) { return norms->mean(index); });
+  tensors.define(args.rstd, [=](const Index& index) { return norms->rstd(index); });
+  return [=](const tw_context* context) {
+    return (is_layer_norm ? tw_layer_norm : tw_rms_norm)(context, &args);
+  };
+}
+
+template <bool is_layer_norm>
+RowCall norm_backward(const RowCase& problem, RowTensors& tensors) {
+  const auto forward = std::make_shared<tw_norm_args>(norm_inputs(problem, tensors));
+  forward->x = tensors.input("x", rows_form(problem));
+  tw_norm_backward_args args = {};
+  args.struct_size = sizeof(args);
+  args.forward = forward.get();
+  std::tie(args.d_out, args.d_x) = tensors.input_and_output("d_out", "d_x", problem);
+  if (problem.residual) {
+    forward->residual = tensors.input("residual", rows_form(problem));
+    args.d_sum = tensors.input("d_sum", rows_form(problem));
+  }
+  const auto norms = std::make_shared<reference::NormRows>(*forward, is_layer_norm);
+  tensors.define(args.d_x, [=](const Index& index) { return norms->d_x(args, index); });
+  const auto gradient = [&](const char* name, const tw_tensor* input) -> const tw_tensor* {
+    if (input == nullptr) {
+      return nullptr;
+    }
+    const tw_tensor* output =
+        tensors.output(name, {DType{input->dtype}, {input->shape, input->shape + input->rank}});
+    tensors.define(output, [=](const Index& index) { return norms->gradient(args, input, index); });
+    return output;
+  };
+  args.d_weight = gradient("d_weight", forward->weight);
+  args.d_bias = gradient("d_bias", forward->bias);
+  args.d_scale = gradient("d_scale", forward->scale);
+  args.d_shift = gradient("d_shift", forward->shift);
+  return [args, forward](const tw_context* context) {
+    return (is_layer_norm ? tw_layer_norm_backward : tw_rms_norm_backward)(context, &args);
+  };
+}
+
+RowCall gate(const RowCase& problem, RowTensors& tensors) {
+  const auto [input, out] = tensors.input_and_output("gate", "out", problem);
+  tw_gate_args args = tw_default_gate_args(input, tensors.input("up", rows_form(problem)), out);
+  args.activation = problem.activation;
+  tensors.define(out, [=](const Index& index) { return reference::gate_out(args, index); });
+  return [=](const tw_context* context) { return tw_gate(context, &args); };
+}
+
+RowCall gate_backward(const RowCase& problem, RowTensors& tensors) {
+  const auto [input, d_gate] = tensors.input_and_output("gate", "d_gate", problem);
+  const auto [up, d_up] = tensors.input_and_output("up", "d_up", problem);
+  const auto forward = std::make_shared<tw_gate_args>(tw_default_gate_args(input, up, nullptr));
+  forward->activation = problem.activation;
+  const tw_gate_backward_args args = {sizeof(args), forward.get(),
+                                      tensors.input("d_out", rows_form(problem)), d_gate, d_up};
+  tensors.define(
+      d_gate, [args, forward](const Index& index) { return reference::gate_d_gate(args, index); });
+  tensors.define(d_up,
+                 [args, forward](const Index& index) { return reference::gate_d_up(args, index); });
+  return [args, forward](const tw_context* context) { return tw_gate_backward(context, &args); };
+}
+
+RowCall softmax(const RowCase& problem, RowTensors& tensors) {
+  const auto [x, out] = tensors.input_and_output("x", "out", problem);
+  const tw_softmax_args args = {sizeof(args), x, out};
+  tensors.define(out, [args, rows = reference::SoftmaxRows()](const Index& index) mutable {
+    return rows.out(args, index);
+  });
+  return [=](const tw_context* context) { return tw_softmax(context, &args); };
+}
+
+RowCall softmax_backward(const RowCase& problem, RowTensors& tensors) {
+  const auto [d_out, d_x] = tensors.input_and_output("d_out", "d_x", problem);
+  const tw_softmax_backward_args args = {sizeof(args), tensors.input("out", rows_form(problem)),
+                                         d_out, d_x};
+  tensors.define(d_x, [args, rows = reference::SoftmaxRows()](const Index& index) mutable {
+    return rows.d_x(args, index);
+  });
+  return [=](const tw_context* context) { return tw_softmax_backward(context, &args); };
+}
+
+// Positions fall, so that a token's is not its number. The tables hold any numbers.
+void add_angles(tw_rope_args& args, const RowCase& problem, RowTensors& tensors, int64_t tokens) {
+  const int64_t pairs = problem.pairs.value_or(problem.shape.back() / 2);
+  if (problem.angles != Angles::table) {
+    args.positions = tensors.input("positions", {DType::i32, {tokens}}, [&](const Index& index) {
+      return static_cast<double>(problem.first_position + tokens - 1 - index[0]);
+    });
+  }
+  if (problem.angles == Angles::frequencies) {
+    args.frequencies = tensors.input("frequencies", {DType::f32, {pairs}}, [&](const Index& index) {
+      return std::pow(1e4, static_cast<double>(-index[0]) / static_cast<double>(pairs));
+    });
+    return;
+  }
+  const int64_t entries = tokens + (args.positions == nullptr ? 0 : problem.first_position);
+  args.cos = tensors.input("cos", vector_form(problem, {entries, pairs}));
+  args.sin = tensors.input("sin", vector_form(problem, {entries, pairs}));
+}
+
+// Token t goes to place t + 1 of caches that have a spare place at each end.
+void add_caches(tw_rope_args& args, const RowCase& keys, RowTensors& tensors, int64_t tokens) {
+  Form cache = rows_form(keys);
+  cache.dtype = keys.vector_dtype.value_or(keys.dtype);
+  cache.shape.end()[-2] += 2;
+  args.v = tensors.input("v", rows_form(keys));
+  args.k_cache = tensors.output("k_cache", cache);
+  args.v_cache = tensors.output("v_cache", cache);
+  args.places = tensors.input("places", {DType::i32, {tokens}},
+                              [](const Index& index) { return static_cast<double>(index[0] + 1); });
+  for (const tw_tensor* output : {args.k_cache, args.v_cache}) {
+    tensors.define(output, [=](Index index) {
+      if (--index[1] < 0 || index[1] == tokens) {
+        return Bounded{NAN};
+      }
+      return output == args.k_cache ? reference::rope_element(args, args.k, index)
+                                    : reference::element(args.v, index);
+    });
+  }
+}
+
+RowCall rope(const RowCase& problem, RowTensors& tensors) {
+  if (problem.shape.size() < 3) {
+    fail(TW_ERROR_ARGUMENT, "rope has the sizes {}; expected [..., H, S, D]",
+         shape_text(problem.shape));
+  }
+  RowCase keys = problem;
+  keys.shape.end()[-3] = problem.key_heads;
+  const int64_t tokens = problem.shape.end()[-2];
+  tw_rope_args args = tw_default_rope_args(nullptr, nullptr);
+  std::tie(args.q, args.q_out) = tensors.input_and_output("q", "q_out", problem);
+  std::tie(args.k, args.k_out) = tensors.input_and_output("k", "k_out", keys);
+  args.magnitude = 1.25;
+  args.is_interleaved = problem.interleaved ? 1 : 0;
+  args.is_inverse = problem.inverse ? 1 : 0;
+  add_angles(args, problem, tensors, tokens);
+  if (problem.head_norm) {
+    const Form vector = vector_form(problem, {problem.shape.back()});
+    args.q_norm_weight = tensors.input("q_norm_weight", vector);
+    args.k_norm_weight = tensors.input("k_norm_weight", vector);
+    args.epsilon = 1e-3;
+  }
+  if (problem.cache) {
+    add_caches(args, keys, tensors, tokens);
+  }
+  tensors.define(args.q_out,
+                 [=](const Index& index) { return reference::rope_element(args, args.q, index); });
+  tensors.define(args.k_out,
+                 [=](const Index& index) { return reference::rope_element(args, args.k, index); });
+  return [=](const tw_context* context) { return tw_rope(context, &args); };
+}
+
+using NamedOp = std::pair<std::string_view, RowTensors::Describe>;
+
+constexpr std::array named_ops = {
+    NamedOp{"rms_norm", norm<false>},
+    NamedOp{"rms_norm_backward", norm_backward<false>},
+    NamedOp{"layer_norm", norm<true>},
+    NamedOp{"layer_norm_backward", norm_backward<true>},
+    NamedOp{"gate", gate},
+    NamedOp{"gate_backward", gate_backward},
+    NamedOp{"softmax", softmax},
+    NamedOp{"softmax_backward", softmax_backward},
+    NamedOp{"rope", rope},
+};
+
+}  // namespace
+
+std::vector<std::string> row_op_names() {
+  std::vector<std::string> names;
+  for (const NamedOp& op : named_ops) {
+    names.emplace_back(op.first);
+  }
+  return names;
+}
+
+RowTensors::Describe row_op(std::string_view name) {
+  const auto* found = std::ranges::find(named_ops, name, &NamedOp::first);
+  if (found == named_ops.end()) {
+    fail(TW_ERROR_ARGUMENT, "the op is '{}'; expected one of {}", name,
+         fmt::join(row_op_names(), ", "));
+  }
+  return found->second;
+}
+
+}  // namespace tw::tune
