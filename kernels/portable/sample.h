@@ -135,7 +135,7 @@ class SampledRow {
   static TW_INLINE Candidate best_in_block(Candidate best) {
     best = best_in_warp(best);
     if (lane_index() == 0) {
-      shared().warp_best[warp_index()] = best;
+      shared().warp_best[thread_index() / lane_count] = best;
     }
     sync_block();
     return best_in_warp(shared().warp_best[lane_index() % warps]);
@@ -165,7 +165,7 @@ class SampledRow {
                  [&](float logit, int /*token*/) { sum += problem_.weight(logit, largest); });
     sum = across_lanes<lane_count>(sum, plus);
     if (lane_index() == 0) {
-      shared().warp_sums[warp_index()] = sum;
+      shared().warp_sums[thread_index() / lane_count] = sum;
     }
     sync_block();
     const float scale =
@@ -212,7 +212,7 @@ class SampledRow {
     const uint32_t own = shared().bins[thread_index()];
     const uint32_t in_warp = running_sum(own);
     if (lane_index() == lane_count - 1) {
-      shared().warp_counts[warp_index()] = in_warp;
+      shared().warp_counts[thread_index() / lane_count] = in_warp;
     }
     sync_block();
     const uint32_t warp_count = lane_index() < warps ? shared().warp_counts[lane_index()] : 0;

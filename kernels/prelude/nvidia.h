@@ -54,6 +54,7 @@ TW_INLINE int first_lane_where(bool condition) {
 }
 
 // The shuffle shows the compiler that all lanes agree, so what follows uses uniform registers.
+// All lanes must call it together: inside `if (lane_index() == 0)` it hangs.
 TW_INLINE int warp_index() {
   return static_cast<int>(read_lane(threadIdx.x, 0) / lane_count);
 }
