@@ -19,8 +19,8 @@ constexpr int64_t max_batch_bytes = 4 << 20;
 // Each worker prepares up to this many rows for itself, which is quicker than a second fork.
 constexpr int64_t max_private_rows = 2;
 
-// A task starts with none of its weights in the cache, which costs it about a thirtieth of this.
-constexpr double min_task_cycles = 25000;
+// Taking a task and waiting for its first weights costs about a fortieth of this.
+constexpr double min_task_cycles = 200000;
 
 struct Range {
   int64_t begin;
