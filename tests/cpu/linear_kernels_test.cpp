@@ -33,6 +33,11 @@ std::vector<LinearTarget> instruction_targets() {
   return targets;
 }
 
+std::vector<float> outputs_of(const LinearTrial& trial) {
+  const auto* outputs = static_cast<const float*>(trial.operands[Role::out].on_host().data);
+  return {outputs, outputs + trial.problem.m * trial.problem.n};
+}
+
 std::string test_name(const testing::TestParamInfo<LinearTarget>& test) {
   std::string name = testing::PrintToString(test.param);
   std::ranges::replace(name, ' ', '_');
@@ -66,6 +71,18 @@ TEST_P(CpuLinear, TheLargestLevels) {
   expect_right(trial);
 }
 
+TEST_P(CpuLinear, RowsDoNotDependOnTheirNumber) {
+  // Plain weights add in longer runs for many rows, which shows only past 32 of K.
+  LinearTrial trial =
+      make_trial({.m = 70, .n = 70, .k = is_quantized() ? 512 : 32, .norm = TW_NORM_RMS});
+  expect_right(trial);
+  LinearCall first_row = trial.call();
+  first_row.views[Role::x].shape[0] = 1;
+  first_row.views[Role::out].shape[0] = 1;
+  run(first_row);
+  EXPECT_TRUE(trial.outputs_are_unchanged());
+}
+
 TEST_P(CpuLinear, RefusesAnotherKernelThanThePackers) {
   const LinearTrial trial = make_trial({});
   tw_context other = context();
@@ -73,11 +90,6 @@ TEST_P(CpuLinear, RefusesAnotherKernelThanThePackers) {
   const LinearCall call = trial.call();
   EXPECT_EQ(tw_linear(&other, &call.args), TW_ERROR_ARGUMENT);
   EXPECT_NE(std::string(tw_last_error()).find(GetParam().family), std::string::npos);
-}
-
-std::vector<float> outputs_of(const LinearTrial& trial) {
-  const auto* outputs = static_cast<const float*>(trial.operands[Role::out].on_host().data);
-  return {outputs, outputs + trial.problem.m * trial.problem.n};
 }
 
 class CpuLinearThreads : public CpuLinear {};

@@ -9,6 +9,7 @@ namespace {
 
 // Assembly, as the rest of this file must run without the extension.
 struct VnniStep : WordSums {
+  static constexpr int chains = 2;
   static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints sums) {
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.raw), "x"(x.raw));
     return sums;
@@ -16,10 +17,15 @@ struct VnniStep : WordSums {
 };
 
 struct Pairs {
-  static HWY_INLINE Shorts of_bytes(Ints weights, Ints x) {
+  static HWY_INLINE Shorts multiply_bytes(Ints weights, Ints x) {
     return {_mm256_maddubs_epi16(weights.raw, x.raw)};
   }
-  static HWY_INLINE Ints of_shorts(Shorts a, Shorts b) { return {_mm256_madd_epi16(a.raw, b.raw)}; }
+  static HWY_INLINE Ints add_shorts(Shorts shorts) {
+    return {_mm256_madd_epi16(shorts.raw, _mm256_set1_epi16(1))};
+  }
+  static HWY_INLINE Bytes times_signs(Bytes x, Bytes signs) {
+    return {_mm256_sign_epi8(x.raw, signs.raw)};
+  }
 };
 
 template <int>

@@ -7,21 +7,42 @@ HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 namespace {
 
-struct Pairs {
-  static HWY_INLINE Shorts of_bytes(Ints weights, Ints x) {
-    const SplitBytes a = SplitBytes::of_signed(x);
-    const SplitBytes b = SplitBytes::of_unsigned(weights);
-    return hn::Add(hn::Mul(a.even, b.even), hn::Mul(a.odd, b.odd));
+// The products of the even bytes and of the odd ones, each of which fits in 16 bits.
+struct Products {
+  Shorts even;
+  Shorts odd;
+
+  static HWY_INLINE Products of(Ints weights, Ints x) {
+    const Shorts low = hn::Set(hn::DFromV<Shorts>(), 0xff);
+    const Shorts a = as_shorts(x);
+    const Shorts b = as_shorts(weights);
+    return {hn::Mul(hn::ShiftRight<8>(hn::ShiftLeft<8>(a)), hn::And(b, low)),
+            hn::Mul(hn::ShiftRight<8>(a), hn::And(hn::ShiftRight<8>(b), low))};
   }
-  // Our products of two lanes always fit in one.
-  static HWY_INLINE Ints of_shorts(Shorts a, Shorts b) {
-    const Ints products = hn::BitCast(Tag<int32_t>(), hn::Mul(a, b));
-    return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(products)), hn::ShiftRight<16>(products));
+};
+
+struct Pairs {
+  static HWY_INLINE Shorts multiply_bytes(Ints weights, Ints x) {
+    const Products products = Products::of(weights, x);
+    return hn::Add(products.even, products.odd);
+  }
+  static HWY_INLINE Ints add_shorts(Shorts shorts) {
+    const Ints words = hn::BitCast(Tag<int32_t>(), shorts);
+    return hn::Add(hn::ShiftRight<16>(hn::ShiftLeft<16>(words)), hn::ShiftRight<16>(words));
+  }
+};
+
+// In place of WideStep, whose work on single bytes the compiler does not turn into vectors.
+struct ByteStep : WordSums {
+  static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints sums) {
+    const Products products = Products::of(weights, x);
+    return hn::Add(sums,
+                   hn::Add(Pairs::add_shorts(products.even), Pairs::add_shorts(products.odd)));
   }
 };
 
 template <int bits>
-using Basic = StepFromPairs<Pairs, bits>;
+using Basic = Choose<bits == 8, ByteStep, StepFromPairs<Pairs, bits>>;
 
 }  // namespace
 }  // namespace tw::cpu::HWY_NAMESPACE

@@ -98,7 +98,7 @@ struct PackedBlock {
 struct RoundedSpan {
   std::array<int32_t, span_words> levels;
   float scale;
-  // For each group of the weights. If they have offsets, the f32 sum of the levels, which
+  // For each group of the weights. If they have offsets, the f32 sum of the rounded values, which
   // the offset multiplies. If not, the i32 that takes PackedBlock::zero out of the dot product.
   std::array<Word, 2> corrections;
 };

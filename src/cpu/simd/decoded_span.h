@@ -3,7 +3,6 @@
 
 #include "cpu/simd/byte_steps.h"
 #include "cpu/simd/elements.h"
-#include "cpu/simd/floats.h"
 
 #include "cpu/linear/layout.h"
 

@@ -94,7 +94,7 @@ void round_spans(const float* row, int64_t spans, RoundedSpan* to) {
         sums = hn::Add(sums, levels);
       }
       const int32_t sum = hn::GetLane(hn::SumOfLanes(tag, sums));
-      span.corrections[group] = has_offsets ? bit_cast<Word>(static_cast<float>(sum))
+      span.corrections[group] = has_offsets ? bit_cast<Word>(span.scale * static_cast<float>(sum))
                                             : -Word{zero} * static_cast<Word>(sum);
     }
   }

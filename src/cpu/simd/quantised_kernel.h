@@ -13,30 +13,48 @@
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 
-// The product of two spans, but for x's scale.
+// The dot product of one group's levels.
 template <class Block, class Step>
-HWY_INLINE Floats multiply_spans(const RoundedSpan& x, const DecodedSpan<Block>& weights) {
-  constexpr int group_words = Block::group / word_bytes;
+HWY_INLINE Vec<float> dot(const RoundedSpan& x, const DecodedSpan<Block>& weights, int group) {
+  constexpr int chain_words = Block::group / word_bytes / Step::chains;
   const Tag<int32_t> tag;
-  Floats total = 0.0F;
+  Ints total = hn::Zero(tag);
   TW_UNROLL
-  for (int group = 0; group < weights.groups; ++group) {
-    const Word correction = x.corrections[group];
-    const Ints start = hn::Set(tag, Block::has_offsets ? 0 : bit_cast<int32_t>(correction));
+  for (int chain = 0; chain < Step::chains; ++chain) {
+    const bool is_corrected = chain == 0 && !Block::has_offsets;
+    const Ints start = hn::Set(tag, is_corrected ? bit_cast<int32_t>(x.corrections[group]) : 0);
+    const int first = (group * Step::chains + chain) * chain_words;
     Ints sums = Step::begin(start);
     TW_UNROLL
-    for (int word = group * group_words; word < (group + 1) * group_words; ++word) {
+    for (int word = first; word < first + chain_words; ++word) {
       sums = Step::multiply_add(hn::Set(tag, x.levels[word]), weights.levels[word], sums);
     }
-    const auto whole = hn::ConvertTo(Tag<float>(), Step::end(sums, start));
-    total = group == 0 ? hn::Mul(whole, weights.scales[group])
-                       : hn::MulAdd(whole, weights.scales[group], total.vector);
-    if constexpr (Block::has_offsets) {
-      total = hn::MulAdd(Floats(bit_cast<float>(correction)).vector, weights.offsets[group],
-                         total.vector);
+    total = hn::Add(total, Step::end(sums, start));
+  }
+  return hn::ConvertTo(Tag<float>(), total);
+}
+
+// As little as can be comes after the dot products: instructions that wait fill the core's queues.
+template <class Block, class Step>
+HWY_INLINE Vec<float> add_product(const RoundedSpan& x, const DecodedSpan<Block>& weights,
+                                  Vec<float> sums) {
+  const Tag<float> tag;
+  if constexpr (Block::has_offsets) {
+    TW_UNROLL
+    for (int group = 0; group < weights.groups; ++group) {
+      const auto of_x = hn::Set(tag, bit_cast<float>(x.corrections[group]));
+      sums = hn::MulAdd(of_x, weights.offsets[group], sums);
     }
   }
-  return total;
+  const auto scale = hn::Set(tag, x.scale);
+  const auto first = dot<Block, Step>(x, weights, 0);
+  if constexpr (Block::group == span_size) {
+    return hn::MulAdd(first, hn::Mul(weights.scales[0], scale), sums);
+  } else {
+    const auto second = dot<Block, Step>(x, weights, 1);
+    const auto both = hn::MulAdd(second, weights.scales[1], hn::Mul(first, weights.scales[0]));
+    return hn::MulAdd(both, scale, sums);
+  }
 }
 
 template <class Block, class Step, int vectors>
@@ -54,9 +72,8 @@ HWY_INLINE void multiply_span(const PackedBlock<Block>& block, int span, size_t 
     std::array<Vec<float>, vectors> totals;
     TW_UNROLL
     for (int index = 0; index < vectors; ++index) {
-      totals[index] =
-          hn::MulAdd(multiply_spans<Block, Step>(of_x, weights[index]).vector,
-                     Floats(of_x.scale).vector, load_columns(sums[row], column + index * lanes));
+      totals[index] = add_product<Block, Step>(of_x, weights[index],
+                                               load_columns(sums[row], column + index * lanes));
     }
     TW_UNROLL
     for (int index = 0; index < vectors; ++index) {
