@@ -34,8 +34,8 @@ struct RowFormat {
   bool has_bias = false;
 };
 
-// What the code that writes the outputs is compiled for. It takes a tenth of the instructions that
-// it would with none of this known, and a short kernel's time is mostly such instructions.
+// What the code that writes the outputs is compiled for. With all this left to run time it took a
+// third of a large tile's time.
 struct OutputFormat {
   // All outputs and the residual are of `dtype`, in contiguous and aligned pairs.
   bool is_plain = false;

@@ -11,71 +11,9 @@
 #include "portable/linear/finish.h"
 #include "portable/linear/narrow_sums.h"
 #include "portable/linear/prepare.h"
+#include "portable/linear/ring.h"
 
 namespace tw::portable {
-
-// A block's tiles, and where its warps' rings lie in shared memory.
-struct BlockTiles {
-  const char* data;
-  int count;
-  int run;  // the tiles that each warp takes, while they last
-  uint32_t slots;
-  uint32_t barriers;
-
-  template <int tile_bytes>
-  TW_INLINE const char* start(int warp) const {
-    return data + int64_t{warp * run} * tile_bytes;
-  }
-  // May be negative.
-  TW_INLINE int count_of(int warp) const { return smaller(run, count - warp * run); }
-};
-
-// Brings a warp's tiles to it in turn.
-template <int tile_bytes, int warps, int stages>
-class CopyRing {
- public:
-  TW_INLINE CopyRing(const BlockTiles& tiles, int warp, int lane)
-      : slots_(tiles.slots + warp * stages * tile_bytes),
-        from_(tiles.start<tile_bytes>(warp) + 16 * lane),
-        left_(tiles.count_of(warp)),
-        lane_(lane) {
-#pragma unroll 1
-    for (int stage = 0; stage < stages; ++stage) {
-      refill(stage);
-    }
-  }
-
-  TW_INLINE const char* front() const {
-    wait_for_copies<stages - 1>();
-    sync_warp();
-    return shared_pointer(slots_ + stage_ * tile_bytes);
-  }
-
-  TW_INLINE void pop() {
-    sync_warp();
-    refill(stage_);
-    stage_ = stage_ + 1 == stages ? 0 : stage_ + 1;
-  }
-
- private:
-  TW_INLINE void refill(int stage) {
-    if (left_-- > 0) {
-      static_for<divide_up(tile_bytes, 512)>([&](int part) {
-        if (512 * (part + 1) <= tile_bytes || 512 * part + 16 * lane_ < tile_bytes) {
-          start_copy(slots_ + stage * tile_bytes + 512 * part + 16 * lane_, from_ + 512 * part);
-        }
-      });
-      from_ += tile_bytes;
-    }
-    close_copy_group();
-  }
-
-  uint32_t slots_;
-  const char* from_;
-  int left_;
-  int lane_;
-  int stage_ = 0;
-};
 
 // With a chunk in its `format` the kernel prepares x, which is one row of X. Without, x has been.
 template <class Block, class X, RowFormat format, OutputFormat output, LinearConfig config,
@@ -126,8 +64,8 @@ class Stream {
 
   TW_INLINE int tile_columns() const { return static_cast<int>(arguments_.tile_columns.value); }
 
-  // All that follows the wait is on the path from one kernel to the next, so each load from global
-  // memory is started at once, and its line has been asked into L2 before.
+  // All that follows the wait is on the path from one kernel to the next. So addresses are worked
+  // out before it, and the small vectors, which the weights have pushed out of L2, asked back.
   TW_INLINE void run_one_row() {
     const LinearFinish& finish = arguments_.finish;
     const int k = arguments_.weights.k;
