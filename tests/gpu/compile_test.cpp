@@ -169,8 +169,10 @@ TEST_F(LinearKernels, ThoseOfALlamaLayerCompileWithNoSpill) {
   const OutputFormat residual = {.is_plain = true, .has_residual = true};
   const gpu::InputKind normalised = {DType::f32, 4, Norm::rms, true};
   // With fewer registers, two of its blocks would fit on a processor.
-  EXPECT_THAT(compile(h100(), "q4_k", 1, 6144, 4096, normalised, rope),
-              testing::ContainsRegex("Used (5[7-9]|6[0-4]) registers"));
+  const OutputFormat gate = {true, DType::bf16, Activation::silu, true};
+  EXPECT_THAT(compile(h100(), "q4_0", 1, 28672, 4096, normalised, gate),
+              HasSubstr("Used 64 registers"));
+  compile(h100(), "q4_k", 1, 6144, 4096, normalised, rope);
   compile(h100(), "q4_0", 1, 4096, 14336, {DType::bf16, 8}, residual);
   compile(h100(), "q6_k", 64, 4096, 4096, {}, residual);
   compile(h100(), "q4_k", 2048, 6144, 4096, {}, rope);

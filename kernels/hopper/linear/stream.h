@@ -28,6 +28,11 @@ class BulkRing {
 
   // The extra warp's whole life.
   static TW_INLINE void fill_rest(const portable::BlockTiles& tiles) {
+    // Never true. But with this instruction in it a kernel gets all the registers that it may have,
+    // and the pick counts on that to keep two of its blocks off one processor.
+    if (tiles.count < 0) {
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 64;");
+    }
     if (elect_lane()) {
 #pragma unroll 1
       for (int stage = 1; stage < smaller(tiles.run, stages); ++stage) {
