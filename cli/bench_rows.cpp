@@ -42,9 +42,9 @@ struct Measurement {
 };
 
 Measurement measure(const tw_context& context, const tune::RowCase& problem, bool cold) {
-  // An op has from two to five tensors of this size.
+  // No op has more than six tensors of this size, or of f32s.
   const double size = tune::element_count(problem.shape) * info(problem.dtype).size;
-  tune::require_room_for_operands(context.device, 5 * size);
+  tune::require_room_for_operands(context.device, 6 * 4 * tune::element_count(problem.shape));
   cold = cold || context.device != cpu_device;
   const int copies = cold ? tune::copies_for_cold_cache(context.device, 2 * size) : 1;
   tune::RowTrial trial(context.device, problem, copies);
@@ -80,6 +80,7 @@ void run(const Options& options) {
 
 void add_choices(CLI::App& op, Options& options) {
   tune::RowCase& problem = options.problem;
+  problem.ignores = false;
   if (problem.op.find("norm") != std::string::npos) {
     problem.bias = problem.op.starts_with("layer");
     op.add_flag("--residual", problem.residual, "Add a residual first, and keep the sum");

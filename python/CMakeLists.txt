@@ -23,8 +23,10 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/module.cpp
   module/numpy_library.cpp
   module/quantize.cpp
+  module/rows.cpp
   module/tokenizer.cpp
-  module/torch_library.cpp)
+  module/torch_library.cpp
+  module/training.cpp)
 target_compile_features(tilewright_python PRIVATE cxx_std_20)
 target_compile_options(tilewright_python PRIVATE -Wall -Wextra -Wshadow)
 # The module carries its own copy of the library, hidden from any other in the process.

@@ -30,7 +30,7 @@ typedef struct tw_rope_args {
   const tw_tensor* q_out; /* like q; may be q itself */
   const tw_tensor* k_out; /* like k; may be k itself; optional if there is a k_cache */
 
-  const tw_tensor* positions;   /* i32, broadcast to [..., heads, S] */
+  const tw_tensor* positions;   /* i32 or i64, broadcast to [..., heads, S] */
   const tw_tensor* frequencies; /* f32 [P] */
   const tw_tensor* cos;
   const tw_tensor* sin;

@@ -15,5 +15,6 @@
 #include "tilewright/sample.h"
 #include "tilewright/tensor.h"
 #include "tilewright/tokenizer.h"
+#include "tilewright/training.h"
 
 #endif

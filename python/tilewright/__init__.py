@@ -18,6 +18,7 @@ from tilewright._linear import FusedRope, embedding, linear
 from tilewright._matmul import matmul, pack
 from tilewright._model import Conversation, Model
 from tilewright._quantize import quantize
+from tilewright._rows import glu, layer_norm, rms_norm, rope, softmax, swiglu
 from tilewright._tokenizer import Tokenizer
 from tilewright._weights import Weights
 
@@ -37,14 +38,20 @@ __all__ = [
     "attention",
     "devices",
     "embedding",
+    "glu",
     "last_kernel",
+    "layer_norm",
     "linear",
     "matmul",
     "merge_attention",
     "pack",
     "quantize",
     "read_gguf",
+    "rms_norm",
+    "rope",
     "set_thread_count",
+    "softmax",
+    "swiglu",
     "thread_count",
     "write_gguf",
 ]

@@ -1,5 +1,5 @@
 tw_add_part(tw_api SOURCES
   attention.cpp attention_check.cpp boundary.cpp device.cpp linear.cpp matmul.cpp
   operands.cpp sample.cpp
-  rope.cpp row_call.cpp rows.cpp tensor.cpp)
+  adamw.cpp cross_entropy.cpp rope.cpp row_call.cpp rows.cpp tensor.cpp)
 target_compile_definitions(tw_api PRIVATE TW_VERSION_TEXT="${PROJECT_VERSION}")

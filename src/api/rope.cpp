@@ -62,7 +62,7 @@ class RopeCall {
                                .pairs = static_cast<int32_t>(pairs)};
     part.read_vector(Op::weight, weight, weight_name);
     if (positions_) {
-      bind_integers(part, Op::positions, *positions_);
+      part.bind_integers(Op::positions, *positions_);
     }
     if (cos_) {
       sin_.value().require_shape(cos_->shape());
@@ -84,7 +84,7 @@ class RopeCall {
     if (!places_) {
       fail(TW_ERROR_ARGUMENT, "{} is given without positions or places; expected one", name);
     }
-    bind_integers(part, Op::places, *places_);
+    part.bind_integers(Op::places, *places_);
     part.bind_places(Op::cache, cache);
   }
 
@@ -93,13 +93,6 @@ class RopeCall {
  private:
   std::optional<Tensor> optional(const tw_tensor* view, const char* name) {
     return view == nullptr ? std::nullopt : std::optional(call_.operands().add(view, name));
-  }
-
-  static void bind_integers(RowPart& part, int slot, const Tensor& integers) {
-    integers.require_type(DType::i32);
-    integers.require_broadcasts_to(part.first().shape().first(part.first().rank() - 1),
-                                   "the heads and tokens");
-    part.bind_scalar(slot, integers);
   }
 
   void bind_table(RowPart& part, int slot, const Tensor& table) const {

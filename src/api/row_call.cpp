@@ -111,6 +111,10 @@ void RowPart::write(int slot, const tw_tensor* view, const char* name, const Ten
   bind(slot, add(view, name, first_.shape(), Access::write, replaced));
 }
 
+void RowPart::add_scalars(int slot, const tw_tensor* view, const char* name, Access access) {
+  bind_scalar(slot, add(view, name, row_shape(), access));
+}
+
 void RowPart::read_vector(int slot, const tw_tensor* view, const char* name) {
   if (view != nullptr) {
     bind(slot, add(view, name, first_.shape().last(1), Access::read));
@@ -178,6 +182,12 @@ void RowPart::bind_scalar(int slot, const Tensor& tensor) {
   }
 }
 
+void RowPart::bind_integers(int slot, const Tensor& tensor) {
+  require_integers(tensor);
+  tensor.require_broadcasts_to(row_shape(), "the heads and tokens");
+  bind_scalar(slot, tensor);
+}
+
 void RowPart::bind_places(int slot, const Tensor& tensor) {
   bind(slot, tensor);
   RowOperand& operand = problem_.operands[slot];
@@ -198,7 +208,6 @@ RowPart& RowCall::add(RowOp op, const tw_tensor* first, const char* name) {
 }
 
 void RowCall::run() {
-  Backend& backend = backend_for(call_.device);
   std::vector<RowProblem> problems;
   problems.reserve(count_);
   for (std::optional<RowPart>& part : parts_) {
@@ -206,17 +215,28 @@ void RowCall::run() {
       problems.push_back(part->problem());
     }
   }
+  run_rows(call_, problems);
+}
+
+void run_rows(const Call& call, std::span<const RowProblem> problems) {
+  Backend& backend = backend_for(call.device);
   if (problems.empty()) {
     set_last_kernel("none");
     return;
   }
-  const char* kernel = backend.rows(call_.context, problems);
+  const char* kernel = backend.rows(call.context, problems);
   set_last_kernel(kernel);
   if (is_logging()) {
     const RowProblem& first = problems[0];
     fmt::print(stderr, "tilewright: {} device={} dtype={} rows={} columns={} -> {}\n",
-               info(first.op).name, device_name(call_.device), info(first.operands[0].dtype).name,
+               info(first.op).name, device_name(call.device), info(first.operands[0].dtype).name,
                first.rows, first.columns, kernel);
+  }
+}
+
+void require_integers(const Tensor& tensor) {
+  if (tensor.dtype() != DType::i32 && tensor.dtype() != DType::i64) {
+    fail(TW_ERROR_TYPE, "{} has type {}; expected i32 or i64", tensor.name(), tensor.type().name);
   }
 }
 

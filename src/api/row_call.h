@@ -13,11 +13,13 @@ class RowPart {
   RowPart(Operands& operands, RowOp op, const tw_tensor* first, const char* name);
 
   [[nodiscard]] const Tensor& first() const { return first_; }
+  [[nodiscard]] Shape row_shape() const { return first_.shape().first(first_.rank() - 1); }
   [[nodiscard]] RowProblem& problem() { return problem_; }
 
   // Each of these takes a float tensor.
   Tensor read(int slot, const tw_tensor* view, const char* name);
   void write(int slot, const tw_tensor* view, const char* name, const Tensor* replaced = nullptr);
+  void add_scalars(int slot, const tw_tensor* view, const char* name, Access access);  // one a row
   // These do nothing with a null one.
   void read_vector(int slot, const tw_tensor* view, const char* name);
   void read_broadcast(int slot, const tw_tensor* view, const char* name);
@@ -28,8 +30,8 @@ class RowPart {
 
   // These take a tensor that is checked already. Its axes are, or broadcast to, the first one's.
   void bind(int slot, const Tensor& tensor);
-  // The same without the last axis.
-  void bind_scalar(int slot, const Tensor& tensor);
+  // One integer a row, or fewer that broadcast to that.
+  void bind_integers(int slot, const Tensor& tensor);
   // The axis before the last is not the rows', but is indexed by an integer.
   void bind_places(int slot, const Tensor& tensor);
 
@@ -39,6 +41,7 @@ class RowPart {
  private:
   Tensor add(const tw_tensor* view, const char* name, Shape shape, Access access,
              const Tensor* replaced = nullptr);
+  void bind_scalar(int slot, const Tensor& tensor);
 
   Operands& operands_;
   Tensor first_;
@@ -64,6 +67,11 @@ class RowCall {
   std::array<std::optional<RowPart>, max_row_parts> parts_;
   size_t count_ = 0;
 };
+
+// Hands finished problems, if there are any, to their back end.
+void run_rows(const Call& call, std::span<const RowProblem> problems);
+
+void require_integers(const Tensor& tensor);
 
 // Fails unless it is finite and not negative.
 float check_epsilon(double epsilon);

@@ -15,10 +15,16 @@ struct RowOpInfo {
 
 // In the order of RowOp.
 inline constexpr std::array row_op_table = {
-    RowOpInfo{"norm", "Norm"},       RowOpInfo{"norm_backward", "NormBackward"},
-    RowOpInfo{"gate", "Gate", true}, RowOpInfo{"gate_backward", "GateBackward", true},
-    RowOpInfo{"softmax", "Softmax"}, RowOpInfo{"softmax_backward", "SoftmaxBackward"},
+    RowOpInfo{"norm", "Norm"},
+    RowOpInfo{"norm_backward", "NormBackward"},
+    RowOpInfo{"gate", "Gate", true},
+    RowOpInfo{"gate_backward", "GateBackward", true},
+    RowOpInfo{"softmax", "Softmax"},
+    RowOpInfo{"softmax_backward", "SoftmaxBackward"},
     RowOpInfo{"rope", "Rope"},
+    RowOpInfo{"cross_entropy", "CrossEntropy"},
+    RowOpInfo{"cross_entropy_backward", "CrossEntropyBackward", true},
+    RowOpInfo{"adamw", "AdamW", true},
 };
 
 constexpr const RowOpInfo& info(RowOp op) {

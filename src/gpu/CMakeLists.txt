@@ -16,6 +16,7 @@ tw_add_part(tw_gpu
   SOURCES attention.cpp attention_backward.cpp attention_kernels.cpp attention_launch.cpp
           backend.cpp cuda_api.cpp cuda_gpu.cpp disk_cache.cpp driver_api.cpp driver_gpu.cpp gpu.cpp
           hip_gpu.cpp kernel_source.cpp matmul.cpp matmul_kernels.cpp nvrtc.cpp operand.cpp
-          relayout.cpp rows.cpp runtime_compiler.cpp sample.cpp shared_library.cpp ${embedded}
+          relayout.cpp row_kernels.cpp row_lists.cpp rows.cpp
+          runtime_compiler.cpp sample.cpp shared_library.cpp ${embedded}
           linear.cpp linear_kernels.cpp weights.cpp
   LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

@@ -1,21 +1,21 @@
 // Launches the row ops.
-#include "core/rows.h"
+#include <algorithm>
 
 #include "gpu/gpu.h"
 #include "gpu/row_kernels.h"
+#include "gpu/row_lists.h"
 #include "select/config_text.h"
 #include "select/row_pick.h"
 
 namespace tw::gpu {
 namespace {
 
-using Parts = std::array<RowLaunch, max_row_parts>;
-
 // Column sums want few strips: as many as the GPU runs at once.
-int64_t strip_rows_for(Gpu& gpu, const Launch& launch, const RowProblem& problem, int teams) {
+int64_t strip_rows_for(Gpu& gpu, Launch launch, const RowProblem& problem, int teams) {
   if (problem.groups == 0) {
     return 1;
   }
+  launch.clusters = 1;  // CUDA takes no empty grid
   const int64_t strips = int64_t{gpu.resident_clusters(launch)} * teams / problem.groups;
   const int64_t group_rows = problem.rows / problem.groups;
   return std::max<int64_t>(divide_up(group_rows, std::max<int64_t>(strips, 1)), 1);
@@ -50,47 +50,60 @@ void launch_with_sums(Gpu& gpu, const Context& context, const Launch& launch, Ro
   gpu.launch(context.stream, adding, &arguments);
 }
 
-}  // namespace
+// One launch for up to max_row_parts problems.
+struct Plan {
+  Launch launch;
+  std::array<RowLaunch, max_row_parts> parts;
 
-KernelSource row_kernel(RowOp op, std::span<const RowConfig> configs) {
-  std::string type = fmt::format("portable::RowKernel<rows::{}", info(op).source_name);
-  for (const RowConfig& config : configs) {
-    fmt::format_to(std::back_inserter(type),
-                   ", RowConfig{{.threads = {}, .lanes = {}, .width = {}, .steps = {}, .axes = {}, "
-                   ".variant = {}, .types = {:#x}, .sums = {}}}",
-                   config.threads, config.lanes, config.width, config.steps, config.axes,
-                   config.variant, config.types, config.sums);
+  Plan(Gpu& gpu, std::span<const RowProblem> problems) {
+    std::array<RowConfig, max_row_parts> configs;
+    std::ranges::transform(problems, configs.begin(), [&](const RowProblem& problem) {
+      return select::pick_rows(problem, gpu.target());
+    });
+    launch = {
+        .function = gpu.function(row_kernel(problems[0].op, {configs.data(), problems.size()})),
+        .threads = configs[0].threads,
+        .shared_bytes = RowConfig::shared_bytes};
+    for (size_t index = 0; index < problems.size(); ++index) {
+      const RowProblem& problem = problems[index];
+      const RowConfig& config = configs.at(index);
+      const int teams = config.threads / config.lanes;
+      const RowTasks tasks = RowTasks::of(problem, strip_rows_for(gpu, launch, problem, teams),
+                                          config.lanes * config.steps * config.width);
+      parts.at(index) = {problem, tasks, divide_up(tasks.count, teams), {gpu.fault_word()}};
+      launch.clusters += parts.at(index).blocks;
+    }
   }
-  return {std::string("tw_") + info(op).name, "portable/rows/kernel.h", type + ">"};
+};
+
+// Gets every kernel before the first launch, so that a failure leaves no tensor a step ahead.
+void launch_many(Gpu& gpu, tw_stream stream, std::span<const RowProblem> problems) {
+  RowLists lists(gpu);
+  std::vector<Plan> others;
+  for (const RowProblem& problem : problems) {
+    if (!lists.add(problem)) {
+      others.emplace_back(gpu, std::span(&problem, 1));
+    }
+  }
+  lists.launch(stream);
+  for (const Plan& plan : others) {
+    gpu.launch(stream, plan.launch, plan.parts.data());
+  }
 }
 
-KernelSource add_strips_kernel() {
-  return {"tw_add_strips", "portable/rows/add_strips.h", "portable::AddStrips"};
-}
+}  // namespace
 
 const char* Gpu::rows(const Context& context, std::span<const RowProblem> problems) {
   report_fault();
   select::parse_loop(context.kernel, target());
-  const std::vector<RowConfig> configs = select::pick_rows(problems, target());
-  Launch rows_launch = {.function = function(row_kernel(problems[0].op, configs)),
-                        .threads = configs[0].threads,
-                        .shared_bytes = RowConfig::shared_bytes};
-  Parts parts;
-  for (size_t index = 0; index < problems.size(); ++index) {
-    const RowProblem& problem = problems[index];
-    const RowConfig& config = configs[index];
-    const int teams = config.threads / config.lanes;
-    const RowTasks tasks = RowTasks::of(problem, strip_rows_for(*this, rows_launch, problem, teams),
-                                        config.lanes * config.steps * config.width);
-    parts.at(index) = {problem, tasks, divide_up(tasks.count, teams), {fault_word()}};
-    rows_launch.clusters += parts.at(index).blocks;
-  }
-  if (problems[0].groups > 0) {
-    launch_with_sums(*this, context, rows_launch, parts[0]);
+  if (problems[0].op == RowOp::adamw) {
+    launch_many(*this, context.stream, problems);
+  } else if (Plan plan(*this, problems); problems[0].groups > 0) {
+    launch_with_sums(*this, context, plan.launch, plan.parts[0]);
   } else {
-    launch(context.stream, rows_launch, parts.data());
+    launch(context.stream, plan.launch, plan.parts.data());
   }
-  return configs[0].steps > 0 ? "portable rows" : "portable streamed rows";
+  return "portable rows";
 }
 
 }  // namespace tw::gpu

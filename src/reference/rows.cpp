@@ -37,6 +37,12 @@ Index in_column(Index index, int64_t column) {
   return index;
 }
 
+Index row_of(const Index& index) {
+  Index row = {};
+  std::copy(index.begin() + 1, index.end(), row.begin());
+  return row;
+}
+
 template <class Term>
 Bounded NormRows::row_mean(const Index& index, const Term& term) {
   const int64_t count = size_from_end(*args_.x, 0);
@@ -170,9 +176,7 @@ Bounded rope_element(const tw_rope_args& args, const tw_tensor* x, const Index& 
   const int64_t pair = args.is_interleaved ? column / 2 : column % pairs;
   const int64_t first = args.is_interleaved ? 2 * pair : pair;
   const int64_t second = first + (args.is_interleaved ? 1 : pairs);
-  Index token = {};
-  std::copy(index.begin() + 1, index.end(), token.begin());
-  const auto position = static_cast<int64_t>(element(args.positions, token).value);
+  const auto position = static_cast<int64_t>(element(args.positions, row_of(index)).value);
   const Index entry = args.positions == nullptr ? in_column(index, pair) : Index{pair, position};
   Bounded cosine = element(args.cos, entry);
   Bounded sine = element(args.sin, entry);

@@ -16,6 +16,9 @@ Bounded element(const tw_tensor* tensor, const Index& index, double otherwise = 
 // `index` with another column.
 Index in_column(Index index, int64_t column);
 
+// `index` without its column, for a tensor that has one element a row.
+Index row_of(const Index& index);
+
 // Remembers what was found for each row.
 template <class Value>
 class ByRow {

@@ -50,10 +50,15 @@ void shape_team(RowConfig& config, const RowProblem& problem, const GpuTarget& t
   // Narrow accesses need more of them in flight. A few rows are done soonest by many threads.
   const int narrowness = config.width > 2 ? 1 : 4;
   const bool is_small = accesses * problem.rows <= int64_t{target.processors} * 512;
-  const int wanted = is_small ? 1 : 2 * narrowness;
+  // Cross-entropy waits for its target before it can use the row.
+  const int usual = problem.op == RowOp::cross_entropy ? 4 : 2;
+  const int wanted = is_small ? 1 : usual * narrowness;
   // Column sums and the next row take registers that 1024 threads do not have.
   const int most_lanes = problem.is_elementwise ? least_threads : config.sums != 0 ? 512 : 1024;
   config.lanes = lanes_for(accesses, wanted, most_lanes);
+  if (problem.op == RowOp::cross_entropy) {
+    config.lanes = std::max(config.lanes, target.lanes);
+  }
   const int64_t steps = divide_up(accesses, config.lanes);
   if (problem.is_elementwise) {
     config.steps = static_cast<int>(std::min<int64_t>(steps, wanted));
@@ -62,7 +67,8 @@ void shape_team(RowConfig& config, const RowProblem& problem, const GpuTarget& t
   }
 }
 
-RowConfig pick(const RowProblem& problem, const GpuTarget& target) {
+// All but the shape of the team.
+RowConfig describe(const RowProblem& problem) {
   RowConfig config = {
       .width = width_for(problem), .axes = problem.axes, .variant = problem.variant};
   for (int slot = 0; slot < max_row_operands; ++slot) {
@@ -71,19 +77,23 @@ RowConfig pick(const RowProblem& problem, const GpuTarget& target) {
   for (int sum = 0; sum < max_column_sums; ++sum) {
     config.sums |= problem.sums[sum].groups > 0 ? 1U << sum : 0;
   }
-  shape_team(config, problem, target);
-  config.threads = config.lanes > target.lanes ? config.lanes : least_threads;
   return config;
 }
 
 }  // namespace
 
-std::vector<RowConfig> pick_rows(std::span<const RowProblem> problems, const GpuTarget& target) {
-  std::vector<RowConfig> configs;
-  for (const RowProblem& problem : problems) {
-    configs.push_back(pick(problem, target));
-  }
-  return configs;
+RowConfig pick_rows(const RowProblem& problem, const GpuTarget& target) {
+  RowConfig config = describe(problem);
+  shape_team(config, problem, target);
+  config.threads = config.lanes > target.lanes ? config.lanes : least_threads;
+  return config;
+}
+
+RowConfig pick_row_list(const RowProblem& problem) {
+  RowConfig config = describe(problem);
+  config.threads = config.lanes = 256;
+  config.steps = 2;
+  return config;
 }
 
 }  // namespace tw::select

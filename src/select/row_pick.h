@@ -1,15 +1,15 @@
 // Picks the configs of a row op's kernel.
 #pragma once
 
-#include <span>
-#include <vector>
-
 #include "common/rows/launch.h"
 #include "select/gpu_target.h"
 
 namespace tw::select {
 
-// One for each of the problems that share a launch.
-std::vector<RowConfig> pick_rows(std::span<const RowProblem> problems, const GpuTarget& target);
+// The problems of one RoPE call get the same number of threads, so they can share a launch.
+RowConfig pick_rows(const RowProblem& problem, const GpuTarget& target);
+
+// For an elementwise problem that joins a RowList. It does not depend on the size.
+RowConfig pick_row_list(const RowProblem& problem);
 
 }  // namespace tw::select

@@ -37,6 +37,8 @@ struct RowCase {
   bool head_norm = false;
   bool cache = false;
 
+  bool ignores = true;  // every third target
+
   // "rms_norm bf16 16384x4096"
   [[nodiscard]] std::string label() const;
 };

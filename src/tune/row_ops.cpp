@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "reference/rows.h"
+#include "reference/training.h"
 #include "tune/row_trial.h"
 
 namespace tw::tune {
@@ -203,6 +203,66 @@ RowCall rope(const RowCase& problem, RowTensors& tensors) {
   return [=](const tw_context* context) { return tw_rope(context, &args); };
 }
 
+tw_cross_entropy_args loss_inputs(const RowCase& problem, RowTensors& tensors,
+                                  const Form& each_row) {
+  const int64_t classes = problem.shape.back();
+  tw_cross_entropy_args args = {};
+  args.struct_size = sizeof(args);
+  args.ignore_index = -100;
+  args.targets = tensors.input("targets", {DType::i64, each_row.shape}, [&](const Index& index) {
+    const bool is_ignored = classes == 0 || (problem.ignores && index[0] % 3 == 1);
+    return static_cast<double>(is_ignored ? -100 : classes - 1 - index[0] * 37 % classes);
+  });
+  return args;
+}
+
+RowCall cross_entropy(const RowCase& problem, RowTensors& tensors) {
+  const Form each_row = {DType::f32, {problem.shape.begin(), problem.shape.end() - 1}};
+  tw_cross_entropy_args args = loss_inputs(problem, tensors, each_row);
+  args.logits = tensors.input("logits", rows_form(problem));
+  args.losses = tensors.output("losses", each_row);
+  args.lse = tensors.output("lse", each_row);
+  tensors.define(args.losses, std::bind_front(reference::cross_entropy_loss, args));
+  tensors.define(args.lse, std::bind_front(reference::cross_entropy_lse, args));
+  return [=](const tw_context* context) { return tw_cross_entropy(context, &args); };
+}
+
+RowCall cross_entropy_backward(const RowCase& problem, RowTensors& tensors) {
+  const Form each_row = {DType::f32, {problem.shape.begin(), problem.shape.end() - 1}};
+  tw_cross_entropy_args args = loss_inputs(problem, tensors, each_row);
+  std::tie(args.logits, args.d_logits) = tensors.input_and_output("logits", "d_logits", problem);
+  args.lse = tensors.input("lse", each_row);
+  args.d_losses = tensors.input("d_losses", each_row);
+  tensors.define(args.d_logits, std::bind_front(reference::cross_entropy_gradient, args));
+  return [=](const tw_context* context) { return tw_cross_entropy_backward(context, &args); };
+}
+
+RowCall adamw(const RowCase& problem, RowTensors& tensors) {
+  RowCase state = problem;
+  state.in_place = true;
+  state.out_dtype = {};
+  state.layout.repeated = 0;
+  tw_adamw_tensors before = {};
+  tw_adamw_tensors after = {};
+  before.gradient = tensors.input("gradient", rows_form(problem));
+  std::tie(before.parameter, after.parameter) = tensors.input_and_output("old", "parameter", state);
+  state.dtype = DType::f32;
+  std::tie(before.exp_avg, after.exp_avg) = tensors.input_and_output("old_avg", "exp_avg", state);
+  std::tie(before.exp_avg_sq, after.exp_avg_sq) = tensors.input_and_output(
+      "old_avg_sq", "exp_avg_sq", state,
+      [](const Index& index) { return static_cast<double>((index[0] + index[1]) % 7) / 8; });
+  const tw_tensor* scale = tensors.input("gradient_scale", {DType::f32, {}});
+  tw_adamw_args args = {sizeof(args), nullptr, 1, 3, 0.1, 0.9, 0.99, 1e-3, 0.2, scale};
+  const auto step = std::bind_front(reference::adamw_element, args, before);
+  tensors.define(after.parameter, [=](const Index& index) { return step(index).parameter; });
+  tensors.define(after.exp_avg, [=](const Index& index) { return step(index).exp_avg; });
+  tensors.define(after.exp_avg_sq, [=](const Index& index) { return step(index).exp_avg_sq; });
+  return [args, before](const tw_context* context) mutable {
+    args.tensors = &before;
+    return tw_adamw(context, &args);
+  };
+}
+
 using NamedOp = std::pair<std::string_view, RowTensors::Describe>;
 
 constexpr std::array named_ops = {
@@ -215,6 +275,9 @@ constexpr std::array named_ops = {
     NamedOp{"softmax", softmax},
     NamedOp{"softmax_backward", softmax_backward},
     NamedOp{"rope", rope},
+    NamedOp{"cross_entropy", cross_entropy},
+    NamedOp{"cross_entropy_backward", cross_entropy_backward},
+    NamedOp{"adamw", adamw},
 };
 
 }  // namespace

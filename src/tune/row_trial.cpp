@@ -23,8 +23,7 @@ const tw_tensor* RowTensors::view_of(const Entry& entry) {
   return copy_ ? &views_.emplace_back(entry.operand.on_device(*copy_)) : &entry.on_host;
 }
 
-const tw_tensor* RowTensors::input(const char* name, const Form& form,
-                                   const std::function<double(const reference::Index&)>& value) {
+const tw_tensor* RowTensors::input(const char* name, const Form& form, const Value& value) {
   Entry& made = entry(name, form, false);
   if (!copy_) {
     made.operand.fill(Values::normal, entries_.size());
@@ -45,9 +44,10 @@ const tw_tensor* RowTensors::output(const char* name, const Form& form) {
 
 std::pair<const tw_tensor*, const tw_tensor*> RowTensors::input_and_output(const char* input_name,
                                                                            const char* output_name,
-                                                                           const RowCase& problem) {
+                                                                           const RowCase& problem,
+                                                                           const Value& value) {
   Form form = {problem.dtype, problem.shape, problem.layout};
-  const tw_tensor* source = input(input_name, form);
+  const tw_tensor* source = input(input_name, form, value);
   form.dtype = problem.out_dtype.value_or(problem.dtype);
   const tw_tensor* result = output(output_name, form);
   if (problem.in_place && !copy_) {

@@ -26,14 +26,16 @@ class RowTensors {
     Layout layout = {};
   };
 
+  using Value = std::function<double(const reference::Index&)>;
+
   // Its elements are normal, or else value(index).
-  const tw_tensor* input(const char* name, const Form& form,
-                         const std::function<double(const reference::Index&)>& value = {});
+  const tw_tensor* input(const char* name, const Form& form, const Value& value = {});
   const tw_tensor* output(const char* name, const Form& form);
   // An input and an output of this case's form, which are one view if it is in place.
   std::pair<const tw_tensor*, const tw_tensor*> input_and_output(const char* input_name,
                                                                  const char* output_name,
-                                                                 const RowCase& problem);
+                                                                 const RowCase& problem,
+                                                                 const Value& value = {});
   // Does nothing with a null output.
   void define(const tw_tensor* output, Definition definition);
 

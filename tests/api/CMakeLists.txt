@@ -4,5 +4,6 @@ target_compile_options(tw_c_caller PRIVATE -Wall -Wextra -pedantic-errors)
 set_target_properties(tw_c_caller PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 target_sources(tilewright_tests PRIVATE
-  attention_test.cpp concurrency_test.cpp device_test.cpp linear_test.cpp matmul_test.cpp)
+  attention_test.cpp concurrency_test.cpp device_test.cpp linear_test.cpp matmul_test.cpp
+  rows_test.cpp)
 target_link_libraries(tilewright_tests PRIVATE tw_c_caller)

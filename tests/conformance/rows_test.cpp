@@ -48,7 +48,7 @@ TEST_P(RowConformance, AnyWidth) {
   for (const int64_t width : {1, 40, 111, 1536, 8200}) {
     expect_each_op_right({.op = "", .shape = {1, 3, width}});
   }
-  for (const char* op : {"layer_norm", "softmax", "gate"}) {
+  for (const char* op : {"layer_norm", "softmax", "gate", "cross_entropy"}) {
     expect_right({.op = op, .shape = {2, 40'000}});
   }
 }

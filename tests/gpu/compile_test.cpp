@@ -16,6 +16,7 @@
 #include "gpu/matmul_kernels.h"
 #include "gpu/nvrtc.h"
 #include "gpu/relayout.h"
+#include "gpu/row_kernels.h"
 #include "select/attention_pick.h"
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
@@ -177,6 +178,23 @@ TEST_F(LinearKernels, ThoseOfALlamaLayerCompileWithNoSpill) {
   compile(h100(), "q6_k", 64, 4096, 4096, {}, residual);
   compile(h100(), "q4_k", 2048, 6144, 4096, {}, rope);
   compile(a100(), "iq4_xs", 8, 4096, 4096, {}, residual);
+}
+
+using RowKernels = NeedsNvrtc<testing::Test>;
+
+TEST_F(RowKernels, CompileWithNoSpill) {
+  const auto kernel = [](RowOp op, uint64_t types, int steps, uint32_t sums = 0) {
+    const RowConfig config = {256, 256, 8, steps, 1, 1, types, sums};
+    return op == RowOp::adamw ? gpu::row_list_kernel(op, config)
+                              : gpu::row_kernel(op, {&config, 1});
+  };
+  for (const KernelSource& source :
+       {kernel(RowOp::norm, 0x1133333333, 4), kernel(RowOp::norm_backward, 0x300333303, 2, 3),
+        kernel(RowOp::gate_backward, 0x33333, 2), kernel(RowOp::rope, 0x333001553, 0),
+        kernel(RowOp::cross_entropy, 0x1183, 0), kernel(RowOp::adamw, 0x113311, 1),
+        gpu::add_strips_kernel()}) {
+    EXPECT_THAT(compile_cleanly(source, h100()), HasSubstr(no_spill)) << source.type;
+  }
 }
 
 class AmdKernels : public testing::TestWithParam<Case> {

@@ -27,6 +27,22 @@ struct RowLaunch {
   FaultFlag fault;
 };
 
+// Dense tensors for one launch of an elementwise op. It fits the 4 KiB that every GPU allows.
+struct RowList {
+  static constexpr int capacity = 64;
+  static constexpr int slots = 6;
+
+  struct Entry {
+    void* data[slots];
+    int32_t columns;
+    uint32_t first_block;
+  };
+
+  RowSettings settings;
+  int32_t count = 0;
+  Entry entries[capacity] = {};
+};
+
 struct AddStripsArguments {
   static constexpr int threads = 512;
   static constexpr int tile_columns = 16;

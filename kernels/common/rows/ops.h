@@ -1,6 +1,8 @@
 // Every row op.
 #pragma once
 
+#include "common/rows/adamw.h"
+#include "common/rows/cross_entropy.h"
 #include "common/rows/gate.h"
 #include "common/rows/norm.h"
 #include "common/rows/rope.h"
@@ -12,6 +14,7 @@ template <class... Ops>
 struct OpList {};
 
 // In the order of RowOp.
-using AllOps = OpList<Norm, NormBackward, Gate, GateBackward, Softmax, SoftmaxBackward, Rope>;
+using AllOps = OpList<Norm, NormBackward, Gate, GateBackward, Softmax, SoftmaxBackward, Rope,
+                      CrossEntropy, CrossEntropyBackward, AdamW>;
 
 }  // namespace tw::rows

@@ -4,7 +4,7 @@
 // Row, which each back end provides:
 //
 //   Real                           a Run of neighbouring columns, in f32
-//   has(slot), variant(), columns()
+//   has(slot), variant(), columns(), column_numbers()   the last counts from 0 across a Real
 //   load(slot, at), store(slot, at, value)        at some Columns
 //   number(slot), integer(slot), set(slot, value) of an operand that has one element a row
 //   seek(slot, place)                             moves an operand there; false if it lacks it
@@ -30,7 +30,10 @@ enum class RowOp : int32_t {
   gate_backward,
   softmax,
   softmax_backward,
-  rope
+  rope,
+  cross_entropy,
+  cross_entropy_backward,
+  adamw
 };
 
 constexpr int max_row_axes = 7;
@@ -60,6 +63,18 @@ struct ColumnSum {
   float* partials = nullptr;  // the back end's: [strips, columns]
 };
 
+struct AdamWFactors {
+  float decay = 0;
+  float mean_gain = 0;
+  float beta2 = 0;
+  float square_gain = 0;
+  float step_size = 0;
+  float root_correction = 0;
+  // How far rounding may leave a parameter from its master: relative, and absolute.
+  float rounding = 0;
+  float least_rounding = 0;
+};
+
 // Each op reads those that it names.
 struct RowSettings {
   float epsilon = 0;
@@ -67,6 +82,8 @@ struct RowSettings {
   float cosine_factor = 1;
   float sine_factor = 1;
   int32_t pairs = 0;
+  int64_t ignore_index = 0;
+  AdamWFactors adamw = {};
 };
 
 // There is something to write, but it may be only column sums or scalars: rows or columns may be 0.

@@ -42,7 +42,7 @@ struct Rope {
   template <class Row>
   static TW_INLINE void run(Row& row, const RowSettings& settings) {
     using Real = typename Row::Real;
-    const int position = row.has(positions) ? row.integer(positions) : 0;
+    const int64_t position = row.has(positions) ? row.integer(positions) : 0;
     const bool is_looked_up = row.has(positions) && row.has(cos);
     const bool has_angles = !is_looked_up || (row.seek(cos, position) && row.seek(sin, position));
     const bool has_place = row.has(cache) && row.seek(cache, row.integer(places));
@@ -79,8 +79,8 @@ struct Rope {
   }
 
   template <class Row, class Load, class Store>
-  static TW_INLINE void turn_pairs(Row& row, const RowSettings& settings, int position, Load load,
-                                   Store store) {
+  static TW_INLINE void turn_pairs(Row& row, const RowSettings& settings, int64_t position,
+                                   Load load, Store store) {
     using Real = typename Row::Real;
     const bool is_interleaved = row.variant() != 0;
     row.each(0, settings.pairs, [&](Columns pairs) TW_STEP {

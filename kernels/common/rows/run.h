@@ -101,6 +101,11 @@ TW_INLINE A reciprocal_fast(const A& a) {
   return part_by_part([](auto x) TW_STEP { return reciprocal_fast(x); }, a);
 }
 
+template <AnyRun A>
+TW_INLINE A reciprocal_root_fast(const A& a) {
+  return part_by_part([](auto x) TW_STEP { return reciprocal_root_fast(x); }, a);
+}
+
 // A step returns these to have several sums found in one pass.
 template <class Real, class... More>
 TW_INLINE auto several(const Real& first, const More&... more) {

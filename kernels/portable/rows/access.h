@@ -15,8 +15,8 @@ struct Access {
   using Pairs = Vector<uint32_t, (width + 1) / 2>;
 
   static TW_INLINE char* address(void* data, DType dtype, int64_t offset) {
-    return static_cast<char*>(data) +
-           offset * (dtype == DType::f16 || dtype == DType::bf16 ? 2 : 4);
+    const int size = dtype == DType::f16 || dtype == DType::bf16 ? 2 : dtype == DType::i64 ? 8 : 4;
+    return static_cast<char*>(data) + offset * size;
   }
 
   static TW_INLINE Words fetch(const char* from, DType dtype) {

@@ -42,6 +42,15 @@ class Row {
     return launch_->problem.columns;
   }
 
+  static TW_INLINE Real column_numbers() {
+    Real numbers;
+#pragma unroll
+    for (int index = 0; index < width; ++index) {
+      numbers.parts[index] = static_cast<float>(index);
+    }
+    return numbers;
+  }
+
   [[nodiscard]] TW_INLINE Real load(int slot, Columns at) const {
     return Io::widen(slot < kept ? kept_[slot][at.step] : Io::fetch(address(slot, at), type(slot)),
                      type(slot));
@@ -51,12 +60,15 @@ class Row {
     Io::store(address(slot, at), type(slot), value);
   }
 
-  [[nodiscard]] TW_INLINE float number(int slot) const {
-    return Access<1>::widen(Access<1>::fetch(address(slot, {}), type(slot)), type(slot)).parts[0];
+  [[nodiscard]] TW_INLINE float number(int slot, int column = 0) const {
+    const char* from = address(slot, {column});
+    return Access<1>::widen(Access<1>::fetch(from, type(slot)), type(slot)).parts[0];
   }
 
-  [[nodiscard]] TW_INLINE int integer(int slot) const {
-    return *reinterpret_cast<const int32_t*>(address(slot, {}));
+  [[nodiscard]] TW_INLINE int64_t integer(int slot) const {
+    const char* from = address(slot, {});
+    return type(slot) == DType::i64 ? *reinterpret_cast<const int64_t*>(from)
+                                    : *reinterpret_cast<const int32_t*>(from);
   }
 
   TW_INLINE void set(int slot, float value) const {
@@ -65,7 +77,7 @@ class Row {
     }
   }
 
-  TW_INLINE bool seek(int slot, int place) {
+  TW_INLINE bool seek(int slot, int64_t place) {
     places_[slot] = place;
     return place >= 0 && place < operand(slot).places;
   }
@@ -131,7 +143,8 @@ class Row {
   TW_INLINE auto reduce(Step&& step, float start, Combine combine) const {
     constexpr int count = parts_in<decltype(step(Columns{}))>;
     Run<float, count> totals = start;
-    each([&](Columns at) {
+    // With no stores between them, several loads of a long row can be in flight.
+    Team::template each<config.steps, 4>(begin_, end_, [&](Columns at) {
       const auto values = step(at);
 #pragma unroll
       for (int index = 0; index < count * width; ++index) {
@@ -149,7 +162,7 @@ class Row {
   bool is_live_;
   int begin_;
   int end_;
-  int places_[max_row_operands] = {};
+  int64_t places_[max_row_operands] = {};
   typename Io::Words kept_[larger(kept, 1)][larger(config.steps, 1)] = {};
 };
 

@@ -16,11 +16,12 @@ class RowTeam {
       : problem_(problem), task_(task) {}
 
   // Calls step(at) for this thread's columns from `begin` to `end`.
-  template <int steps, class Step>
+  template <int steps, int unrolled = 1, class Step>
   static TW_INLINE void each(int begin, int end, Step&& step) {
     constexpr int stride = config.lanes * config.width;
     const int first = begin + lane() * config.width;
     if constexpr (steps == 0) {
+#pragma unroll unrolled
       for (int column = first; column < end; column += stride) {
         step(Columns{column, config.width});
       }

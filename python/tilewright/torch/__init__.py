@@ -1,19 +1,33 @@
 """Tilewright's ops for PyTorch: with autograd, autocast and torch.compile."""
 
 from tilewright._attention import attention, merge_attention
+from tilewright._rows import glu, layer_norm, rms_norm, rope, softmax, swiglu
 from tilewright.torch import _attention as _attention
 from tilewright.torch import _merge as _merge
-from tilewright.torch._accelerate import accelerate, unserved
+from tilewright.torch import _rows as _rows
+from tilewright.torch._accelerate import accelerate, restore, unserved
+from tilewright.torch._adamw import AdamW
+from tilewright.torch._loss import cross_entropy, linear_cross_entropy
 from tilewright.torch._matmul import linear, matmul, pack
 from tilewright.torch._sdpa import scaled_dot_product_attention
 
 __all__ = [
+    "AdamW",
     "accelerate",
     "attention",
+    "cross_entropy",
+    "glu",
+    "layer_norm",
     "linear",
+    "linear_cross_entropy",
     "matmul",
     "merge_attention",
     "pack",
+    "restore",
+    "rms_norm",
+    "rope",
     "scaled_dot_product_attention",
+    "softmax",
+    "swiglu",
     "unserved",
 ]

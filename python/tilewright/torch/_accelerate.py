@@ -8,7 +8,7 @@ change that.
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 from torch import fx, nn
@@ -16,7 +16,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
 from tilewright._attention import Precision
-from tilewright.torch import _layers, _limits, _redirect
+from tilewright.torch import _layers, _limits, _llama, _redirect, _row_layers
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -26,38 +26,82 @@ _MIXINS: dict[tuple[str, str], type] = {
     ("torch.nn.modules.activation", "MultiheadAttention"): _layers.MultiheadAttention,
     ("torch.nn.modules.transformer", "TransformerEncoderLayer"): _layers.EncoderLayer,
     ("transformers.pytorch_utils", "Conv1D"): _layers.Conv1D,
+    ("torch.nn.modules.normalization", "LayerNorm"): _row_layers.LayerNorm,
+    ("torch.nn.modules.normalization", "RMSNorm"): _row_layers.RMSNorm,
+    ("diffusers.models.normalization", "FP32LayerNorm"): _row_layers.Float32LayerNorm,
+    **dict.fromkeys(_llama.names_of("RMSNorm"), _row_layers.LlamaNorm),
+    **dict.fromkeys(_llama.names_of("MLP"), _row_layers.GatedMLP),
 }
+_ROW_LAYERS = (_row_layers.Norm, _row_layers.GatedMLP)
+
+_FAST_PATH = "_tilewright_fast_path"  # what a served TransformerEncoderLayer had chosen
 
 
-def accelerate(model: Model, *, attention: Precision | None = None) -> Model:
-    """Serves the linear layers and the attention of `model`, in place, and returns it.
+def accelerate(
+    model: Model,
+    *,
+    attention: Precision | None = None,
+    fuse_loss: bool = False,
+    skip: Collection[str] = (),
+) -> Model:
+    """Serves the linear layers, attention, norms, gates and RoPE of `model`, in place.
 
-    attention="8bit" allows 8-bit attention in the calls that record no gradient. Warns of the
-    layers that are left to PyTorch; unserved() lists them all.
+    Returns the model, and warns of the layers that are left to PyTorch; unserved() lists them all.
+
+    Args:
+        model: Any module.
+        attention: "8bit" allows 8-bit attention in the calls that record no gradient.
+        fuse_loss: In training, a Llama or Qwen model that is given `labels` finds its loss without
+            storing the logits, and returns None for them.
+        skip: Names of layers, as in named_modules(), to leave to PyTorch with all that they hold.
     """
     if attention not in (None, "full", "8bit"):
         raise ValueError(f"attention is {attention!r}; expected None, 'full' or '8bit'")
-    for layer in model.modules():
+    names = [skip] if isinstance(skip, str) else skip
+    parts = [model.get_submodule(name) for name in names]
+    skipped = {layer for part in parts for layer in restore(part).modules()}
+    layers = [layer for layer in model.modules() if layer not in skipped]
+    causal = [layer for layer in layers if _llama.is_part(type(layer), "ForCausalLM")]
+    if fuse_loss and not causal:
+        raise ValueError("fuse_loss is True; expected a causal Llama or Qwen model to apply it to")
+    for layer in layers:
         if _is_servable(type(layer)) and not _is_served(layer) and not _bar(layer):
             _serve(layer)
-        if _is_served(layer) and not isinstance(layer, _layers.Projection):
+        if _is_served(layer) and not isinstance(layer, (_layers.Projection, *_ROW_LAYERS)):
             setattr(layer, _redirect.PRECISION, attention)
-    if left := unserved(model):
+    for layer in layers:
+        if _llama.is_part(type(layer), "DecoderLayer"):
+            _mark_norms(layer)
+    for layer in causal:
+        _restore_layer(layer)
+        if fuse_loss:
+            layer.__class__ = _served_class(type(layer))
+    left = {k: why for k, why in unserved(model).items() if model.get_submodule(k) not in skipped}
+    if left:
         examples = "; ".join(f"{name!r}: {reason}" for name, reason in list(left.items())[:3])
         warnings.warn(f"{len(left)} layers are left to PyTorch ({examples})", stacklevel=2)
     return model
 
 
+def restore(model: Model) -> Model:
+    """Undoes accelerate(), in place, and returns the model."""
+    for layer in model.modules():
+        _restore_layer(layer)
+    return model
+
+
 def unserved(model: nn.Module) -> dict[str, str]:
-    """The linear and attention layers that PyTorch would compute now: their names, and why."""
+    """The layers of kinds that we serve but PyTorch would compute now: their names, and why."""
 
     def reason(layer: nn.Module) -> str | None:
         if not _is_served(layer):
             return _bar(layer) or "accelerate() was not called on it"
         if isinstance(layer, _layers.Projection):
             return _limits.tensor_bar(layer.weight, "its weight")
-        if isinstance(layer, _layers.MultiheadAttention):
+        if isinstance(layer, (_layers.MultiheadAttention, *_ROW_LAYERS)):
             return layer.bar()
+        if _llama.is_part(type(layer), "ForCausalLM"):
+            return _llama.loss_bar(layer)
         return _redirect.implementation_bar(layer)
 
     layers = ((name, layer) for name, layer in model.named_modules() if _is_servable(type(layer)))
@@ -90,12 +134,31 @@ def _serve(layer: nn.Module) -> None:
 
         layer.config = ConfigView(layer.config)  # type: ignore[assignment]
         setattr(layer, _redirect.PRECISION, None)
-        return
+        if not _llama.is_part(type(layer), "Attention"):
+            return
     original: type = type(layer)
     layer.__class__ = _served_class(original)
     if isinstance(layer, nn.TransformerEncoderLayer):
         # This only selects PyTorch's fused inference path, which calls none of the layer's parts.
+        setattr(layer, _FAST_PATH, layer.activation_relu_or_gelu)
         layer.activation_relu_or_gelu = 0
+
+
+def _restore_layer(layer: nn.Module) -> None:
+    state = vars(layer)
+    if isinstance(layer, _Served):
+        layer.__class__ = layer.original
+    if state.pop(_redirect.PRECISION, False) is not False and "config" in state:
+        state["config"] = vars(state["config"]).get("_config", state["config"])
+    if _FAST_PATH in state:
+        state["activation_relu_or_gelu"] = state.pop(_FAST_PATH)
+    state.pop("feeds_only_projections", None)
+
+
+def _mark_norms(decoder_layer: nn.Module) -> None:
+    for norm in (decoder_layer.input_layernorm, decoder_layer.post_attention_layernorm):
+        if isinstance(norm, _row_layers.LlamaNorm):
+            norm.feeds_only_projections = True
 
 
 def _mixin_for(layer_class: type) -> type | None:
@@ -105,6 +168,14 @@ def _mixin_for(layer_class: type) -> type | None:
 
 @functools.cache
 def _served_class(original: type) -> type[nn.Module]:
+    for part, change in (
+        ("Attention", _llama.with_our_rope),
+        ("ForCausalLM", _llama.with_fused_loss),
+    ):
+        if _llama.is_part(original, part):
+            # transformers looks a class's source up by its module.
+            own = {"forward": change(original.forward), "__module__": original.__module__}  # type: ignore[attr-defined]
+            return type(original.__name__, (_Served, original), {"original": original, **own})
     methods = _redirect.attending_methods(original)
     members = {name: _redirect.redirected(getattr(original, name)) for name in methods}
     bases = (_Served, original) if methods else (_Served, _mixin_for(original), original)

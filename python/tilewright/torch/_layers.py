@@ -156,12 +156,10 @@ def _additive(mask: Tensor) -> Tensor:
 
 def _projection_bar(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     """Why PyTorch must compute a linear layer's call, or report what is wrong with it."""
-    if reason := _limits.tensor_bar(x, "its input") or _limits.tensor_bar(weight, "its weight"):
+    if reason := _limits.input_bar(x) or _limits.tensor_bar(weight, "its weight"):
         return reason
     if bias is not None and (reason := _limits.tensor_bar(bias, "its bias")):
         return reason
-    if x.dim() > _limits.MAX_RANK:
-        return "its input has too many axes"
     if x.dtype != weight.dtype and not torch.is_autocast_enabled(x.device.type):
         return "its input and weight differ in type"
-    return _limits.transform_bar()
+    return None

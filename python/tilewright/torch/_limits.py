@@ -35,6 +35,24 @@ def tensor_bar(
     return None
 
 
+def input_bar(x: Tensor) -> str | None:
+    """Why no op can serve a layer's call on this input."""
+    if x.dim() > MAX_RANK:
+        return "its input has too many axes"
+    return tensor_bar(x, "its input") or transform_bar()
+
+
+def has_hooks(layer: torch.nn.Module) -> bool:
+    """Whether anything would notice that the layer is not called."""
+    hooks = (
+        layer._forward_hooks,
+        layer._forward_pre_hooks,
+        layer._backward_hooks,
+        layer._backward_pre_hooks,
+    )
+    return any(len(each) > 0 for each in hooks) or "forward" in layer.__dict__
+
+
 def transform_bar() -> str | None:
     if _routing.is_transformed():
         return "it runs under torch.func or forward-mode differentiation"

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 import tilewright
 
-_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
@@ -32,11 +32,11 @@ def differentiable(
     kernel: str | None,
 ) -> Tensor:
     """Records a matmul, through `apply` of Product. `compute` is the unrecorded op."""
-    if activation is not None and activation not in _ACTIVATIONS:
-        raise ValueError(f"activation is {activation!r}; expected one of {list(_ACTIVATIONS)}")
+    if activation is not None and activation not in ACTIVATIONS:
+        raise ValueError(f"activation is {activation!r}; expected one of {list(ACTIVATIONS)}")
     product = apply(a, b, bias, c, (compute, alpha, beta, out_dtype, kernel))
     # The activation's gradient needs its input, and keeping that beats computing it again.
-    return product if activation is None else _ACTIVATIONS[activation](product)
+    return product if activation is None else ACTIVATIONS[activation](product)
 
 
 class Product(torch.autograd.Function):

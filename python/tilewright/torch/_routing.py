@@ -105,12 +105,17 @@ def copy_into(out: Tensor, result: Tensor) -> Tensor:
     return out.copy_(result)
 
 
+def autocast_type(tensor: Tensor) -> torch.dtype | None:
+    """What autocast lowers to on a tensor's device, if it is on."""
+    device = "cuda" if tensor.is_cuda else "cpu"
+    return torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+
+
 def autocast(tensor: Any) -> Any:
     """An operand as autocast gives it to PyTorch's own matmul."""
     if isinstance(tensor, Tensor) and tensor.is_floating_point() and tensor.dtype != torch.float64:
-        device = "cuda" if tensor.is_cuda else "cpu"
-        if torch.is_autocast_enabled(device):
-            return tensor.to(torch.get_autocast_dtype(device))
+        dtype = autocast_type(tensor)
+        return tensor if dtype is None else tensor.to(dtype)
     return tensor
 
 
@@ -157,7 +162,8 @@ def register(
 
     _library.impl(name, kernel, "CompositeExplicitAutograd")
     _library.impl(name, with_autograd, "Autograd")
-    _library.impl(name, partial(with_autocast, "cpu"), "AutocastCPU")
-    _library.impl(name, partial(with_autocast, "cuda"), "AutocastCUDA")
+    if autocast_operands:
+        _library.impl(name, partial(with_autocast, "cpu"), "AutocastCPU")
+        _library.impl(name, partial(with_autocast, "cuda"), "AutocastCUDA")
     torch.library.register_fake(f"tilewright::{name}", fake, lib=_library)
     return op

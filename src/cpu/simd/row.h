@@ -47,18 +47,28 @@ class Row {
   [[nodiscard]] HWY_INLINE int variant() const { return problem_.variant; }
   [[nodiscard]] HWY_INLINE int columns() const { return problem_.columns; }
 
+  static HWY_INLINE Real column_numbers() {
+    Real numbers;
+    for (int index = 0; index < vectors; ++index) {
+      numbers.parts[index] = hn::Iota(Tag<float>(), index * lanes);
+    }
+    return numbers;
+  }
+
   [[nodiscard]] HWY_INLINE Real load(int slot, Columns at) const { return views_[slot].load(at); }
 
   HWY_INLINE void store(int slot, Columns at, const Real& value) const {
     views_[slot].store(at, value);
   }
 
-  [[nodiscard]] HWY_INLINE float number(int slot) const {
-    return hn::GetLane(load(slot, {0, 1}).parts[0].vector);
+  [[nodiscard]] HWY_INLINE float number(int slot, int column = 0) const {
+    return hn::GetLane(load(slot, {column, 1}).parts[0].vector);
   }
 
-  [[nodiscard]] HWY_INLINE int integer(int slot) const {
-    return *reinterpret_cast<const int32_t*>(views_[slot].data);
+  [[nodiscard]] HWY_INLINE int64_t integer(int slot) const {
+    const View& view = views_[slot];
+    return view.dtype == DType::i64 ? *reinterpret_cast<const int64_t*>(view.data)
+                                    : *reinterpret_cast<const int32_t*>(view.data);
   }
 
   HWY_INLINE void set(int slot, float value) const {
@@ -67,7 +77,7 @@ class Row {
     }
   }
 
-  HWY_INLINE bool seek(int slot, int place) {
+  HWY_INLINE bool seek(int slot, int64_t place) {
     const RowOperand& operand = problem_.operands[slot];
     const bool is_there = place >= 0 && place < operand.places;
     views_[slot].data += is_there ? place * operand.place_stride * info(operand.dtype).size : 0;

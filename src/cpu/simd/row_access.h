@@ -28,6 +28,10 @@ HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   }
 }
 
+HWY_INLINE Floats reciprocal_root_fast(Floats x) {
+  return reciprocal_fast(hn::Sqrt(x.vector));
+}
+
 // One row of an operand.
 template <int vectors>
 struct RowView {

@@ -1,0 +1,93 @@
+// Cross-entropy and AdamW.
+#include "tilewright/training.h"
+
+#include <algorithm>
+
+#include "bindings.h"
+#include "row_call.h"
+
+namespace tw::python {
+namespace {
+
+tw_cross_entropy_args loss_args(RowCall& call, nb::handle targets, int64_t ignore_index) {
+  tw_cross_entropy_args args = {};
+  args.struct_size = sizeof(args);
+  args.logits = call.first();
+  args.targets = call.required(targets, "targets");
+  args.ignore_index = ignore_index;
+  return args;
+}
+
+nb::tuple cross_entropy(nb::handle logits, nb::handle targets, int64_t ignore_index) {
+  RowCall call(logits, "logits");
+  tw_cross_entropy_args args = loss_args(call, targets, ignore_index);
+  args.losses = call.f32_result(*args.targets);
+  args.lse = call.f32_result(*args.targets);
+  return call.run(tw_cross_entropy, args);
+}
+
+nb::tuple cross_entropy_backward(nb::handle logits, nb::handle targets, nb::handle lse,
+                                 nb::handle d_losses, int64_t ignore_index) {
+  RowCall call(logits, "logits");
+  tw_cross_entropy_args args = loss_args(call, targets, ignore_index);
+  args.lse = call.input(lse, "lse");
+  args.d_losses = call.input(d_losses, "d_losses");
+  args.d_logits = call.result(args.logits);
+  return call.run(tw_cross_entropy_backward, args);
+}
+
+// Returns the losses, and the gradients that are wanted, in f32.
+nb::tuple linear_cross_entropy(nb::handle x, nb::handle weight, nb::handle targets,
+                               int64_t ignore_index, int64_t chunk_rows, bool wants_d_x,
+                               bool wants_d_weight) {
+  if (chunk_rows < 1) {
+    fail(PyExc_ValueError, "chunk_rows is %lld; expected at least 1",
+         static_cast<long long>(chunk_rows));
+  }
+  RowCall call(x, "x");
+  tw_linear_cross_entropy_args args = {};
+  args.struct_size = sizeof(args);
+  args.x = call.first();
+  args.weight = call.required(weight, "weight");
+  args.targets = call.required(targets, "targets");
+  args.ignore_index = ignore_index;
+  const std::array chunk = {std::clamp<int64_t>(args.x->shape[0], 1, chunk_rows),
+                            args.weight->shape[0]};
+  args.logits = call.scratch(tw_dense_tensor(nullptr, args.x->dtype, {}, 2, chunk.data()));
+  args.losses = call.f32_result(*args.targets);
+  args.lse = call.scratch(*args.losses);
+  args.d_x = wants_d_x ? call.f32_result(*args.x) : nullptr;
+  args.d_weight = wants_d_weight ? call.f32_result(*args.weight) : nullptr;
+  return call.run(tw_linear_cross_entropy, args, element_count(*args.weight));
+}
+
+// Each entry is a tuple in the order of tw_adamw_tensors.
+nb::tuple adamw(nb::handle entries, nb::handle gradient_scale, int64_t step, double lr,
+                double beta1, double beta2, double eps, double weight_decay) {
+  const nb::object first = entries[0][0];
+  RowCall call(first, "parameter");
+  std::vector<tw_adamw_tensors> tensors;
+  double elements = 0;
+  for (const nb::handle entry : entries) {
+    const tw_tensor* parameter = call.required(entry[0], "parameter");
+    tensors.push_back({parameter, call.input(entry[1], "gradient"),
+                       call.writable(entry[2], "exp_avg"), call.writable(entry[3], "exp_avg_sq"),
+                       call.writable(entry[4], "master")});
+    elements += element_count(*parameter);
+  }
+  return call.run(tw_adamw,
+                  {sizeof(tw_adamw_args), tensors.data(), std::ssize(tensors), step, lr, beta1,
+                   beta2, eps, weight_decay, call.input(gradient_scale, "gradient_scale")},
+                  elements);
+}
+
+}  // namespace
+
+void bind_training(nb::module_& module) {
+  define(module, "cross_entropy", cross_entropy);
+  define(module, "cross_entropy_backward", cross_entropy_backward);
+  define(module, "linear_cross_entropy", linear_cross_entropy);
+  define(module, "adamw", adamw);
+}
+
+}  // namespace tw::python

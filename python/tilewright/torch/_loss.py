@@ -1,0 +1,139 @@
+"""Cross-entropy for PyTorch, alone and fused with the projection that makes its logits."""
+
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from tilewright import _core
+from tilewright.torch import _routing, _row_op
+
+# Long chunks make efficient products, and few passes over the weight's gradient.
+_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 29}
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    *,
+    ignore_index: int = -100,
+    reduction: Literal["mean", "sum", "none"] = "mean",
+) -> Tensor:
+    """Like torch.nn.functional.cross_entropy, for [..., V] logits and [...] class numbers.
+
+    The classes are on the last axis, and the result is float32 whatever the logits are.
+    """
+    _require_reduction(reduction, ("mean", "sum", "none"))
+    losses = _forward(input, target, ignore_index)[0]
+    if reduction == "none":
+        return losses
+    return _reduce(losses.sum(), target, ignore_index, reduction)
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    weight: Tensor,
+    target: Tensor,
+    *,
+    ignore_index: int = -100,
+    reduction: Literal["mean", "sum"] = "mean",
+    chunk_rows: int | None = None,
+) -> Tensor:
+    """Returns cross_entropy(input @ weight.T, target), without ever storing the logits whole.
+
+    Args:
+        input: [..., K].
+        weight: [V, K], in input's type unless autocast lowers both.
+        target: [...], int32 or int64.
+        ignore_index: Rows with this target do not count.
+        reduction: How the rows' losses become one.
+        chunk_rows: How many rows of logits exist at once. By default they hold 2**29 elements on
+            a GPU and 2**26 on a CPU.
+    """
+    _require_reduction(reduction, ("mean", "sum"))
+    if input.shape[:-1] != target.shape or weight.dim() != 2:
+        shapes = [list(each.shape) for each in (input, weight, target)]
+        raise ValueError(f"the shapes are {shapes}; expected [..., K], [V, K] and [...]")
+    if chunk_rows is None:
+        chunk_rows = max(
+            _CHUNK_LOGITS["cuda" if input.is_cuda else "cpu"] // max(len(weight), 1), 1
+        )
+    needs = [_routing.needs_gradient(each) for each in (input, weight)]
+    x = input.reshape(target.numel(), input.shape[-1])
+    dtype = _routing.autocast_type(x)
+    total = _fused(x, weight, target.reshape(-1), ignore_index, chunk_rows, *needs, dtype)[0]
+    return _reduce(total, target, ignore_index, reduction)
+
+
+def _require_reduction(reduction: str, known: tuple[str, ...]) -> None:
+    if reduction not in known:
+        raise ValueError(f"reduction is {reduction!r}; expected one of {list(known)}")
+
+
+def _reduce(total: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor:
+    return total if reduction == "sum" else total / (target != ignore_index).sum()
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, target: Tensor, ignored: int, compute: _row_op.Op) -> Any:
+        losses, lse = compute(logits, target, ignored)
+        ctx.save_for_backward(logits, target, lse)
+        ctx.mark_non_differentiable(lse)
+        ctx.ignored = ignored
+        return losses, lse
+
+    @staticmethod
+    def backward(ctx: Any, d_losses: Tensor, _: Tensor) -> Any:
+        return *_backward(*ctx.saved_tensors, d_losses, ctx.ignored), None, None, None
+
+
+class _Fused(torch.autograd.Function):
+    """Finds the gradients with the loss, while each chunk's logits are at hand."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, *arguments: Any) -> Any:
+        total, *gradients = arguments[-1](x, weight, *arguments[:-1])
+        ctx.save_for_backward(*gradients)
+        ctx.mark_non_differentiable(*gradients)
+        ctx.set_materialize_grads(False)
+        ctx.found = arguments[3:5]
+        return total, *gradients
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_total: Tensor, *_: None) -> Any:
+        gradients = iter(ctx.saved_tensors)
+        return *(next(gradients) * d_total if found else None for found in ctx.found), *[None] * 7
+
+
+def _project(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:
+    # Autocast's copies are made here, so that the gradients reach the originals in float32.
+    *others, dtype = arguments
+    losses, *gradients = _core.linear_cross_entropy(x.to(dtype), weight.to(dtype), *others)
+    return [losses.sum(), *gradients]
+
+
+def _fake_fused(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:
+    shapes = [each.shape for each, need in zip((x, weight), arguments[3:5], strict=True) if need]
+    return [x.new_empty(shape, dtype=torch.float32) for shape in ((), *shapes)]
+
+
+_forward = _row_op.define(
+    "cross_entropy(Tensor logits, Tensor targets, int ignore_index)",
+    lambda logits, *_: [logits.new_empty(logits.shape[:-1], dtype=torch.float32) for _ in range(2)],
+    _CrossEntropy,
+)
+_backward = _row_op.define(
+    "cross_entropy_backward(Tensor logits, Tensor targets, Tensor lse, Tensor d_losses,"
+    " int ignore_index)",
+    lambda logits, *_: [_row_op.dense_like(logits)],
+)
+_fused = _row_op.define(
+    "linear_cross_entropy(Tensor x, Tensor weight, Tensor targets, int ignore_index,"
+    " int chunk_rows, bool wants_d_x, bool wants_d_weight, ScalarType? dtype)",
+    _fake_fused,
+    _Fused,
+    kernel=_project,
+)

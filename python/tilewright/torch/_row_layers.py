@@ -1,0 +1,141 @@
+"""How norms and gated MLPs compute once served. Each is mixed in ahead of the layer's class."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from tilewright._arrays import Activation
+from tilewright._rows import glu, layer_norm, rms_norm
+from tilewright.torch import _limits, _redirect, _routing
+
+# By module and name, so that transformers need not be imported.
+_ACTIVATIONS: dict[tuple[str, str], Activation] = {
+    ("torch.nn.modules.activation", "SiLU"): "silu",
+    ("torch.nn.modules.activation", "ReLU"): "relu",
+    ("transformers.activations", "SiLUActivation"): "silu",
+    ("transformers.activations", "GELUActivation"): "gelu",
+    ("transformers.activations", "GELUTanh"): "gelu_tanh",
+}
+
+# These two differ between versions of PyTorch.
+_AUTOCAST_WIDENS = {
+    (op, device): torch._C._dispatch_has_kernel_for_dispatch_key(
+        f"aten::{op}", f"Autocast{device.upper()}"
+    )
+    for op in ("layer_norm", "rms_norm")
+    for device in ("cpu", "cuda")
+}
+_DEFAULT_EPS_IS_FLOAT32S = bool(
+    torch.rms_norm(torch.full((1,), 2**-11, dtype=torch.bfloat16, device="cpu"), (1,)) > 0.5
+)
+
+
+class Norm:
+    original: type[nn.Module]
+    weight: Any
+
+    def bar(self) -> str | None:
+        """Why no call can be served."""
+        return None if self.weight is None else _limits.tensor_bar(self.weight, "its weight")
+
+    def _serve(self, x: Tensor, shape: tuple[int, ...]) -> Any:
+        if _redirect.is_innermost_mode():
+            return _redirect.call_outside(self._serve, x, shape)
+        reason = _limits.input_bar(x) or self.bar()
+        if not reason and x.shape[-len(shape) :] != shape:
+            reason = "its input does not end in its shape"
+        if reason:
+            _limits.warn("a norm", reason)
+            return self.original.forward(self, x)
+        if len(shape) == 1:
+            return self._normalise(x, self.weight, getattr(self, "bias", None))
+        vectors = [
+            v if v is None else v.flatten() for v in (self.weight, getattr(self, "bias", None))
+        ]
+        return self._normalise(x.flatten(-len(shape)), *vectors).view(x.shape)
+
+    def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
+        raise NotImplementedError
+
+
+def _widened(op: str, x: Tensor) -> torch.dtype | None:
+    device = "cuda" if x.is_cuda else "cpu"
+    is_widened = _AUTOCAST_WIDENS[op, device] and torch.is_autocast_enabled(device)
+    return torch.float32 if is_widened else None
+
+
+class LayerNorm(Norm):
+    normalized_shape: tuple[int, ...]
+    eps: float
+
+    def forward(self, input: Tensor) -> Any:
+        return self._serve(input, self.normalized_shape)
+
+    def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
+        return layer_norm(x, weight, bias, self.eps, out_dtype=_widened("layer_norm", x))
+
+
+class Float32LayerNorm(LayerNorm):
+    """diffusers', which computes in float32 and returns its input's type."""
+
+    def forward(self, inputs: Tensor) -> Any:
+        return self._serve(inputs, self.normalized_shape)
+
+    def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
+        return layer_norm(x, weight, bias, self.eps)
+
+
+class RMSNorm(Norm):
+    normalized_shape: tuple[int, ...]
+    eps: float | None
+
+    def forward(self, x: Tensor) -> Any:
+        return self._serve(x, self.normalized_shape)
+
+    def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
+        dtype = _widened("rms_norm", x)
+        eps = self.eps
+        if eps is None:
+            eps = torch.finfo(torch.float32 if _DEFAULT_EPS_IS_FLOAT32S else dtype or x.dtype).eps
+        return rms_norm(x, weight, eps, out_dtype=dtype)
+
+
+class LlamaNorm(Norm):
+    variance_epsilon: float
+    # Then under autocast it makes the one copy that each of them would make.
+    feeds_only_projections = False
+
+    def forward(self, hidden_states: Tensor) -> Any:
+        return self._serve(hidden_states, self.weight.shape)
+
+    def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
+        dtype = _routing.autocast_type(x) if self.feeds_only_projections else None
+        dtype = dtype or torch.promote_types(x.dtype, weight.dtype)
+        return rms_norm(x, weight, self.variance_epsilon, out_dtype=dtype)
+
+
+class GatedMLP:
+    gate_proj: nn.Module
+    up_proj: nn.Module
+    down_proj: nn.Module
+    act_fn: nn.Module
+
+    def forward(self, x: Tensor) -> Any:
+        gate, up = self.gate_proj(x), self.up_proj(x)
+        reason = self.bar() or _limits.input_bar(gate) or _limits.tensor_bar(up, "its input")
+        if not reason and (gate.dtype, gate.shape) != (up.dtype, up.shape):
+            reason = "its two projections differ in type or shape"
+        if reason:
+            _limits.warn("an MLP's gate", reason)
+            return self.down_proj(self.act_fn(gate) * up)
+        return self.down_proj(glu(gate, up, _ACTIVATIONS[self._activation_class()]))
+
+    def bar(self) -> str | None:
+        """Why no call can be served."""
+        if self._activation_class() not in _ACTIVATIONS:
+            return f"its activation is {type(self.act_fn).__name__}"
+        return "its activation has hooks" if _limits.has_hooks(self.act_fn) else None
+
+    def _activation_class(self) -> tuple[str, str]:
+        return type(self.act_fn).__module__, type(self.act_fn).__name__

@@ -1,0 +1,24 @@
+// The definitions of the loss and the optimiser, in the manner of rows.h.
+#pragma once
+
+#include "reference/rows.h"
+#include "tilewright/training.h"
+
+namespace tw::reference {
+
+// `row` is an index of the targets.
+Bounded cross_entropy_lse(const tw_cross_entropy_args& args, const Index& row);
+Bounded cross_entropy_loss(const tw_cross_entropy_args& args, const Index& row);
+Bounded cross_entropy_gradient(const tw_cross_entropy_args& args, const Index& index);
+
+struct AdamWElement {
+  Bounded exp_avg;
+  Bounded exp_avg_sq;
+  Bounded parameter;
+};
+
+// After the step, for tensors with no master.
+AdamWElement adamw_element(const tw_adamw_args& args, const tw_adamw_tensors& tensors,
+                           const Index& index);
+
+}  // namespace tw::reference

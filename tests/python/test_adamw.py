@@ -1,0 +1,81 @@
+"""AdamW against torch.optim.AdamW."""
+
+import copy
+
+import pytest
+import torch
+
+from tilewright.torch import AdamW
+
+
+def parameters(device, dtype=torch.float32):
+    torch.manual_seed(1)
+    tensors = [torch.randn(shape, device=device) for shape in [(), (0,), (111,), (40, 64)]]
+    tensors.append(torch.randn(2, 3, 4, 5, device=device).to(memory_format=torch.channels_last))
+    tensors.append(torch.randn(6, 10, device=device)[:, :7])
+    return [each.to(dtype).requires_grad_() for each in tensors]
+
+
+def train(optimiser, steps, clip=None):
+    tensors = [each for group in optimiser.param_groups for each in group["params"]]
+    for step in steps:
+        torch.manual_seed(step)
+        for each in tensors:
+            each.grad = torch.randn(each.shape, device=each.device).bfloat16().to(each.dtype)
+        tensors[step % len(tensors)].grad = None  # so the counts of steps drift apart
+        if clip:
+            torch.nn.utils.clip_grad_norm_(tensors, clip)
+        optimiser.step()
+    return tensors
+
+
+@pytest.mark.parametrize("clip", [None, 1.0, 1e3])
+def test_tracks_pytorch(device, clip):
+    def groups():
+        first, *others = reversed(parameters(device))
+        return [{"params": [first], "weight_decay": 0.5, "lr": 0.1}, {"params": others}]
+
+    ours = AdamW(groups(), 0.01, (0.8, 0.9), 1e-3, max_grad_norm=clip)
+    stock = torch.optim.AdamW(groups(), 0.01, (0.8, 0.9), 1e-3)
+    torch.testing.assert_close(train(ours, range(8)), train(stock, range(8), clip))
+    torch.testing.assert_close(ours.state_dict()["state"], stock.state_dict()["state"])
+
+
+def test_state_dicts_interchange(device):
+    tensors = parameters(device)
+    state = None
+    for step, kind in enumerate([torch.optim.AdamW, AdamW, torch.optim.AdamW]):
+        optimiser = kind(tensors, lr=0.1 if state is None else 5)
+        if state is not None:
+            optimiser.load_state_dict(state)
+        train(optimiser, [step])
+        state = optimiser.state_dict()
+    torch.testing.assert_close(tensors, train(torch.optim.AdamW(parameters(device), 0.1), range(3)))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_master_weights_keep_small_steps_across_a_checkpoint(device, dtype):
+    tensors = parameters(device, dtype)
+    exact = [each.detach().float().requires_grad_() for each in tensors]
+    first, second = AdamW(tensors, 1e-4), AdamW(tensors)
+    train(first, range(4))
+    second.load_state_dict(copy.deepcopy(first.state_dict()))
+    train(second, range(4, 8))
+    masters = [second.state[each]["master"] for each in tensors]
+    torch.testing.assert_close(masters, train(torch.optim.AdamW(exact, 1e-4), range(8)))
+    torch.testing.assert_close(tensors, [each.to(dtype) for each in masters], rtol=0, atol=0)
+
+
+def test_master_weights_follow_a_change_of_the_parameters(device):
+    optimiser = AdamW(parameters(device, torch.bfloat16), 1e-4)
+    for each in train(optimiser, [0]):
+        each.data.fill_(7)
+    assert all((each == 7).all() for each in train(optimiser, [1]))
+
+
+def test_refusals():
+    wide = AdamW(parameters("cpu", torch.float64))
+    with pytest.raises(TypeError, match=r"a gradient has type torch\.float64"):
+        train(wide, [0])
+    with pytest.raises(ValueError, match="amsgrad=True"):
+        train(AdamW([{"params": parameters("cpu"), "amsgrad": True}]), [0])
