@@ -83,7 +83,7 @@ nb::tuple rope(nb::handle q, nb::handle k, nb::handle cos, nb::handle sin, nb::h
                nb::handle frequencies, bool interleaved, double magnitude, bool inverse,
                const nb::kwargs& fused) {
   const auto given = [&](const char* name) -> nb::object {
-    return fused.size() > 0 && fused.contains(name) ? nb::object(fused[name]) : nb::none();
+    return fused.contains(name) ? nb::object(fused[name]) : nb::none();
   };
   RowCall call(q, "q");
   tw_rope_args args = tw_default_rope_args(call.first(), call.input(k, "k"));

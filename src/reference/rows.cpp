@@ -50,7 +50,7 @@ Bounded NormRows::row_mean(const Index& index, const Term& term) {
          rounded(1 / static_cast<double>(count));
 }
 
-Bounded NormRows::sum(const Index& index) {
+Bounded NormRows::sum(const Index& index) const {
   const Bounded x = element(args_.x, index);
   return args_.residual == nullptr ? x : x + element(args_.residual, index);
 }

@@ -38,7 +38,7 @@ class NormRows {
  public:
   NormRows(const tw_norm_args& args, bool is_layer_norm) : args_(args), centres_(is_layer_norm) {}
 
-  Bounded sum(const Index& index);
+  [[nodiscard]] Bounded sum(const Index& index) const;
   Bounded mean(const Index& index);
   Bounded rstd(const Index& index);
   Bounded out(const Index& index);

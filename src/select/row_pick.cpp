@@ -62,7 +62,7 @@ void shape_team(RowConfig& config, const RowProblem& problem, const GpuTarget& t
   const int64_t steps = divide_up(accesses, config.lanes);
   if (problem.is_elementwise) {
     config.steps = static_cast<int>(std::min<int64_t>(steps, wanted));
-  } else if (steps <= config.sums != 0 ? 2 : 4 * narrowness) {
+  } else if (steps <= (config.sums != 0 ? 2 : 4) * narrowness) {
     config.steps = static_cast<int>(steps);
   }
 }

@@ -163,7 +163,8 @@ void add_caches(tw_rope_args& args, const RowCase& keys, RowTensors& tensors, in
                               [](const Index& index) { return static_cast<double>(index[0] + 1); });
   for (const tw_tensor* output : {args.k_cache, args.v_cache}) {
     tensors.define(output, [=](Index index) {
-      if (--index[1] < 0 || index[1] == tokens) {
+      index[1] -= 1;
+      if (index[1] < 0 || index[1] == tokens) {
         return Bounded{NAN};
       }
       return output == args.k_cache ? reference::rope_element(args, args.k, index)
@@ -284,6 +285,7 @@ constexpr std::array named_ops = {
 
 std::vector<std::string> row_op_names() {
   std::vector<std::string> names;
+  names.reserve(named_ops.size());
   for (const NamedOp& op : named_ops) {
     names.emplace_back(op.first);
   }

@@ -122,6 +122,11 @@ TEST_P(RowConformance, EachFormOfRope) {
   }
 }
 
+// A CPU stores such an output past its cache, in the rows that start a cache line.
+TEST_P(RowConformance, HugeOutput) {
+  expect_right({.op = "gate", .shape = {(16 << 10) / info(dtype()).size, 1032}});
+}
+
 // Enough rows for many strips of column sums, in a graph on a side stream.
 TEST_P(RowConformance, ManyRowsGiveTheSameBitsInAReplay) {
   const tune::Stream stream(device());

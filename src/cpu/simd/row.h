@@ -6,6 +6,8 @@
 
 #include "cpu/simd/row_access.h"
 
+#include <hwy/cache_control.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 
@@ -37,8 +39,9 @@ class Row {
       const RowOperand& operand = problem_.operands[slot];
       if (operand.dtype != no_type) {
         const int64_t bytes = index_.offset_in(operand, problem_.axes) * info(operand.dtype).size;
-        views_[slot] = {static_cast<std::byte*>(operand.data) + bytes, operand.dtype,
-                        operand.column_stride};
+        std::byte* data = static_cast<std::byte*>(operand.data) + bytes;
+        views_[slot] = {data, operand.dtype, operand.column_stride,
+                        is_streamed(slot) && reinterpret_cast<intptr_t>(data) % cache_line == 0};
       }
     }
   }
@@ -156,6 +159,18 @@ class Row {
     static HWY_INLINE Floats across(Floats a) { return hn::MaxOfLanes(Tag<float>(), a.vector); }
   };
 
+  // An output that no cache would keep is not read in first, which saves a third of a norm's
+  // traffic. One that replaces an input is there already.
+  [[nodiscard]] HWY_INLINE bool is_streamed(int slot) const {
+    constexpr int64_t large_bytes = 16 << 20;
+    const RowOperand& operand = problem_.operands[slot];
+    bool is_new = lanes >= 8 && slot >= Op::kept && operand.places == 0;
+    for (int input = 0; input < larger(Op::kept, 1); ++input) {
+      is_new = is_new && operand.data != problem_.operands[input].data;
+    }
+    return is_new && int64_t{problem_.rows} * columns() >= large_bytes / info(operand.dtype).size;
+  }
+
   // Where an operand will soon be read.
   struct Ahead {
     intptr_t next = 0;
@@ -232,6 +247,7 @@ template <class Op>
     row.move_to(task.first_row + ordinal);
     Op::run(row, settings);
   }
+  hwy::FlushStream();
 }
 
 template <class... Ops>

@@ -41,6 +41,7 @@ struct RowView {
   std::byte* data = nullptr;
   DType dtype = no_type;
   int64_t stride = 0;
+  bool is_streamed = false;  // whole runs are stored past the cache; `data` starts a cache line
 
   [[nodiscard]] HWY_INLINE Real load(Columns at) const {
     return HWY_LIKELY(stride == 1 && at.count == width) ? load_any(at.first, 1, width)
@@ -49,7 +50,7 @@ struct RowView {
 
   HWY_INLINE void store(Columns at, const Real& values) const {
     if (HWY_LIKELY(stride == 1 && at.count == width)) {
-      store_any(at.first, 1, width, values);
+      store_any(at.first, 1, width, values, is_streamed && at.first % lanes == 0);
     } else {
       store_rare(*this, at, values);
     }
@@ -70,13 +71,15 @@ struct RowView {
   }
 
   template <class T>
-  HWY_INLINE void store_as(int64_t first, int64_t step, int count, const Real& values) const {
+  HWY_INLINE void store_as(int64_t first, int64_t step, int count, const Real& values, bool streams) const {
     T* to = reinterpret_cast<T*>(data) + first * step;
     TW_UNROLL
     for (int index = 0; index < vectors; ++index) {
-      if (count > index * lanes) {
-        store_bits<lanes>(narrow_to_bits<T>(values.parts[index].vector), to + index * lanes * step,
-                          step, count - index * lanes);
+      const auto bits = narrow_to_bits<T>(values.parts[index].vector);
+      if (streams) {
+        hn::Stream(bits, Tag<Bits<T>>(), reinterpret_cast<Bits<T>*>(to) + index * lanes);
+      } else if (count > index * lanes) {
+        store_bits<lanes>(bits, to + index * lanes * step, step, count - index * lanes);
       }
     }
   }
@@ -87,10 +90,10 @@ struct RowView {
                                  : load_as<F16>(first, step, count);
   }
 
-  HWY_INLINE void store_any(int64_t first, int64_t step, int count, const Real& values) const {
-    return dtype == DType::bf16  ? store_as<BF16>(first, step, count, values)
-           : dtype == DType::f32 ? store_as<float>(first, step, count, values)
-                                 : store_as<F16>(first, step, count, values);
+  HWY_INLINE void store_any(int64_t first, int64_t step, int count, const Real& values, bool streams) const {
+    return dtype == DType::bf16  ? store_as<BF16>(first, step, count, values, streams)
+           : dtype == DType::f32 ? store_as<float>(first, step, count, values, streams)
+                                 : store_as<F16>(first, step, count, values, streams);
   }
 
   // The end of a row, or a row that is not contiguous.
@@ -99,7 +102,7 @@ struct RowView {
   }
 
   static HWY_NOINLINE void store_rare(RowView view, Columns at, Real values) {
-    view.store_any(at.first, view.stride, at.count, values);
+    view.store_any(at.first, view.stride, at.count, values, false);
   }
 };
 
