@@ -17,8 +17,11 @@ SAMPLE = [
 # Each type of weights costs three compiles.
 LINEAR_SAMPLE = "LinearTypes.EveryWeightIsInItsPlace/hip0_default_q4_0"
 LINEAR = "Linear*/hip0_default_q4_0:LinearTypes.*/hip0_default_q6_k:LinearTypes.*/hip0_default_f16"
+ROWS = "RowConformance.InPlace/hip0_default_bf16:Rows.APlace*/hip0_default_f32"
 FILTERS = {
-    "gfx942": f"{LINEAR}:Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}",
+    "gfx942": (
+        f"{LINEAR}:{ROWS}:Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}"
+    ),
     **dict.fromkeys(
         ["gfx90a", "gfx950", "gfx1100", "gfx1201"],
         ":".join([LINEAR_SAMPLE, *(f"{tests}/hip0_default_*" for tests in SAMPLE)]),

@@ -71,7 +71,8 @@ struct RowView {
   }
 
   template <class T>
-  HWY_INLINE void store_as(int64_t first, int64_t step, int count, const Real& values, bool streams) const {
+  HWY_INLINE void store_as(int64_t first, int64_t step, int count, const Real& values,
+                           bool streams) const {
     T* to = reinterpret_cast<T*>(data) + first * step;
     TW_UNROLL
     for (int index = 0; index < vectors; ++index) {
@@ -90,7 +91,8 @@ struct RowView {
                                  : load_as<F16>(first, step, count);
   }
 
-  HWY_INLINE void store_any(int64_t first, int64_t step, int count, const Real& values, bool streams) const {
+  HWY_INLINE void store_any(int64_t first, int64_t step, int count, const Real& values,
+                            bool streams) const {
     return dtype == DType::bf16  ? store_as<BF16>(first, step, count, values, streams)
            : dtype == DType::f32 ? store_as<float>(first, step, count, values, streams)
                                  : store_as<F16>(first, step, count, values, streams);
