@@ -7,7 +7,7 @@ tw_add_part(tw_cpu
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
     isa/avx2_linear.cpp isa/avx512_linear.cpp isa/portable_linear.cpp
     linear/arena.cpp linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp
-    linear/quantised.cpp linear/weights.cpp
+    linear/quantized.cpp linear/weights.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp
     rows/rows.cpp isa/avx2_rows.cpp isa/avx512_rows.cpp isa/portable_rows.cpp

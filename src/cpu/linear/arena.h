@@ -1,7 +1,7 @@
 // Memory for packed weights, which lie side by side in huge pages.
 //
-// Small pages cost a fifth of the bandwidth. A model's matrices take a few MiB each, so apart they
-// would either have much of their bytes in small pages, or waste as much on padding.
+// Small pages can cost a fifth of the bandwidth. A model's matrices take a few MiB each, so apart
+// they would either have much of their bytes in small pages, or waste as much on padding.
 #pragma once
 
 #include <cstddef>

@@ -35,7 +35,7 @@ struct LinearKernels {
   std::array<BlockKernels, block_type_count> blocks = {};
 
   // Reads a row of x as f32, with the norm applied, and pads it with zeros to a whole span.
-  void (*normalise)(const LinearInput& input, int64_t row, int64_t k, float* to) = nullptr;
+  void (*normalize)(const LinearInput& input, int64_t row, int64_t k, float* to) = nullptr;
 
   void (*clear)(std::span<StripSums> rows) = nullptr;
 

@@ -57,7 +57,7 @@ Layer::Layer(const Linear& problem)
 
 void Layer::prepare(int64_t row, std::byte* buffer, std::byte* prepared) const {
   auto* values = reinterpret_cast<float*>(buffer);
-  weights.linear_kernels.normalise(input_, row, weights.k, values);
+  weights.linear_kernels.normalize(input_, row, weights.k, values);
   weights.encode(values, prepared);
 
   const LinearRope& rope = output_.rope;

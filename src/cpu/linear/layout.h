@@ -40,7 +40,12 @@ constexpr void for_each_block(Function function) {
   function.template operator()<BlockIQ4XS>("iq4_xs");
   function.template operator()<BlockMXFP4>("mxfp4");
 }
-inline constexpr int block_type_count = 13;
+
+inline constexpr int block_type_count = [] {
+  int count = 0;
+  for_each_block([&]<class Block>(std::string_view /*name*/) { ++count; });
+  return count;
+}();
 
 inline constexpr Word each_byte = 0x01010101;
 

@@ -33,7 +33,7 @@ std::unique_ptr<PackedWeights> pack_weights(const Context& context, const Stored
   if (stored.type->block_size == 1) {
     return pack_dense(stored, request.kernels_for(parse_dtype(stored.type->name)));
   }
-  return pack_quantised(stored, request.kernels_for(DType::i8));
+  return pack_quantized(stored, request.kernels_for(DType::i8));
 }
 
 const char* linear(const Context& context, const Linear& problem) {

@@ -64,6 +64,6 @@ class Weights : public PackedWeights {
 };
 
 std::unique_ptr<Weights> pack_dense(const StoredWeights& stored, const Kernels& kernels);
-std::unique_ptr<Weights> pack_quantised(const StoredWeights& stored, const Kernels& kernels);
+std::unique_ptr<Weights> pack_quantized(const StoredWeights& stored, const Kernels& kernels);
 
 }  // namespace tw::cpu

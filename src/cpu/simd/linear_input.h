@@ -35,7 +35,7 @@ HWY_INLINE Floats load_floats(const float* from, int64_t count) {
   return widen_bits<float, lanes>(load_bits<lanes>(from, 1, count));
 }
 
-inline void normalise_row(const LinearInput& given, int64_t row, int64_t k, float* to) {
+inline void normalize_x(const LinearInput& given, int64_t row, int64_t k, float* to) {
   const Tag<float> tag;
   const LinearInput input = given;  // a local, which the stores cannot be taken to change
   for (int64_t column = 0; column < k; column += lanes) {

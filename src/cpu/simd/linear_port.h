@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/simd/linear_output.h"
-#include "cpu/simd/quantised_kernel.h"
+#include "cpu/simd/quantized_kernel.h"
 
 namespace tw::cpu::HWY_NAMESPACE {
 
@@ -11,7 +11,7 @@ namespace tw::cpu::HWY_NAMESPACE {
 template <template <int> class StepFor, int vectors>
 constexpr LinearKernels make_linear_kernels(std::string_view name) {
   LinearKernels kernels = {.name = name,
-                           .normalise = normalise_row,
+                           .normalize = normalize_x,
                            .clear = clear_rows,
                            .activate = activate_rows,
                            .turn = turn_pairs};

@@ -8,14 +8,14 @@ namespace tw::cpu {
 namespace {
 
 template <class Block>
-class QuantisedWeights final : public Weights {
+class QuantizedWeights final : public Weights {
  public:
-  QuantisedWeights(const StoredWeights& stored, const Kernels& packer)
+  QuantizedWeights(const StoredWeights& stored, const Kernels& packer)
       : Weights(stored, packer,
                 {.strip = stored.k / Block::size * int64_t{sizeof(Packed)},
                  .encoded_row = stored.k / span_size * int64_t{sizeof(RoundedSpan)}}),
         of_type_(*std::ranges::find(linear_kernels.blocks, type.name, &BlockKernels::type)) {
-    pack_strips(stored, std::bind_front(&QuantisedWeights::pack_strip, this));
+    pack_strips(stored, std::bind_front(&QuantizedWeights::pack_strip, this));
   }
 
   void encode(const float* row, std::byte* to) const override {
@@ -59,11 +59,11 @@ class QuantisedWeights final : public Weights {
 
 }  // namespace
 
-std::unique_ptr<Weights> pack_quantised(const StoredWeights& stored, const Kernels& kernels) {
+std::unique_ptr<Weights> pack_quantized(const StoredWeights& stored, const Kernels& kernels) {
   std::unique_ptr<Weights> packed;
   for_each_block([&]<class Block>(std::string_view name) {
     if (name == stored.type->name) {
-      packed = std::make_unique<QuantisedWeights<Block>>(stored, kernels);
+      packed = std::make_unique<QuantizedWeights<Block>>(stored, kernels);
     }
   });
   return packed;
