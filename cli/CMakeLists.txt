@@ -1,6 +1,6 @@
 add_executable(tilewright_cli
   bench.cpp bench_attention.cpp bench_linear.cpp
-  bench_matmul.cpp bench_rows.cpp info.cpp inspect.cpp main.cpp quantize.cpp
+  bench_matmul.cpp bench_rows.cpp chat.cpp info.cpp inspect.cpp main.cpp quantize.cpp
   run.cpp tokenize.cpp)
 target_link_libraries(tilewright_cli PRIVATE tw_tune CLI11::CLI11)
 set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)

@@ -11,6 +11,7 @@ void add_inspect(CLI::App& app);
 void add_tokenize(CLI::App& app);
 void add_quantize(CLI::App& app);
 void add_run(CLI::App& app);
+void add_chat(CLI::App& app);
 void add_sim(CLI::App& app);
 
 }  // namespace tw::cli

@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
   tw::cli::add_tokenize(app);
   tw::cli::add_quantize(app);
   tw::cli::add_run(app);
+  tw::cli::add_chat(app);
 #ifdef TW_HAS_SIM
   tw::cli::add_sim(app);
 #endif

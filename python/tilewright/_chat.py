@@ -33,6 +33,8 @@ class ChatTemplate:
             for role in ("bos", "eos")
             if (key := f"tokenizer.ggml.{role}_token_id") in metadata
         }
+        start = metadata.get("tokenizer.ggml.bos_token_id")
+        self._start = [token for token in tokenizer.encode("", True)[:1] if token == start]
 
     def encode(self, messages: list[dict[str, Any]]) -> list[int]:
         """The tokens up to where the assistant's next reply begins."""
@@ -43,7 +45,8 @@ class ChatTemplate:
         ids = []
         for index, piece in enumerate(self._control.split(text)):
             ids += self._tokenizer.encode(piece.replace(_BREAK, ""), parse_special=index % 2 == 1)
-        return ids
+        # Some templates leave the start token to the tokenizer.
+        return ids if ids[: len(self._start)] == self._start else self._start + ids
 
     def _broken(self, value: Any) -> Any:
         if isinstance(value, str):

@@ -179,7 +179,9 @@ class Conversation:
         """Refuses here what would not fit a C integer, or would take a huge array of logits."""
         prompt = list(map(operator.index, ids.tolist() if hasattr(ids, "tolist") else ids))
         if len(prompt) > self.context:
-            raise ValueError(f"the prompt has {len(prompt)} tokens; the context holds {self.context}")
+            raise ValueError(
+                f"the prompt has {len(prompt)} tokens; the context holds {self.context}"
+            )
         if (token := max(prompt, key=abs, default=0)).bit_length() > 31:
             raise ValueError(f"the prompt has the token {token}; expected one of the vocabulary")
         return prompt

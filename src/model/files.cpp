@@ -32,26 +32,7 @@ struct Descriptor {
   ~Descriptor() { close(number); }
 };
 
-// Advice that the system does not take changes no result.
-void advise(std::string_view bytes, int advice) {
-  const auto start = reinterpret_cast<uintptr_t>(bytes.data());
-  const uintptr_t before = start % sysconf(_SC_PAGESIZE);
-  madvise(reinterpret_cast<void*>(start - before), before + bytes.size(), advice);
-}
-
 }  // namespace
-
-void load_pages(std::string_view bytes) {
-#ifdef MADV_POPULATE_READ
-  advise(bytes, MADV_POPULATE_READ);
-#else
-  advise(bytes, MADV_WILLNEED);
-#endif
-}
-
-void release_pages(std::string_view bytes) {
-  advise(bytes, MADV_DONTNEED);
-}
 
 MappedFile::MappedFile(const std::string& path) : path_(path), start_(nullptr, {0}) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.

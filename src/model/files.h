@@ -27,11 +27,6 @@ class MappedFile {
   std::unique_ptr<char, Unmap> start_;
 };
 
-// For bytes of a MappedFile: maps their pages all at once, which is faster than a fault for each;
-// and takes them out of the process's memory again. They can be read in either state.
-void load_pages(std::string_view bytes);
-void release_pages(std::string_view bytes);
-
 // Written under another name beside `path`, and removed unless it is finished.
 class OutputFile {
  public:

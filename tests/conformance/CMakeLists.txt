@@ -27,4 +27,5 @@ target_sources(tilewright_tests PRIVATE
   matmul_shapes_test.cpp
   matmul_suite.cpp
   rows_test.cpp
+  sample_test.cpp
   targets.cpp)

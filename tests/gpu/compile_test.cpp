@@ -17,6 +17,7 @@
 #include "gpu/nvrtc.h"
 #include "gpu/relayout.h"
 #include "gpu/row_kernels.h"
+#include "gpu/sample.h"
 #include "select/attention_pick.h"
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
@@ -194,6 +195,15 @@ TEST_F(RowKernels, CompileWithNoSpill) {
         kernel(RowOp::cross_entropy, 0x1183, 0), kernel(RowOp::adamw, 0x113311, 1),
         gpu::add_strips_kernel()}) {
     EXPECT_THAT(compile_cleanly(source, h100()), HasSubstr(no_spill)) << source.type;
+  }
+}
+
+using SampleKernels = NeedsNvrtc<testing::Test>;
+
+TEST_F(SampleKernels, CompileWithNoSpill) {
+  for (const bool option : {false, true}) {
+    EXPECT_THAT(compile_cleanly(gpu::scan_logits_kernel(option), h100()), HasSubstr(no_spill));
+    EXPECT_THAT(compile_cleanly(gpu::pick_token_kernel(option), h100()), HasSubstr(no_spill));
   }
 }
 

@@ -1,1 +1,1 @@
-target_sources(tilewright_tests PRIVATE c_api_test.cpp)
+target_sources(tilewright_tests PRIVATE c_api_test.cpp conversation_test.cpp)

@@ -18,9 +18,11 @@ SAMPLE = [
 LINEAR_SAMPLE = "LinearTypes.EveryWeightIsInItsPlace/hip0_default_q4_0"
 LINEAR = "Linear*/hip0_default_q4_0:LinearTypes.*/hip0_default_q6_k:LinearTypes.*/hip0_default_f16"
 ROWS = "RowConformance.InPlace/hip0_default_bf16:Rows.APlace*/hip0_default_f32"
+MODEL = "SampleConformance.*/hip0_*:ModelConformance.*/hip0_*"
 FILTERS = {
     "gfx942": (
-        f"{LINEAR}:{ROWS}:Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}"
+        f"{LINEAR}:{ROWS}:{MODEL}:"
+        f"Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}"
     ),
     **dict.fromkeys(
         ["gfx90a", "gfx950", "gfx1100", "gfx1201"],

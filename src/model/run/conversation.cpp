@@ -116,25 +116,35 @@ int32_t Conversation::next() {
   if (!generation_) {
     fail(TW_ERROR_ARGUMENT, "the conversation is not generating; expected tw_generate_start first");
   }
-  // An error ends the generation.
-  Generation generation = std::exchange(generation_, std::nullopt).value();
+  try {
+    return advance(*generation_);
+  } catch (...) {
+    // The step behind a failed one fails too, which must not be left for a later call to report.
+    generation_.reset();
+    stream_.drain();
+    throw;
+  }
+}
+
+int32_t Conversation::advance(Generation& generation) {
   const size_t depth = stream_.is_gpu() ? 2 : 1;
   while (generation.steps.size() < depth && generation.queued < generation.limit) {
     queue_step(generation);
   }
-  int32_t token = generation.stop_reason;
-  if (!generation.steps.empty()) {
-    generation.steps.front()();
-    generation.steps.pop_front();
-    cached_ = std::ssize(tokens_);
-    token = static_cast<const int32_t*>(history_.view.data)[(cached_ - 1) % history_size];
-    tokens_.push_back(token);
-    if (!generation.ignores_end && std::ranges::count(weights_->end_tokens, token) > 0) {
-      generation = {.stop_reason = TW_STOP_END};
-      token = TW_STOP_END;
-    }
+  if (generation.steps.empty()) {
+    return generation.stop_reason;
   }
-  generation_ = std::move(generation);
+  const Wait wait_for_step = std::move(generation.steps.front());
+  generation.steps.pop_front();
+  wait_for_step();
+  cached_ = std::ssize(tokens_);
+  const int32_t token =
+      static_cast<const int32_t*>(history_.view.data)[(cached_ - 1) % history_size];
+  tokens_.push_back(token);
+  if (!generation.ignores_end && std::ranges::count(weights_->end_tokens, token) > 0) {
+    generation = {.stop_reason = TW_STOP_END};
+    return TW_STOP_END;
+  }
   return token;
 }
 

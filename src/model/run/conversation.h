@@ -45,6 +45,7 @@ class Conversation {
     std::deque<Wait> steps = {};
   };
 
+  int32_t advance(Generation& generation);
   void settle();
   void adopt(tw_tokens tokens, int64_t wanted);
   void read_prompt(const tw_prompt& prompt, int64_t wanted,

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "api/boundary.h"
+#include "model/pages.h"
 
 namespace tw::model {
 
@@ -58,6 +59,16 @@ Array Stream::allocate(DType dtype, std::initializer_list<int64_t> shape) const 
   void* data = backend_.allocate(std::max<int64_t>(count * info(dtype).size, 1));
   return {dense_tensor(data, dtype, device, shape),
           {data, [device](void* buffer) { tw_buffer_free(device, buffer); }}};
+}
+
+Array Stream::allocate_sparse(DType dtype, std::initializer_list<int64_t> shape) const {
+  Array array = allocate(dtype, shape);
+  if (!is_gpu()) {
+    // With huge pages, one token would take 2 MiB for each head of each layer.
+    const int64_t bytes = array.view.shape[0] * array.view.strides[0] * info(dtype).size;
+    use_small_pages({static_cast<const char*>(array.view.data), static_cast<size_t>(bytes)});
+  }
+  return array;
 }
 
 Array Stream::upload(std::span<const float> values) const {

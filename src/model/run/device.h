@@ -49,6 +49,9 @@ class Stream {
 
   Array allocate(DType dtype, std::initializer_list<int64_t> shape) const;
 
+  // For an array that fills slowly, in many places. The CPU gives it memory only as it fills.
+  Array allocate_sparse(DType dtype, std::initializer_list<int64_t> shape) const;
+
   // Returns when it is done.
   Array upload(std::span<const float> values) const;
 

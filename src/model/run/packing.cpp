@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/pages.h"
+
 namespace tw::model {
 namespace {
 

@@ -42,8 +42,9 @@ Transformer::Transformer(const Weights& weights, const Stream& stream, int64_t r
       attended_(stream.allocate(weights.attention_type, {rows, settings_.query_width()})),
       gated_(stream.allocate(weights.gated_type, {rows, settings_.feed_forward_width})),
       unfused_(stream.allocate(DType::f32, {rows, unfused_width(weights)})),
-      caches_(stream.allocate(weights.attention_type, {2 * settings_.layers * settings_.kv_heads,
-                                                       context, settings_.head_size})) {}
+      caches_(stream.allocate_sparse(
+          weights.attention_type,
+          {2 * settings_.layers * settings_.kv_heads, context, settings_.head_size})) {}
 
 int64_t Transformer::bytes_per_row(const Weights& weights) {
   const Settings& settings = weights.settings;
@@ -115,9 +116,7 @@ void Transformer::project_normalize_and_turn(const Layer& layer, const Cache& ca
   const tw_tensor k = slice(heads, 0, settings_.heads, settings_.kv_heads);
   const tw_tensor v = slice(heads, 0, settings_.heads + settings_.kv_heads, settings_.kv_heads);
   const tw_tensor q_out = split_heads(first_rows(queries_, rows), settings_.head_size);
-  tw_rope_args args = {};
-  args.q = &q;
-  args.k = &k;
+  tw_rope_args args = tw_default_rope_args(&q, &k);
   args.q_out = &q_out;
   args.k_out = nullptr;
   args.positions = &chunk.positions;
@@ -130,7 +129,7 @@ void Transformer::project_normalize_and_turn(const Layer& layer, const Cache& ca
   args.v = &v;
   args.k_cache = &cache.keys;
   args.v_cache = &cache.values;
-  fail(TW_ERROR_FORMAT, "a norm of the heads cannot be run: {}", args.epsilon);
+  check(tw_rope(context_, &args));
 }
 
 void Transformer::attend(const Cache& cache, const Chunk& chunk, int64_t first,
@@ -155,7 +154,12 @@ void Transformer::gate(const Layer& layer, const tw_tensor& states) const {
     check(tw_linear(context_, &args));
     return;
   }
-  fail(TW_ERROR_FORMAT, "a gate of two types cannot be run");
+  const int64_t width = settings_.feed_forward_width;
+  const tw_tensor both = project_apart(states, layer.feed_forward_norm, layer.gate_up);
+  const tw_tensor gates = slice(both, 1, 0, width);
+  const tw_tensor ups = slice(both, 1, width, width);
+  const tw_gate_args args = tw_default_gate_args(&gates, &ups, &out);
+  check(tw_gate(context_, &args));
 }
 
 tw_linear_args Transformer::normalized(const tw_tensor& x, const Array& norm,

@@ -2,6 +2,8 @@
 // is found and checked, and only then are they packed.
 #include "model/run/weights.h"
 
+#include <algorithm>
+#include <future>
 #include <map>
 
 #include "core/device.h"
@@ -135,9 +137,21 @@ void pack_model(const Stream& stream, const StoredModel& stored, Weights& weight
   weights.embedding = pack(stream, {&stored.embedding, 1});
   weights.output = stored.output ? pack(stream, {&*stored.output, 1}) : weights.embedding;
   weights.output_norm = stream.upload(values_of(*stored.output_norm));
-  for (const StoredLayer& layer : stored.layers) {
-    weights.layers.push_back(pack_layer(stream, layer));
+  // The CPU packs each matrix on all its cores. For a GPU, one thread's copies would be the limit.
+  const size_t threads = stream.is_gpu() ? 4 : 1;
+  weights.layers.resize(stored.layers.size());
+  const auto pack_share = [&](size_t first) {
+    const Stream own(weights.device);
+    for (size_t index = first; index < stored.layers.size(); index += threads) {
+      weights.layers[index] = pack_layer(own, stored.layers[index]);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  for (size_t first = 1; first < threads; ++first) {
+    helpers.push_back(std::async(std::launch::async, pack_share, first));
   }
+  pack_share(0);
+  std::ranges::for_each(helpers, &std::future<void>::get);
 }
 
 void choose_types(const StoredLayer& layer, bool is_gpu, Weights& weights) {
