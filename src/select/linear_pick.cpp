@@ -166,15 +166,14 @@ class Picker {
   [[nodiscard]] double microseconds(const LinearConfig& config) const {
     // Clusters of 4 do not divide every group of processors.
     const int processors = config.cluster_k < 4 ? target_.processors : target_.processors * 7 / 8;
-    const int64_t turns = divide_up(tiles(config) * config.cluster_k, processors);
+    // Where two blocks fit, some processors get two even while others have none.
     const int resident = hopper::resident_blocks(config);
+    const int64_t rounds = divide_up(tiles(config) * config.cluster_k, processors * resident);
     const double sums = config.tile_m * config.tile_n;
     const double products = std::max(0.24 + 1.4e-5 * sums, 4.0e-5 * sums);
-    const double step =
-        products * (config.stages < 3 ? 1.3 : 1) + (turns == 1 || resident == 1 ? 0.05 : 0);
-    const double ends = 2 + (config.cluster_k > 1 ? 2.0e-4 : 0.8e-4) * sums;
-    return static_cast<double>(turns * steps(config)) * step +
-           static_cast<double>(divide_up(turns, resident)) * ends;
+    const double step = products * (config.stages < 3 ? 1.3 : 1) + (resident == 1 ? 0.05 : 0);
+    const double ends = 2 + (config.cluster_k > 1 ? 3.0e-4 : 0.8e-4) * sums;
+    return static_cast<double>(rounds) * (resident * steps(config) * step + ends);
   }
 
   // With as many stages as fit in `room`, from 1 to `most`.
