@@ -19,6 +19,7 @@ template <class T>
 T __shfl_xor_sync(unsigned lanes, T value, int mask);
 void __syncwarp();
 unsigned __ballot_sync(unsigned lanes, int condition);
+int __any_sync(unsigned lanes, int condition);
 unsigned __brev(unsigned bits);
 int __clz(unsigned bits);
 unsigned __reduce_max_sync(unsigned lanes, unsigned value);

@@ -47,7 +47,8 @@ struct AttentionArguments {
 // Q, K and V in 8 bits. Each sequence starts a new block, and each head has a run of blocks.
 struct EightBitOperands {
   static constexpr int block = 128;  // rows in a block, and bytes in a row of Q or K
-  static constexpr int threads = 4 * block;
+  static constexpr int threads = 2 * block;
+  static constexpr int shared_bytes = block + block * block;  // of the kernels that make them
 
   struct alignas(8) QueryScale {
     float scale;
@@ -65,7 +66,7 @@ struct EightBitOperands {
   uint8_t* v;                // e4m3, transposed: [key_heads, key_blocks, padded value size, block]
   QueryScale* query_scales;  // [heads, query_blocks * block]
   KeyScales* key_scales;     // [key_heads, key_blocks]
-  float* key_means;          // [batch, key_heads, block]
+  void* key_means;           // in K's type: [batch, key_heads, block]
 
   static TW_INLINE int first_query_block(const Attention& problem, int index,
                                          const Sequence& sequence) {
@@ -85,6 +86,8 @@ struct EightBitOperands {
 struct QuantizeArguments {
   AttentionCall call;
   EightBitOperands operands;
+  TileGrid queries;  // one row of blocks for each head
+  TileGrid keys;
 };
 
 // The maps are of the first and second operand, as attention_config.h lists them.

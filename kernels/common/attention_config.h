@@ -66,8 +66,11 @@ struct AttentionConfig {
     return rows * (head_size + (is_forward() ? 0 : value_size)) * element_size;
   }
   [[nodiscard]] TW_INLINE constexpr int stage_bytes(int element_size) const {
-    return columns * (head_size + value_size) * element_size;
+    return columns * (head_size + value_size + ones()) * element_size;
   }
+
+  // In 8 bits V has this many more columns, of ones, whose product with the weights is their sum.
+  [[nodiscard]] TW_INLINE constexpr int ones() const { return eight_bit ? 8 : 0; }
 };
 
 namespace portable {

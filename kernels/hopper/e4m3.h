@@ -1,4 +1,5 @@
-// Conversions for e4m3, the 8-bit float with three bits of fraction and a largest value of 448.
+// Packed conversions to 8 bits: to integers, and to e4m3, the float with three bits of fraction
+// and a largest value of 448.
 #pragma once
 
 #include "common/formats.h"
@@ -18,6 +19,23 @@ TW_INLINE uint32_t f32_to_e4m3(float first, float second, float third, float fou
       : "=r"(bits)
       : "h"(f32_to_e4m3_pair(first, second)), "h"(f32_to_e4m3_pair(third, fourth)));
   return bits;
+}
+
+// Rounds four numbers to integers of 8 bits, and saturates. The assembler makes it two
+// instructions.
+template <bool is_signed>
+TW_INLINE uint32_t f32_to_bytes(float first, float second, float third, float fourth) {
+  const auto shift_in = [](uint32_t bits, float high, float low) {
+    const int a = __float2int_rn(high);
+    const int b = __float2int_rn(low);
+    if constexpr (is_signed) {
+      asm("cvt.pack.sat.s8.s32.b32 %0, %1, %2, %0;" : "+r"(bits) : "r"(a), "r"(b));
+    } else {
+      asm("cvt.pack.sat.u8.s32.b32 %0, %1, %2, %0;" : "+r"(bits) : "r"(a), "r"(b));
+    }
+    return bits;
+  };
+  return shift_in(shift_in(0, fourth, third), second, first);
 }
 
 TW_INLINE float sum_of_e4m3_pair(uint16_t bits) {

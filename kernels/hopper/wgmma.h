@@ -27,9 +27,8 @@ struct Descriptor {
                 : row / 64 * block_bytes + step * 16 * row_bytes;
     // The address and two strides count 16-byte units: between blocks, and between eights of lines.
     constexpr uint64_t swizzle_128 = uint64_t{1} << 62;
-    constexpr uint64_t strides = uint64_t{block_bytes / 16} << 16 | uint64_t{8 * row_bytes / 16}
-                                                                        << 32;
-    return swizzle_128 | strides | ((address & 0x3ffffU) / 16 + offset / 16);
+    const uint32_t low = (address & 0x3ffffU) / 16 + (offset / 16 + (block_bytes / 16 << 16));
+    return swizzle_128 | uint64_t{8 * row_bytes / 16} << 32 | low;
   }
 };
 
@@ -60,11 +59,15 @@ TW_INLINE void wait_for_wgmma() {
 #define TW_SUMS_256 TW_SUMS_192 ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, " \
   "%113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, " \
   "%127, %128, %129, %130"
+#define TW_SUMS_72 TW_SUMS_64 ", %35, %36, %37, %38"
+#define TW_SUMS_136 TW_SUMS_128 ", %67, %68, %69, %70"
 #define TW_BIND_8(i) "+r"(bits[i]), "+r"(bits[(i) + 1]), "+r"(bits[(i) + 2]), "+r"(bits[(i) + 3])
 #define TW_BIND_16(i) TW_BIND_8(i), TW_BIND_8((i) + 4)
 #define TW_BIND_32(i) TW_BIND_16(i), TW_BIND_16((i) + 8)
 #define TW_BIND_64(i) TW_BIND_32(i), TW_BIND_32((i) + 16)
+#define TW_BIND_72(i) TW_BIND_64(i), TW_BIND_8((i) + 32)
 #define TW_BIND_128(i) TW_BIND_64(i), TW_BIND_64((i) + 32)
+#define TW_BIND_136(i) TW_BIND_128(i), TW_BIND_8((i) + 64)
 #define TW_BIND_192(i) TW_BIND_128(i), TW_BIND_64((i) + 64)
 #define TW_BIND_256(i) TW_BIND_128(i), TW_BIND_128((i) + 64)
 
@@ -118,8 +121,8 @@ struct WgmmaSums {
   // Follows the wait for the last wgmma, so that the compiler reads no sum before it.
   TW_INLINE void settle() {
 #pragma unroll
-    for (uint32_t& sum : bits) {
-      asm volatile("" : "+r"(sum));
+    for (int index = 0; index < columns / 2; ++index) {
+      asm volatile("" : "+r"(bits[index]));
     }
   }
 
@@ -143,7 +146,9 @@ struct WgmmaSums {
     TW_WGMMA(16, "%11", "%12", "{%13, %14, %15, %16}")
     TW_WGMMA(32, "%19", "%20", "{%21, %22, %23, %24}")
     TW_WGMMA(64, "%35", "%36", "{%37, %38, %39, %40}")
+    TW_WGMMA(72, "%39", "%40", "{%41, %42, %43, %44}")
     TW_WGMMA(128, "%67", "%68", "{%69, %70, %71, %72}")
+    TW_WGMMA(136, "%71", "%72", "{%73, %74, %75, %76}")
     TW_WGMMA(192, "%99", "%100", "{%101, %102, %103, %104}")
     TW_WGMMA(256, "%131", "%132", "{%133, %134, %135, %136}")
   }

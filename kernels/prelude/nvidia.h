@@ -53,6 +53,10 @@ TW_INLINE int first_lane_where(bool condition) {
   return __clz(__brev(__ballot_sync(~0U, condition ? 1 : 0)));
 }
 
+TW_INLINE bool any_lane(bool condition) {
+  return __any_sync(~0U, condition ? 1 : 0) != 0;
+}
+
 // The shuffle shows the compiler that all lanes agree, so what follows uses uniform registers.
 // All lanes must call it together: inside `if (lane_index() == 0)` it hangs.
 TW_INLINE int warp_index() {

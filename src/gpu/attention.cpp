@@ -65,7 +65,10 @@ class Splits {
 class Quantizer {
  public:
   Quantizer(Gpu& gpu, ScratchLayout& scratch, const Attention& problem, int value_size)
-      : gpu_(gpu) {
+      : gpu_(gpu),
+        queries_(
+            tile_grid(1, divide_up(problem.queries, block), 1, {problem.batch, problem.heads})),
+        keys_(tile_grid(1, divide_up(problem.keys, block), 1, {problem.batch, problem.key_heads})) {
     // Where a sequence after the last would begin.
     const Sequence end = {.first_query = problem.query_rows, .first_key = problem.key_rows};
     query_blocks_ = EightBitOperands::first_query_block(problem, problem.batch, end);
@@ -78,18 +81,17 @@ class Quantizer {
     v_ = scratch.reserve(key_blocks * value_size * block);
     query_scales_ = scratch.reserve(query_rows * sizeof(EightBitOperands::QueryScale));
     key_scales_ = scratch.reserve(key_blocks * sizeof(EightBitOperands::KeyScales));
-    key_means_ = scratch.reserve(key_slots * block * sizeof(float));
+    key_means_ = scratch.reserve(key_slots * block * info(problem.k.dtype).size);
 
     const auto launch = [&](const KernelSource& kernel, int64_t blocks) {
       return Launch{.function = gpu.function(kernel),
                     .threads = EightBitOperands::threads,
-                    .shared_bytes = EightBitOperands::threads * 8 * sizeof(float),
+                    .shared_bytes = EightBitOperands::shared_bytes,
                     .clusters = tile_grid(blocks, 1, 1, {}).count};
     };
     means_ = launch(key_means_kernel(problem.q.dtype), key_slots);
     quantize_ = launch(quantize_kernel(problem.q.dtype, value_size),
-                       int64_t{problem.batch} * problem.heads * divide_up(problem.queries, block) +
-                           2 * key_slots * divide_up(problem.keys, block));
+                       queries_.count + int64_t{2} * keys_.count);
   }
 
   [[nodiscard]] EightBitOperands run(tw_stream stream, const AttentionCall& call,
@@ -103,7 +105,9 @@ class Quantizer {
          .v = reinterpret_cast<uint8_t*>(scratch + v_),
          .query_scales = reinterpret_cast<EightBitOperands::QueryScale*>(scratch + query_scales_),
          .key_scales = reinterpret_cast<EightBitOperands::KeyScales*>(scratch + key_scales_),
-         .key_means = reinterpret_cast<float*>(scratch + key_means_)}};
+         .key_means = scratch + key_means_},
+        queries_,
+        keys_};
     gpu_.launch(stream, means_, &arguments);
     gpu_.launch(stream, quantize_, &arguments);
     return arguments.operands;
@@ -113,6 +117,8 @@ class Quantizer {
   static constexpr int block = EightBitOperands::block;
 
   Gpu& gpu_;
+  TileGrid queries_;
+  TileGrid keys_;
   int query_blocks_;
   int key_blocks_;
   size_t q_, k_, v_, query_scales_, key_scales_, key_means_;  // offsets in the scratch memory

@@ -113,7 +113,8 @@ class Picker {
 
   // The widest tile whose scores fit in the registers beside the outputs.
   void choose_hopper_tile() {
-    config_.eight_bit = problem_.eight_bit && widest() <= 128 && problem_.head_size % 8 == 0;
+    config_.eight_bit = problem_.eight_bit && widest() <= 128 && problem_.head_size % 8 == 0 &&
+                        problem_.dropout == 0;
     if (config_.eight_bit) {
       config_.head_size = 128;
       // A third warpgroup's rows would straddle the blocks of a mask.
@@ -125,14 +126,18 @@ class Picker {
     if (widest() > 128) {
       config_.columns = config_.is_forward() ? 64 : 32;
     }
-    // Loading the next task's tiles early is worth more than a third stage.
-    for (const int resident_stages : {2, 1}) {
-      for (const int stages : {4, 3, 2}) {
-        config_.resident_stages = resident_stages;
-        config_.stages = stages;
-        if (fits()) {
-          return;
-        }
+    // Loading the next task's tiles early is worth more than a third stage, but for 8 bits.
+    for (const auto& [stages, resident_stages] :
+         {std::pair{4, 2},
+          {3, 2},
+          config_.eight_bit ? std::pair{3, 1} : std::pair{2, 2},
+          {4, 1},
+          {3, 1},
+          {2, 1}}) {
+      config_.stages = stages;
+      config_.resident_stages = resident_stages;
+      if (fits()) {
+        return;
       }
     }
   }

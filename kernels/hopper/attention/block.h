@@ -46,8 +46,13 @@ class AttentionBlock {
       if (takes_turns && block.warpgroup_ == 1) {
         block.pass_turn();
       }
-      for_each_task<config>(arguments.attention,
-                            [&](const Task<config>& task) { block.multiply(arguments, task); });
+      for_each_task<config>(arguments.attention, [&](const Task<config>& task, int only) {
+        if (config.eight_bit && block.is_idle(task, only)) {
+          block.pipeline.let_task_pass();
+        } else {
+          block.multiply(arguments, task);
+        }
+      });
       if (takes_turns && block.warpgroup_ == 0) {
         block.wait_for_turn();  // leaves no barrier half way
       }
@@ -104,23 +109,15 @@ class AttentionBlock {
     return scores;
   }
 
-  // A band of weights as wgmma's A operand, in 16 bits or in e4m3.
+  // A band of weights as wgmma's A operand.
   struct Weights {
     static constexpr int steps = config.columns * sizeof(Operand) / wgmma_k_bytes;
     Vector<uint32_t, 4> fragments[steps];
 
-    // An 8-bit fragment wants four neighbours in a lane, where it has two pairs. V's keys were put
-    // in the order that makes up for it.
     TW_INLINE void set(const Scores& band) {
 #pragma unroll
       for (int step = 0; step < Scores::steps; ++step) {
-        const auto& v = band.values[step];
-        if constexpr (config.eight_bit) {
-          fragments[step / 2][step % 2 * 2] = f32_to_e4m3(v[0], v[1], v[4], v[5]);
-          fragments[step / 2][step % 2 * 2 + 1] = f32_to_e4m3(v[2], v[3], v[6], v[7]);
-        } else {
-          fragments[step] = as_fragment<T>(v);
-        }
+        fragments[step] = as_fragment<T>(band.values[step]);
       }
     }
   };
@@ -145,6 +142,11 @@ class AttentionBlock {
   static constexpr int multiplier_registers = (512 - loader_registers) / (config.warps / 4) / 8 * 8;
   static constexpr bool takes_turns = !config.eight_bit;
   static_assert(config.rows == config.warps * warp_rows && (config.warps == 8 || !takes_turns));
+
+  TW_INLINE bool is_idle(const Task<config>& task, int only) const {
+    return (only != every_warpgroup && only != warpgroup_) ||
+           task.first_row + warpgroup_ * warpgroup_rows >= task.row_count();
+  }
 
   const int warpgroup_ = warp_index() / 4;
 };

@@ -1,15 +1,14 @@
 // 8-bit attention on Hopper: scores from int8, and weights * V from e4m3.
 //
-// At twice the tensor cores' rate the softmax takes longer than both products, and most of that is
-// one warp's latency. So a warpgroup does one thing at a time, in few enough registers that there
-// can be three of them to fill each other's gaps.
+// At twice the tensor cores' rate, each instruction of the softmax shows in the time. So the level
+// seldom moves, the tensor cores sum the weights, and some of those take no exponential.
 //
-// The tensor cores add e4m3 products with only about 14 bits, which would turn a long sequence to
-// noise. Every few tiles the sums therefore move to f32 totals in shared memory.
+// Three warpgroups each do one thing at a time, and fill each other's gaps. Where a mask allows
+// only two, they have the registers to work out a tile's weights during the product before it.
 #pragma once
 
-#include "hopper/attention/block.h"
-#include "portable/attention/softmax.h"
+#include "hopper/attention/softmax_8bit.h"
+#include "hopper/attention/sums_8bit.h"
 
 namespace tw::hopper {
 
@@ -21,9 +20,10 @@ class AttentionForward8Bit
   using Base::pipeline;
   using typename Base::Products;
   using typename Base::Scores;
-  using Sums = WgmmaSums<E4M3, config.value_size>;
+  using typename Base::Weights;
 
-  static constexpr int tiles_per_total = 16;  // they lose a tenth of what e4m3 itself does
+  static constexpr bool overlaps = config.warps == 8;
+  static constexpr int tiles_per_run = 16;
 
   // What a warp keeps while it goes through a task's tiles.
   struct State {
@@ -31,64 +31,154 @@ class AttentionForward8Bit
     int row;
     const EightBitOperands& operands;
     float query_scales[2];
-    OnlineSoftmax<config, typename Scores::Step> softmax;
-    Sums sums = {};
-    float value_scale = 1;        // the sums' unit is that of the latest V
-    float totals_ratios[2] = {};  // bring the totals to the level and unit of the sums
-    int tiles = 0;                // in the sums and totals
+    Softmax8Bit<config> softmax;
+    Sums8Bit<config> sums;
+    Weights weights;  // of the tile whose second product is still to come
+    bool is_last;
   };
 
   TW_INLINE void multiply(const HopperAttentionArguments& arguments, const Task<config>& task) {
     State state = {task, this->band_row(task), arguments.eight_bit};
-    state.query_scales[0] = query(state, 0).scale;
-    state.query_scales[1] = query(state, 1).scale;
+    const float unit = config.general ? 1 : task.problem().scale * log2_e;
+    state.query_scales[0] = query(state, 0).scale * unit;
+    state.query_scales[1] = query(state, 1).scale * unit;
     pipeline.acquire(pipeline.residents);
-    for (bool is_last = false; !is_last; ++state.tiles) {
-      if (state.tiles > 0 && state.tiles % tiles_per_total == 0) {
-        move_to_totals(state);
+    // The first tile is a run by itself, as it often has a sink that would drown all the rest.
+#pragma unroll 1
+    for (int tiles = 1;; tiles += tiles_per_run) {
+      take_run(state, tiles == 1 ? 1 : tiles_per_run);
+      if (state.is_last) {
+        break;
       }
-      is_last = take_tile(state);
+      float ratios[2];
+      state.softmax.lower_level(tiles * config.columns, ratios);
+      state.sums.move_to_totals(ratios);
     }
     pipeline.release(pipeline.residents);
 
-    add_totals(state);
-    auto outputs = as_band(state.sums);
+    auto outputs = state.sums.all();
     const float lse_scale = config.general ? 0 : task.problem().scale;
     state.softmax.template finish<Out>(
-        outputs, task, state.row, state.value_scale,
+        outputs, task, state.row, state.sums.unit(),
         {query(state, 0).offset * lse_scale, query(state, 1).offset * lse_scale});
   }
 
-  // Returns whether the tile was the last.
-  TW_INLINE bool take_tile(State& state) {
+  TW_INLINE void take_run(State& state, int most_tiles) {
+    take_tile<true>(state);
+#pragma unroll 1
+    for (int tile = 1; tile < most_tiles && !state.is_last; ++tile) {
+      take_tile<false>(state);
+    }
+    if constexpr (overlaps) {
+      pipeline.acquire(pipeline.seconds);
+    }
+    start_outputs(state);
+    wait_for_outputs(state);
+  }
+
+  // Works out a tile's weights, and multiplies those of the tile before by their V.
+  template <bool is_first>
+  TW_INLINE void take_tile(State& state) {
+    constexpr bool is_busy = overlaps && !is_first;
     Products products;
-    pipeline.acquire(pipeline.firsts);
+    const Notice notice = start_tile<is_first>(state, products);
+    state.is_last = notice.is_last();
+    wait_for_wgmma<is_busy ? 1 : 0>();
+    pipeline.release(pipeline.firsts);
+    const Weights weights = weigh<is_busy>(state, notice, products);
+    if (overlaps && !state.is_last) {
+      pipeline.acquire(pipeline.firsts);
+    }
+    state.weights = weights;
+    if constexpr (is_busy) {
+      wait_for_outputs(state);
+      keep_copy(state.weights, notice.head >> 31);
+    }
+  }
+
+  // A look at a barrier takes a hundred cycles even if its stage is full, so those come while a
+  // product runs.
+  template <bool is_first>
+  TW_INLINE Notice start_tile(State& state, Products& products) {
+    if constexpr (!overlaps && !is_first) {
+      start_outputs(state);
+      pipeline.acquire(pipeline.firsts);
+      wait_for_outputs(state);
+    } else if constexpr (is_first) {
+      pipeline.acquire(pipeline.firsts);
+    }
     this->template start_products<false>(products);
     const Notice notice = pipeline.notice();
-    pipeline.acquire(pipeline.seconds);
-    wait_for_wgmma<0>();
-    pipeline.release(pipeline.firsts);
+    if constexpr (!overlaps || !is_first) {
+      pipeline.acquire(pipeline.seconds);
+    }
+    if constexpr (overlaps && !is_first) {
+      start_outputs(state);
+    }
+    return notice;
+  }
 
+  TW_INLINE void start_outputs(State& state) {
+    this->template start_sums<true>(state.sums.recent, state.weights);
+  }
+
+  TW_INLINE void wait_for_outputs(State& state) {
+    count_weights(state);
+    pipeline.release(pipeline.seconds);
+  }
+
+  static TW_INLINE void count_weights(State& state) {
+    float weights[2];
+    wait_for_wgmma<0>();
+    state.sums.take_weights(weights);
+    state.softmax.count(weights);
+  }
+
+  // The assembler would drop a plain copy, see new weights written while a product reads the old
+  // ones, and serialise all products. It cannot know that `zero` is.
+  static TW_INLINE void keep_copy(Weights& weights, uint32_t zero) {
+#pragma unroll
+    for (int index = 0; index < 4 * Weights::steps; ++index) {
+      uint32_t& word = weights.fragments[index / 4][index % 4];
+      asm volatile("xor.b32 %0, %0, %1;" : "+r"(word) : "r"(zero));
+    }
+  }
+
+  // `is_busy`: the second product of the tile before is still running.
+  template <bool is_busy>
+  static TW_INLINE Weights weigh(State& state, const Notice& notice, Products& products) {
+    const float to_log2[2] = {state.query_scales[0] * notice.key_scale,
+                              state.query_scales[1] * notice.key_scale};
+    Weights weights;
     float tops[2];
-    typename Base::Weights weights;
-    // Each branch has its own copy of the exponentials. In the first, the conversions to float then
-    // share a basic block with them, and fill their gaps.
     if (!config.general && !notice.crosses_an_edge()) {
       products.settle();
       find_integer_tops(products, tops);
-      Scores scores = Base::to_scores(products);
-      weigh(state, notice, scores, tops, weights);
+      make_room<is_busy>(state, notice, tops, to_log2);
+      state.softmax.template weigh<true>(Base::to_scores(products), to_log2, weights.fragments);
     } else {
       Scores scores = Base::to_scores(products);
       apply_rules(state, notice, scores);
       state.softmax.find_tops(scores, tops);
-      weigh(state, notice, scores, tops, weights);
+      make_room<is_busy>(state, notice, tops, to_log2);
+      state.softmax.template weigh<false>(scores, to_log2, weights.fragments);
     }
-    this->template start_sums<true>(state.sums, weights);
-    wait_for_wgmma<0>();
-    state.sums.settle();
-    pipeline.release(pipeline.seconds);
-    return notice.is_last();
+    return weights;
+  }
+
+  // Brings the sums to a level at which the tile's weights fit, and to the unit of its V.
+  template <bool is_busy>
+  static TW_INLINE void make_room(State& state, const Notice& notice, const float (&tops)[2],
+                                  const float (&to_log2)[2]) {
+    const bool has_unit = state.sums.has_unit(notice.value_scale);
+    if (any_lane(state.softmax.is_too_low(tops, to_log2) || !has_unit)) {
+      if constexpr (is_busy) {
+        count_weights(state);
+      }
+      float ratios[2];
+      state.softmax.raise_level(tops, to_log2, ratios);
+      state.sums.rescale(ratios, notice.value_scale);
+    }
   }
 
   static TW_INLINE void apply_rules(const State& state, const Notice& notice, Scores& scores) {
@@ -99,27 +189,6 @@ class AttentionForward8Bit
       });
     }
     ScoreRules<config, Scores>(state.task, state.row, notice.visit()).apply(scores, scores);
-  }
-
-  // Turns scores into weights, and brings the sums to their level and to the unit of their V.
-  static TW_INLINE void weigh(State& state, const Notice& notice, Scores& scores,
-                              const float (&tops)[2], typename Base::Weights& weights) {
-    const float to_log2 = notice.key_scale * state.task.problem().scale * log2_e;
-    float ratios[2];
-    state.softmax.add(scores, tops,
-                      {state.query_scales[0] * to_log2, state.query_scales[1] * to_log2}, ratios);
-    ScoreRules<config, Scores>(state.task, state.row, notice.visit()).drop(scores, 1);
-    weights.set(scores);
-
-    // A V of zeros has no scale, and fits any unit.
-    const float value_scale = notice.value_scale == 0 ? state.value_scale : notice.value_scale;
-#pragma unroll
-    for (int slot = 0; slot < 2; ++slot) {
-      ratios[slot] *= state.value_scale * reciprocal_fast(value_scale);
-      state.totals_ratios[slot] *= ratios[slot];
-    }
-    state.value_scale = value_scale;
-    scale_rows(state.sums, ratios);
   }
 
   // One instruction compares three integers.
@@ -136,38 +205,6 @@ class AttentionForward8Bit
       }
       tops[slot] = static_cast<float>(larger(chains[0], chains[1]));
     }
-  }
-
-  // Each thread has totals of its own.
-  static TW_INLINE Vector<float, 4>& total(int group) {
-    auto* totals = reinterpret_cast<Vector<float, 4>*>(shared_memory() + totals_offset(config, 1));
-    return totals[group * config.warps * lane_count + thread_index()];
-  }
-
-  static TW_INLINE void add_totals(State& state) {
-    if (state.tiles <= tiles_per_total) {
-      return;
-    }
-#pragma unroll
-    for (int group = 0; group < config.value_size / 8; ++group) {
-      const Vector<float, 4> earlier = total(group);
-#pragma unroll
-      for (int index = 0; index < 4; ++index) {
-        uint32_t& sum = state.sums.bits[4 * group + index];
-        sum = bit_cast<uint32_t>(earlier[index] * state.totals_ratios[index / 2] +
-                                 bit_cast<float>(sum));
-      }
-    }
-  }
-
-  static TW_INLINE void move_to_totals(State& state) {
-    add_totals(state);
-#pragma unroll
-    for (int group = 0; group < config.value_size / 8; ++group) {
-      total(group) = state.sums.group(group);
-    }
-    state.sums = {};
-    state.softmax.lower_level(state.totals_ratios);
   }
 
   static TW_INLINE EightBitOperands::QueryScale query(const State& state, int slot) {

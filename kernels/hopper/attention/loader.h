@@ -18,7 +18,8 @@ class AttentionLoader {
   TW_INLINE void run() {
     if (gathers || is_first_warp()) {
       wait_for_earlier_kernels();
-      for_each_task<config>(arguments_.attention, [&](const Task<config>& task) { load(task); });
+      for_each_task<config>(arguments_.attention,
+                            [&](const Task<config>& task, int) { load(task); });
       allow_next_kernel();
     }
     if constexpr (gathers) {

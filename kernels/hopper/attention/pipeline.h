@@ -48,6 +48,9 @@ class Pipeline {
       firsts.initialize(loaders, config.warps);
       seconds.initialize(loaders, config.warps);
     }
+    if constexpr (config.eight_bit) {
+      write_ones();
+    }
     publish_barriers(thread_count(config));
   }
 
@@ -89,6 +92,20 @@ class Pipeline {
     ring.advance();
   }
 
+  // For a multiplying warp with no rows in a forward task.
+  TW_INLINE void let_task_pass() {
+    acquire(residents);
+    release(residents);
+#pragma unroll 1
+    for (bool is_last = false; !is_last;) {
+      acquire(firsts);
+      is_last = notice().is_last();
+      release(firsts);
+      acquire(seconds);
+      release(seconds);
+    }
+  }
+
   static TW_INLINE void acquire(const Ring& ring) {
     ring.wait_until_full();
     if constexpr (gathers) {
@@ -98,18 +115,45 @@ class Pipeline {
 
  private:
   static_assert(config.stages <= 8);
+
+  // They end each stage, where no load reaches.
+  TW_INLINE void write_ones() const {
+    constexpr uint32_t four_in_e4m3 = 0x38383838;
+    if (4 * thread_index() < config.ones() * config.columns) {
+      const uint32_t first =
+          streamed<true>() + config.value_size * config.columns + 4 * thread_index();
+#pragma unroll
+      for (int stage = 0; stage < config.stages; ++stage) {
+        *reinterpret_cast<uint32_t*>(shared_pointer(first + stage * config.stage_bytes(1))) =
+            four_in_e4m3;
+      }
+      publish_shared_writes();
+    }
+  }
 };
 
-// Calls work(task) for each of this block's tasks that has rows. Tasks come sorted by size, so
-// blocks take them in alternating directions and end up with nearly equal shares.
+constexpr int every_warpgroup = -1;
+
+// Calls work(task, warpgroup) for each of this block's tasks that has rows. Tasks come sorted by
+// size, so blocks take them in alternating directions and end up with nearly equal shares.
+//
+// An 8-bit warpgroup runs much faster alone. So if the last round would leave enough blocks idle,
+// each warpgroup's rows go to a block of their own.
 template <AttentionConfig config, class Work>
 TW_INLINE void for_each_task(const AttentionArguments& arguments, Work work) {
+  constexpr uint32_t warpgroups = config.warps / 4;
   uint32_t place = block_index();
 #pragma unroll 1
-  for (uint32_t first = 0; first + place < arguments.work.grid.count; first += block_count()) {
-    const Task<config> task(arguments, first + place);
+  for (uint32_t first = 0; first < arguments.work.grid.count; first += block_count()) {
+    const uint32_t left = arguments.work.grid.count - first;
+    const bool spreads = config.eight_bit && left <= block_count() / warpgroups;
+    const uint32_t index = spreads ? place / warpgroups : place;
+    if (index >= left) {
+      return;
+    }
+    const Task<config> task(arguments, first + index);
     if (!task.is_empty()) {
-      work(task);
+      work(task, spreads ? static_cast<int>(place % warpgroups) : every_warpgroup);
     }
     place = block_count() - 1 - place;
   }

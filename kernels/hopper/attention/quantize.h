@@ -6,17 +6,11 @@
 // block.
 #pragma once
 
-#include "hopper/e4m3.h"
+#include "hopper/attention/rotated_row.h"
 #include "portable/attention/rows.h"
 #include "portable/attention/task.h"
-#include "portable/lanes.h"
 
 namespace tw::hopper {
-
-TW_INLINE float maximum_or_nan(float a, float b) {
-  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
-  return a;
-}
 
 template <class T>
 TW_INLINE Rows<T> key_rows(const AttentionCall& call, bool values, int batch, int head,
@@ -27,15 +21,14 @@ TW_INLINE Rows<T> key_rows(const AttentionCall& call, bool values, int batch, in
                           problem.page_table.exists());
 }
 
-// Eight elements of a row, or zeros if there are none. Written as a branch in C++, each load would
-// be waited for before the next.
+// Two elements of a row, as read_chunk() reads eight.
 template <class T>
-TW_INLINE Vector<uint32_t, 4> read_chunk(const T* row, int channel, int length) {
-  Vector<uint32_t, 4> words = {};
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+TW_INLINE Vector<T, 2> read_pair(const T* row, int channel, int length) {
+  uint32_t word = 0;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(word)
                : "l"(row + channel), "r"(row != nullptr && channel < length ? 1 : 0));
-  return words;
+  return bit_cast<Vector<T, 2>>(word);
 }
 
 // A block for each key head of each sequence. Any vector near the mean will do, so it is that of a
@@ -76,41 +69,42 @@ struct KeyMeans {
       for (int place = 0; place < 8 * threads; place += width) {
         sum += reinterpret_cast<float*>(shared_memory())[place + thread_index()];
       }
-      arguments.operands.key_means[int64_t{block_index()} * width + thread_index()] = sum / samples;
+      static_cast<T*>(
+          arguments.operands.key_means)[int64_t{block_index()} * width + thread_index()] =
+          narrow<T>(sum / samples);
     }
   }
 };
 
-// A block of threads for each block of rows: those of Q, then K, then V.
+// A block of threads for each block of rows: those of V, then K, then Q.
 template <class T, int value_size>
 class Quantize {
  public:
   using Arguments = QuantizeArguments;
   static constexpr int threads = EightBitOperands::threads;
-  static constexpr int resident_blocks = 2;
+  static constexpr int resident_blocks = 3;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    const Attention& problem = arguments.call.problem;
-    const int query_tasks = problem.batch * problem.heads * divide_up(problem.queries, block);
-    const int key_tasks = problem.batch * problem.key_heads * divide_up(problem.keys, block);
-    const bool is_query = block_index() < query_tasks;
-    const int task = is_query ? block_index() : (block_index() - query_tasks) % key_tasks;
-    const int heads = is_query ? problem.heads : problem.key_heads;
-    const int batch = task / heads % problem.batch;
-    wait_for_earlier_kernels();
     allow_next_kernel();
+    const uint32_t key_tasks = arguments.keys.count;
+    const bool is_query = block_index() >= 2 * key_tasks;
+    const bool is_value = block_index() < key_tasks;
+    const Position place = is_query
+                               ? arguments.queries.locate(block_index() - 2 * key_tasks)
+                               : arguments.keys.locate(block_index() - (is_value ? 0 : key_tasks));
+    wait_for_earlier_kernels();
     const Quantize work = {
-        arguments.call, arguments.operands, checked_sequence(arguments.call, batch),
-        batch,          task % heads,       task / heads / problem.batch};
+        arguments.call, arguments.operands, checked_sequence(arguments.call, place.outer),
+        place.outer,    place.inner,        place.column};
     if (work.index * block >= (is_query ? work.sequence.queries : work.sequence.keys)) {
       return;
     }
     if (is_query) {
       work.quantize_queries();
-    } else if (block_index() < query_tasks + key_tasks) {
-      work.quantize_keys();
-    } else {
+    } else if (is_value) {
       work.quantize_values();
+    } else {
+      work.quantize_keys();
     }
   }
 
@@ -123,180 +117,147 @@ class Quantize {
 
  private:
   static constexpr int block = EightBitOperands::block;
-  static constexpr int run_length = 32;  // of each thread: a quarter of a row, or of a column of V
-  static constexpr float least_top = 0x1p-40F;  // so that a product of two scales is never 0
-  using Run = float[run_length];
+  using Chunk = Vector<uint32_t, 4>;
 
-  static TW_INLINE int line() { return thread_index() / 4; }
-  static TW_INLINE int channel(int place) {
-    return place / 8 * 32 + thread_index() % 4 * 8 + place % 8;
+  // Four lanes have two rows of Q or K.
+  static TW_INLINE int line(int half) { return (thread_index() >> 2) + half * (block / 2); }
+
+  // The block's place among the operands'.
+  TW_INLINE int64_t query_block() const {
+    return head * operands.query_blocks +
+           EightBitOperands::first_query_block(call.problem, batch, sequence) + index;
   }
-
   TW_INLINE int64_t key_block() const {
-    return int64_t{head} * operands.key_blocks +
+    return head * operands.key_blocks +
            EightBitOperands::first_key_block(call.problem, batch, sequence) + index;
   }
 
-  // Reads this thread's quarter of a row, as take(element, mean of its channel), or 0 where there
-  // is no element.
-  template <class Take>
-  TW_INLINE void read(const Rows<T>& rows, int key_head, Run& values, Take take) const {
-    const T* row = rows.at(index * block + line());
-    const float* mean =
-        operands.key_means + (int64_t{batch} * call.problem.key_heads + key_head) * block;
-    const int length = row == nullptr ? 0 : rows.length;
-    Vector<uint32_t, 4> chunks[run_length / 8];
-#pragma unroll
-    for (int first = 0; first < run_length; first += 8) {
-      chunks[first / 8] = read_chunk(row, channel(first), length);
-    }
-#pragma unroll
-    for (int first = 0; first < run_length; first += 8) {
-      const auto elements = bit_cast<Vector<T, 8>>(chunks[first / 8]);
-      const auto means = *reinterpret_cast<const Vector<float, 8>*>(mean + channel(first));
-#pragma unroll
-      for (int place = 0; place < 8; ++place) {
-        values[first + place] =
-            take(widen<float>(elements[place]), channel(first) < length ? means[place] : 0);
-      }
-    }
+  TW_INLINE const T* mean(int key_head) const {
+    return static_cast<const T*>(operands.key_means) +
+           (int64_t{batch} * call.problem.key_heads + key_head) * block;
   }
 
-  // The rotation, times sqrt(128), of a row that four lanes hold.
-  static TW_INLINE void rotate(Run& values) {
-#pragma unroll
-    for (int distance = 1; distance < run_length; distance *= 2) {
-#pragma unroll
-      for (int low = 0; low < run_length; ++low) {
-        if ((low & distance) == 0) {
-          const float difference = values[low] - values[low + distance];
-          values[low] += values[low + distance];
-          values[low + distance] = difference;
-        }
-      }
-    }
-#pragma unroll
-    for (int distance = 1; distance < 4; distance *= 2) {
-      const float sign = (lane_index() & distance) == 0 ? 1 : -1;
-#pragma unroll
-      for (float& value : values) {
-        value = sign * value + exchange_lanes(value, distance);
-      }
-    }
-  }
-
-  // The largest magnitude over `lanes` lanes, or over the whole block. It is NaN if any value is.
-  template <int lanes>
-  static TW_INLINE float largest(const Run& values) {
-    float top = 0;
-#pragma unroll
-    for (const float value : values) {
-      top = maximum_or_nan(top, fabsf(value));
-    }
-    top = across_lanes<smaller(lanes, lane_count)>(top, maximum_or_nan);
-    if constexpr (lanes > lane_count) {
-      auto* tops = reinterpret_cast<float*>(shared_memory());
-      tops[warp_index()] = top;
-      sync_block();
-      top = across_lanes<threads / lane_count>(tops[lane_index() % (threads / lane_count)],
-                                               maximum_or_nan);
-    }
-    return top;
-  }
-
-  // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, at four times the
-  // rate of a conversion. The order of channels is free, as long as Q and K agree.
-  static TW_INLINE void store_int8(int8_t* rows, const Run& values, float top) {
-    const float factor = 127 * reciprocal_fast(top);
-    Vector<uint8_t, run_length> bytes;
-#pragma unroll
-    for (int place = 0; place < run_length; ++place) {
-      bytes[place] = static_cast<uint8_t>(bit_cast<uint32_t>(values[place] * factor + 0x1.8p23F));
-    }
-    store(rows + thread_index() * run_length, bytes);
-  }
-
-  template <class Bytes>
-  static TW_INLINE void store(void* to, const Bytes& bytes) {
-    *static_cast<Vector<uint32_t, run_length / 4>*>(to) =
-        bit_cast<Vector<uint32_t, run_length / 4>>(bytes);
+  static TW_INLINE float largest_in_block(float top) {
+    auto* tops = reinterpret_cast<float*>(shared_memory());
+    tops[warp_index()] = across_lanes<lane_count>(top, maximum_or_nan);
+    sync_block();
+    return across_lanes<threads / lane_count>(tops[lane_index() % (threads / lane_count)],
+                                              maximum_or_nan);
   }
 
   TW_INLINE void quantize_queries() const {
     const Attention& problem = call.problem;
-    Run values;
-    float offset = 0;
-    read(Rows<T>::of_queries(call, problem.q, problem.head_size, batch, head, sequence),
-         call.group.quotient(head), values, [&](float element, float mean) {
-           offset += element * mean;
-           return element;
-         });
-    offset = across_lanes<4>(offset, plus);
-    rotate(values);
-    const float top = maximum_or_nan(largest<4>(values), least_top);
-    const int64_t first_row =
-        (int64_t{head} * operands.query_blocks +
-         EightBitOperands::first_query_block(problem, batch, sequence) + index) *
-        block;
-    store_int8(operands.q + first_row * block, values, top);
-    if (thread_index() % 4 == 0) {
-      operands.query_scales[first_row + line()] = {top * (1.0F / 127 / block), offset};
+    const auto rows =
+        Rows<T>::of_queries(call, problem.q, problem.head_size, batch, head, sequence);
+    const int64_t first_row = query_block() * block + line(0);
+    EightBitOperands::QueryScale* scales =
+        step_global(operands.query_scales, first_row * sizeof(*scales));
+    int8_t* to = step_global(operands.q, first_row * block);
+    const auto read = [&](int half) {
+      return RawRow<T>(rows.at(index * block + line(half)), rows.length);
+    };
+    const RawRow<T> raw[2] = {read(0), read(1)};
+    const RawRow<T> means(mean(call.group.quotient(head)), block);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      scales[half * block / 2].offset = raw[half].dot(means);  // the same in all four lanes
+    }
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const RotatedRow<T> rotated(raw[half]);
+      const float top = across_lanes<4>(rotated.largest(), maximum_or_nan);
+      rotated.store(to + half * block / 2 * block, top);
+      scales[half * block / 2].scale = top * (1.0F / 127 / block);
     }
   }
 
+  // Rows past the end read the mean, and so come out as zeros.
   TW_INLINE void quantize_keys() const {
-    Run values;
-    read(key_rows<T>(call, false, batch, head, sequence), head, values,
-         [](float element, float mean) { return element - mean; });
-    rotate(values);
-    const float top = maximum_or_nan(largest<threads>(values), least_top);
-    store_int8(operands.k + key_block() * block * block, values, top);
+    const Rows<T> rows = key_rows<T>(call, false, batch, head, sequence);
+    const int64_t place = key_block();
+    const auto read = [&](int half) {
+      const T* row = rows.at(index * block + line(half));
+      return RawRow<T>(row == nullptr ? mean(head) : row, rows.length);
+    };
+    const RawRow<T> raw[2] = {read(0), read(1)};
+    const RawRow<T> means(mean(head), block);
+    const RotatedRow<T> first(raw[0], means);
+    const RotatedRow<T> second(raw[1], means);
+    const float top = largest_in_block(maximum_or_nan(first.largest(), second.largest()));
+    first.store(operands.k + (place * block + line(0)) * block, top);
+    second.store(operands.k + (place * block + line(1)) * block, top);
     if (thread_index() == 0) {
-      operands.key_scales[key_block()].key = top * (1.0F / 127);
+      operands.key_scales[place].key = top * (1.0F / 127);
     }
+  }
+
+  // A thread has two columns of a run of keys, one of which each lane of its warp finds.
+  TW_INLINE void quantize_values() const {
+    const Rows<T> rows = key_rows<T>(call, true, batch, head, sequence);
+    const int column = 2 * thread_index() % block;
+    const int first = 2 * thread_index() / block * lane_count;
+    const int64_t place = key_block();
+    const T* found = rows.at(index * block + first + lane_index());
+    Vector<T, 2> pairs[lane_count];
+#pragma unroll
+    for (int key = 0; key < lane_count; ++key) {
+      pairs[key] = read_pair(read_lane_pointer(found, key), column, rows.length);
+    }
+    float tops[2] = {};
+#pragma unroll
+    for (const Vector<T, 2>& pair : pairs) {
+      tops[0] = maximum_or_nan(tops[0], fabsf(widen<float>(pair[0])));
+      tops[1] = maximum_or_nan(tops[1], fabsf(widen<float>(pair[1])));
+    }
+    const float top =
+        largest_in_block(maximum_or_nan(tops[0], column + 1 < rows.length ? tops[1] : 0));
+    const float scale = value_scale(top);
+#pragma unroll
+    for (int side = 0; side < 2; ++side) {
+      const auto chunks = round_column(pairs, side, reciprocal_fast(scale));
+      staged(column + side, first) = chunks[0];
+      staged(column + side, first + chunk_bytes) = chunks[1];
+    }
+    sync_block();
+    auto* to = reinterpret_cast<Chunk*>(operands.v + place * value_size * block);
+#pragma unroll
+    for (int pass = 0; pass < value_size * block / chunk_bytes; pass += threads) {
+      const int chunk = pass + thread_index();
+      to[chunk] = staged(chunk * chunk_bytes / block, chunk * chunk_bytes % block);
+    }
+    if (thread_index() == 0) {
+      operands.key_scales[place].value = top == 0 ? 0 : scale;
+    }
+  }
+
+  // A thread's own columns would reach L2 as halves of sectors, so they go through shared memory.
+  static TW_INLINE Chunk& staged(int column, int key) {
+    const int place = column * block + (key ^ column / 2 % 8 * chunk_bytes);
+    return *reinterpret_cast<Chunk*>(shared_memory() + block + place);
+  }
+
+  // A power of 16. Most blocks of a head then share it, and the main loop seldom has to change the
+  // unit of its sums. That costs only range, of which e4m3 has plenty.
+  static TW_INLINE float value_scale(float top) {
+    const float least = maximum_or_nan(top, 0x1p-100F) * (1.0F / 448);
+    return exp2_fast(4 * ceilf(log2_fast(least) / 4));
   }
 
   // An output is an average over keys, so rounding errors that add up along them hurt most. Each
   // value is therefore rounded against a share of the errors before it.
-  TW_INLINE void quantize_values() const {
-    const Rows<T> rows = key_rows<T>(call, true, batch, head, sequence);
-    const int column = thread_index() % block;
-    const int first = index * block + thread_index() / block * run_length;
-    const bool is_whole = !rows.is_paged && first + run_length <= rows.count;
-    Run values = {};
-    if (column < rows.length && is_whole) {
-      const T* from = rows.at(first) + column;
-#pragma unroll
-      for (float& value : values) {
-        value = widen<float>(*from);
-        from = step_global(from, rows.major * sizeof(T));
-      }
-    } else if (column < rows.length) {
-#pragma unroll
-      for (int key = 0; key < run_length; ++key) {
-        const T* row = rows.at(first + key);
-        values[key] = row == nullptr ? 0 : widen<float>(row[column]);
-      }
-    }
-    const float largest_value = largest<threads>(values);
-    const float top = maximum_or_nan(largest_value, 0x1p-100F);
-    const float factor = 448 * reciprocal_fast(top);
-    Vector<uint16_t, run_length / 2> pairs;
+  static TW_INLINE Vector<Chunk, 2> round_column(const Vector<T, 2> (&pairs)[lane_count], int side,
+                                                 float factor) {
+    Vector<uint16_t, lane_count / 2> rounded;
     float error = 0;
 #pragma unroll
-    for (int pair = 0; pair < run_length / 2; ++pair) {
-      const float low = values[2 * pair] * factor;
-      const float high = values[2 * pair + 1] * factor;
+    for (int two = 0; two < lane_count / 2; ++two) {
+      const float low = widen<float>(pairs[2 * two][side]) * factor;
+      const float high = widen<float>(pairs[2 * two + 1][side]) * factor;
       const uint16_t bits = f32_to_e4m3_pair(nudged(low, error), nudged(high, error));
       error += sum_of_e4m3_pair(bits) - (low + high);
-      pairs[pair / 8 * 8 + pair % 4 * 2 + pair / 4 % 2] = bits;  // see Weights::set
+      rounded[two / 8 * 8 + two % 4 * 2 + two / 4 % 2] = bits;  // see Softmax8Bit::weigh
     }
-    if (column < value_size) {
-      store(operands.v + (key_block() * value_size + column) * block + first % block, pairs);
-    }
-    if (thread_index() == 0) {
-      operands.key_scales[key_block()].value = largest_value == 0 ? 0 : top * (1.0F / 448);
-    }
+    return bit_cast<Vector<Chunk, 2>>(rounded);
   }
 
   // By at most a quarter of e4m3's step there, so that small values keep their own accuracy.

@@ -45,8 +45,7 @@ class OnlineSoftmax {
     for (int slot = 0; slot < slots; ++slot) {
       const float top = Scores::across_row(tops[slot], maximum);
       factors[slot] = is_huge(top * to_log2[slot]) ? power_of_two(to_log2[slot]) : to_log2[slot];
-      const float level =
-          maximum(level_[slot], (config.general ? top : top * factors[slot]) - headroom);
+      const float level = maximum(level_[slot], config.general ? top : top * factors[slot]);
       levels[slot] = level == -infinity() ? 0 : level;  // nothing seen yet: every weight is 0
       ratios[slot] = weight_of<config>(level_[slot], levels[slot], 1);
       level_[slot] = level;
@@ -56,19 +55,6 @@ class OnlineSoftmax {
       score = weight_of<config>(score, levels[slot], factors[slot]);
       sum_[slot] += score;
     });
-  }
-
-  // Lets the next tiles find a level of their own, up to 2^40 below what has been summed. In e4m3
-  // the many small weights behind one large one would else all round to 0. `ratios` is as in add().
-  TW_INLINE void lower_level(PerRow& ratios) {
-#pragma unroll
-    for (int slot = 0; slot < slots; ++slot) {
-      const float sum = weight(slot);
-      const float level = level_[slot] + (log2_fast(sum) - 40) * (config.general ? ln_2 : 1);
-      ratios[slot] = sum > 0 ? weight_of<config>(level_[slot], level, 1) : 1;
-      level_[slot] = sum > 0 ? level : level_[slot];
-      sum_[slot] *= ratios[slot];
-    }
   }
 
   // The sum of a row's weights.
@@ -109,10 +95,11 @@ class OnlineSoftmax {
         problem.out.column_stride, problem.value_size, task.arguments.work.in_chunks);
   }
 
- private:
-  // 8-bit weights go up to 256, since e4m3 has more of its range above 1 than below.
-  static constexpr float headroom = config.eight_bit ? (config.general ? 8 * ln_2 : 8) : 0;
+ protected:
+  PerRow level_;
+  PerRow sum_ = {};  // of this lane's weights only
 
+ private:
   // A level is a rounded product, so the top weight is 2 to the power of its rounding error. Where
   // that could overflow, the factor becomes a power of two and the product exact. The scores' own
   // errors are by then larger than any gap that matters, so the weights lose nothing.
@@ -122,9 +109,6 @@ class OnlineSoftmax {
   static TW_INLINE float power_of_two(float factor) {
     return bit_cast<float>((bit_cast<uint32_t>(factor) + 0x007fffffU) & 0x7f800000U);
   }
-
-  PerRow level_;
-  PerRow sum_ = {};  // of this lane's weights only
 };
 
 }  // namespace tw
