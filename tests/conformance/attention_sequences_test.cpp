@@ -119,6 +119,29 @@ TEST_P(AttentionOptions, OneQueryWithGroupsOfAnySize) {
   }
 }
 
+// A CPU then streams several key heads together.
+TEST_P(AttentionConformance, FewQueriesAgainstHeadsThatLieSideBySide) {
+  for (const KeyStore store : {KeyStore::cached, KeyStore::paged}) {
+    for (const Layout& layout : {Layout{}, heads_inside}) {
+      AttentionCase problem = {.batch = 3,
+                               .heads = 9,
+                               .key_heads = 3,
+                               .queries = 2,
+                               .keys = 1600,
+                               .causal = true,
+                               .query_lengths = {2, 0, 1},
+                               .store = store,
+                               .key_lengths = {1599, 40, 531}};
+      expect_right(laid_out(problem, layout));
+      problem.heads = 34;
+      problem.key_heads = 34;
+      problem.window_left = 700;
+      problem.sink_tokens = 3;
+      expect_right(laid_out(problem, layout));
+    }
+  }
+}
+
 TEST_P(AttentionOptions, PagesOfEachSize) {
   for (const int64_t page_size : {1, 16, 24, 64, 128, 256}) {
     for (const int64_t queries : {1, 140}) {

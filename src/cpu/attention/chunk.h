@@ -23,6 +23,15 @@ class Chunk {
     }
   }
 
+  // Gives a chunk of one strip the same strip of the key heads that follow, up to `heads` in all.
+  void join_key_heads(int heads) {
+    for (; size_ > 0 && size_ < heads; ++size_) {
+      strips_[size_] = strips_[size_ - 1];
+      strips_[size_].key_head += 1;
+      strips_[size_].head += strips_[size_].heads;
+    }
+  }
+
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] const Strip& operator[](int index) const { return strips_[index]; }
 

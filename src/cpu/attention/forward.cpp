@@ -62,7 +62,7 @@ void store_results(const ForwardPlan& plan, const Chunk& chunk, const RunningSof
 
 bool run_forward(const Kernels& kernels, const Attention& problem, bool may_stream) {
   const ForwardPlan plan = plan_forward(kernels, problem, may_stream);
-  const int64_t chunks = plan.key_heads() * plan.chunks;
+  const int64_t chunks = plan.head_sets() * plan.chunks;
   const int64_t tasks = chunks * plan.splits;
 
   // A split's softmax outlives its task.
@@ -79,8 +79,10 @@ bool run_forward(const Kernels& kernels, const Attention& problem, bool may_stre
   };
   // Under a causal mask the last queries take longest, so they start first.
   const auto chunk_at = [&](int64_t index) {
-    return Chunk(problem, plan.grid, index / plan.chunks, plan.chunk_strips,
-                 plan.chunks - 1 - index % plan.chunks);
+    Chunk chunk(problem, plan.grid, index / plan.chunks * plan.joined_heads, plan.chunk_strips,
+                plan.chunks - 1 - index % plan.chunks);
+    chunk.join_key_heads(plan.joined_heads);
+    return chunk;
   };
 
   if (problem.new_k.data != nullptr) {

@@ -12,12 +12,15 @@ struct ForwardPlan {
   StripGrid grid;
   int workers = 1;
   int chunk_strips = 1;
-  int64_t chunks = 0;  // for each key head
+  int64_t chunks = 0;  // for each set of joined heads
   int splits = 1;      // of a chunk's keys
   bool is_streamed = false;
+  int joined_heads = 1;  // key heads in a chunk, which then has one strip of each
 
-  [[nodiscard]] int64_t key_heads() const { return int64_t{problem.batch} * problem.key_heads; }
-  [[nodiscard]] int chunk_rows() const { return chunk_strips * grid.rows(); }
+  [[nodiscard]] int64_t head_sets() const {
+    return int64_t{problem.batch} * problem.key_heads / joined_heads;
+  }
+  [[nodiscard]] int chunk_rows() const { return joined_heads * chunk_strips * grid.rows(); }
 };
 
 // Fails if a sequence does not fit.

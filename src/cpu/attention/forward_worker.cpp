@@ -11,7 +11,7 @@ namespace tw::cpu {
 ForwardWorker::ForwardWorker(const ForwardPlan& plan, Arena& arena)
     : plan_(plan),
       queries_(arena.take_words(plan.chunk_rows(), plan.kernels.words_in(plan.problem.head_size))),
-      scores_(arena.take_words(plan.grid.rows(), plan.extent.keys_in_block())),
+      scores_(arena.take_words(plan.joined_heads * plan.grid.rows(), plan.extent.keys_in_block())),
       keys_(plan.kernels, plan.problem.head_size, plan.extent, arena),
       values_(plan.kernels, plan.problem.value_size, plan.extent, arena),
       buffer_(arena.take(plan.problem.page_table.exists() ? KeyRows::buffer_bytes : 0)) {}
@@ -91,18 +91,29 @@ void ForwardWorker::attend_packed(const Task& task, int block) const {
   });
 }
 
+// Joined heads see the same keys, and take each product together.
 void ForwardWorker::attend_streamed(const Task& task, int block) const {
-  const auto pack_nothing = [](const Runs& /*runs*/) {};
-  task.chunk.visit(block, pack_nothing, [&](int index, const Runs& runs) {
-    const int row = index * plan_.grid.rows();
+  const int heads = plan_.joined_heads;
+  const int rows = plan_.grid.rows();
+  for (int index = 0; index < task.chunk.size(); index += heads) {
     const Strip& strip = task.chunk[index];
-    const RunningSoftmax softmax = task.softmax.from(row);
-    StreamedKeys(plan_.kernels, task.keys, strip.rows(), task.end)
-        .score(queries_.from(row, 0), runs, scores_);
-    plan_.kernels.softmax->weigh({plan_.problem, strip, runs, scores_}, softmax);
-    StreamedKeys(plan_.kernels, task.values, strip.rows(), task.end)
+    const Granules seen = seen_granules(plan_.problem, strip, block);
+    if (seen == 0) {
+      continue;
+    }
+    const Runs runs(strip.sequence, block, seen);
+    const RunningSoftmax softmax = task.softmax.from(index * rows);
+    const StreamedRows shape = {.heads = heads, .rows = strip.rows(), .spacing = rows};
+    StreamedKeys(plan_.kernels, task.keys, shape, task.end)
+        .score(queries_.from(index * rows, 0), runs, scores_);
+    for (int head = 0; head < heads; ++head) {
+      plan_.kernels.softmax->weigh(
+          {plan_.problem, task.chunk[index + head], runs, scores_.from(head * rows, 0)},
+          softmax.from(head * rows));
+    }
+    StreamedKeys(plan_.kernels, task.values, shape, task.end)
         .add_values(scores_, runs, softmax.sums);
-  });
+  }
 }
 
 }  // namespace tw::cpu

@@ -60,6 +60,7 @@ class KeyRows {
 
   [[nodiscard]] int64_t row_bytes() const { return columns_ * element_bytes_; }
   [[nodiscard]] int64_t stride_bytes() const { return rows_.row_stride * element_bytes_; }
+  [[nodiscard]] int64_t head_stride_bytes() const { return rows_.inner_stride * element_bytes_; }
 
   [[nodiscard]] std::byte* address(int key) const {
     auto* data = static_cast<std::byte*>(rows_.data);

@@ -7,6 +7,7 @@ namespace {
 
 // Fetched ahead for each pass over a piece. More than this is out of the L1 cache before its turn.
 constexpr int64_t ahead_bytes = 8192;
+constexpr int64_t joined_ahead_bytes = 32768;  // for all heads together, which needs longer pieces
 
 // The first touch of a page of memory waits for the page tables, so it comes earlier still.
 constexpr int far_pieces = 3;
@@ -14,13 +15,17 @@ constexpr int far_lines = 4;
 
 }  // namespace
 
-StreamedKeys::StreamedKeys(const Kernels& kernels, const KeyRows& from, int rows, int end)
+StreamedKeys::StreamedKeys(const Kernels& kernels, const KeyRows& from, const StreamedRows& shape,
+                           int end)
     : kernels_(kernels),
       from_(from),
-      rows_(rows),
-      passes_(divide_up(rows, max_dot_rows)),
-      end_(end) {
-  const auto keys = static_cast<unsigned>(ahead_bytes * passes_ / from.row_bytes());
+      shape_(shape),
+      passes_(divide_up(shape.rows, max_dot_rows)),
+      end_(end),
+      heads_alternate_(from.head_stride_bytes() == from.row_bytes() &&
+                       from.stride_bytes() == shape.heads * from.row_bytes()) {
+  const int64_t bytes = shape.heads > 1 ? joined_ahead_bytes / shape.heads : ahead_bytes * passes_;
+  const auto keys = static_cast<unsigned>(bytes / from.row_bytes());
   piece_keys_ = std::clamp<int>(std::bit_floor(keys), granule_keys, 4 * granule_keys);
 }
 
@@ -45,7 +50,7 @@ void StreamedKeys::add_values(ConstWords weights, const Runs& runs, Words sums) 
 // The passes over a piece share the fetching, so that memory is never idle.
 Lookahead StreamedKeys::look_ahead(int key) const {
   const auto first = reinterpret_cast<intptr_t>(from_.address(smaller(key, end_ - 1)));
-  const bool is_dense = from_.stride_bytes() == from_.row_bytes();
+  const bool is_dense = heads_alternate_ || from_.stride_bytes() == from_.row_bytes();
   const int64_t run_bytes = from_.row_bytes() * (is_dense ? block_keys : 1);
   return {.next = first,
           .end = first + run_bytes,
@@ -54,16 +59,29 @@ Lookahead StreamedKeys::look_ahead(int key) const {
           .advance = key < end_ ? cache_line / passes_ : 0};
 }
 
-void StreamedKeys::run_piece(const StreamKernels::Table& table, Stream stream, int key) const {
-  const std::byte* far = from_.address(smaller(key + far_pieces * piece_keys_, end_ - 1));
-  for (int line = 0; line < far_lines; ++line) {
-    __builtin_prefetch(far + line * cache_line);
-  }
-  Lookahead ahead = look_ahead(key + piece_keys_);
-  for (int rows = rows_; rows > 0; rows -= max_dot_rows) {
-    table[smaller(rows, max_dot_rows) - 1](stream, ahead);
-    stream.rows = stream.rows.from(max_dot_rows, 0);
-    stream.sums = stream.sums.from(max_dot_rows, 0);
+// `stream` is the first head's part. Heads that alternate each fetch a share of all their next
+// bytes, so that those are read in the order of memory.
+[[gnu::always_inline]] inline void StreamedKeys::run_piece(const StreamKernels::Table& table,
+                                                           Stream stream, int key) const {
+  const int keys = shape_.heads > 1 ? static_cast<int>(stream.piece.count) : piece_keys_;
+  const int64_t share = heads_alternate_ ? keys * from_.row_bytes() : from_.head_stride_bytes();
+  const std::byte* far = from_.address(smaller(key + far_pieces * keys, end_ - 1));
+  const Lookahead first_ahead = look_ahead(key + keys);
+  const ConstWords rows = stream.rows;
+  const Words sums = stream.sums;
+  for (int head = 0; head < shape_.heads; ++head) {
+    for (int line = 0; line < far_lines; ++line) {
+      __builtin_prefetch(far + head * share + line * cache_line);
+    }
+    Lookahead ahead = first_ahead;
+    ahead.next += head * share;
+    ahead.end += head * share;
+    for (int row = 0; row < shape_.rows; row += max_dot_rows) {
+      stream.rows.data = rows.from(head * shape_.spacing + row, 0).data;
+      stream.sums.data = sums.from(head * shape_.spacing + row, 0).data;
+      table[smaller(shape_.rows - row, max_dot_rows) - 1](stream, ahead);
+    }
+    stream.piece.data += from_.head_stride_bytes();
   }
 }
 

@@ -39,13 +39,20 @@ struct StreamKernels {
   Table add_values;  // sums += rows * piece
 };
 
+// The rows that meet the keys: so many for each of `heads` key heads, which start `spacing` apart.
+struct StreamedRows {
+  int heads;
+  int rows;
+  int spacing;
+};
+
 // Does the job of KeyColumns or of KeyDepth, with no packing.
 class StreamedKeys {
  public:
   static constexpr int most_rows = 16;  // beyond which packing pays
 
   // No key from `end` on is fetched.
-  StreamedKeys(const Kernels& kernels, const KeyRows& from, int rows, int end);
+  StreamedKeys(const Kernels& kernels, const KeyRows& from, const StreamedRows& shape, int end);
 
   void score(ConstWords queries, const Runs& runs, Words scores) const;
   void add_values(ConstWords weights, const Runs& runs, Words sums) const;
@@ -56,10 +63,11 @@ class StreamedKeys {
 
   const Kernels& kernels_;
   const KeyRows& from_;
-  int rows_;
+  StreamedRows shape_;
   int passes_;  // over each piece, for `max_dot_rows` rows at a time
   int piece_keys_;
   int end_;
+  bool heads_alternate_;  // their rows follow one another, with no gap
 };
 
 }  // namespace tw::cpu
