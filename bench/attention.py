@@ -27,6 +27,7 @@ class Row(NamedTuple):
     peer: str = "cudnn"
     queries: int | None = None  # if they are fewer than the tokens
     key_heads: int | None = None
+    cached: bool = False  # the number of keys is given in device memory, as key_lengths
     kept: float | None = None  # the share of blocks that a block mask keeps
     precision: Any = None
     kernel: str | None = None
@@ -35,6 +36,7 @@ class Row(NamedTuple):
 LONG = Row(2, 16, 8192, 128)
 SHORT = Row(16, 12, 1024, 64, causal=True)
 SPARSE = Row(1, 12, 32768, 128, kept=0.2, peer="flex")
+DECODE = Row(1, 32, 32768, 128, queries=1, key_heads=8)
 SMALL = Row(1, 8, 2048, 64, causal=True, peer="default")
 ROWS = {
     "cuda": {
@@ -51,7 +53,8 @@ ROWS = {
         "causal-8bit": LONG._replace(causal=True, precision="8bit"),
         "sparse": SPARSE,
         "sparse-8bit": SPARSE._replace(precision="8bit"),
-        "decode": Row(1, 32, 32768, 128, queries=1, key_heads=8),
+        "decode": DECODE,
+        **{f"cache-{n}": DECODE._replace(tokens=n, cached=True) for n in (128, 2048, 32768)},
     },
     "cpu": {"causal": SMALL, "causal-both": SMALL._replace(passes="both")},
 }
@@ -180,6 +183,8 @@ def measure(name: str, row: Row, device: str, with_flex: bool) -> bool:
     problems = make_problems(row, device)
     blocks = make_block_mask(row, device)
     options = {"block_mask": blocks, "precision": row.precision, "kernel": row.kernel}
+    if row.cached:
+        options["key_lengths"] = torch.full([row.batch], row.tokens, dtype=torch.int32).to(device)
     functions: list[Attend] = [partial(tw.attention, causal=row.causal, **options)]
     if row.peer != "flex" or with_flex:
         functions.append(make_peer(row, blocks))
