@@ -61,32 +61,31 @@ struct Rows {
   }
 };
 
-// Starts to copy `lines` rows from `first` on, with zeros for what does not exist. The rows are
-// contiguous and aligned. The tile is a sequence of blocks, each `block_bytes` of every line. Whole
-// warps call it.
+// One thread's part in the copy of `lines` rows, from `first` on, to a tile.
 template <int threads, int lines, int line_bytes, int block_bytes, class T>
-TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int first) {
-  constexpr int across = smaller(line_bytes / chunk_bytes, threads);
-  constexpr int down = threads / across;
+struct RowCopy {
+  static constexpr int across = smaller(line_bytes / chunk_bytes, threads);
+  static constexpr int down = threads / across;
   static_assert(lines % down == 0);
-  const auto place = [&](int line, int byte) {
-    return tile + byte / block_bytes * lines * block_bytes +
-           swizzled<block_bytes>(line, byte % block_bytes);
-  };
-  const int row_bytes = rows.length * sizeof(T);
-  const int first_byte = thread % across * chunk_bytes;
-  const int first_line = thread / across;
-  const auto bytes_at = [&](int byte) { return larger(smaller(row_bytes - byte, chunk_bytes), 0); };
-  const auto copy_evenly_spaced = [&](bool is_whole) {
+
+  uint32_t tile;
+  int thread;
+  const Rows<T>& rows;
+  int first;
+
+  // `is_whole` promises that every row and all of its line exist.
+  template <bool is_whole>
+  TW_INLINE void start_evenly_spaced() const {
+    const int first_line = thread / across;
     const int lines_left = rows.count - first - first_line;
 #pragma unroll
     for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
-      const int byte = skip + first_byte;
+      const int byte = skip + thread % across * chunk_bytes;
       const T* from = rows.start + (first + first_line) * rows.major + byte / sizeof(T);
 #pragma unroll
       for (int line = 0; line < lines; line += down) {
         const uint32_t to = pinned(place(first_line + line % 8, byte)) + line / 8 * 8 * block_bytes;
-        if (is_whole) {
+        if constexpr (is_whole) {
           start_copy(to, from);
         } else {
           start_copy(to, from, line < lines_left ? bytes_at(byte) : 0);
@@ -94,33 +93,53 @@ TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int fi
         from = step_global(from, down * rows.major * sizeof(T));
       }
     }
-  };
-  if (rows.run.value == 1 && !rows.is_paged) {
-    if (first + lines <= rows.count && row_bytes == line_bytes) {
-      copy_evenly_spaced(true);
-    } else {
-      copy_evenly_spaced(false);
-    }
-    return;
   }
+
   // To find a row takes far longer than to copy a chunk, so lanes that copy the same rows each find
   // one of them.
-  constexpr int finders = smaller(smaller(across, lane_count), lines / down);
+  TW_INLINE void start_scattered() const {
+    constexpr int finders = smaller(smaller(across, lane_count), lines / down);
 #pragma unroll 1
-  for (int round = 0; round < lines; round += finders * down) {
-    const int line = round + first_line;
-    const T* found = rows.at(first + line + thread % finders * down);
+    for (int round = 0; round < lines; round += finders * down) {
+      const int line = round + thread / across;
+      const T* found = rows.at(first + line + thread % finders * down);
 #pragma unroll 8
-    for (int finder = 0; finder < finders; ++finder) {
-      const T* row = read_lane_pointer(found, lane_index() / finders * finders + finder);
+      for (int finder = 0; finder < finders; ++finder) {
+        const T* row = read_lane_pointer(found, lane_index() / finders * finders + finder);
 #pragma unroll
-      for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
-        const int byte = skip + first_byte;
-        start_copy(place(line + finder * down, byte),
-                   row == nullptr ? rows.start : row + byte / sizeof(T),
-                   row == nullptr ? 0 : bytes_at(byte));
+        for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
+          const int byte = skip + thread % across * chunk_bytes;
+          start_copy(place(line + finder * down, byte),
+                     row == nullptr ? rows.start : row + byte / sizeof(T),
+                     row == nullptr ? 0 : bytes_at(byte));
+        }
       }
     }
+  }
+
+ private:
+  TW_INLINE uint32_t place(int line, int byte) const {
+    return tile + byte / block_bytes * lines * block_bytes +
+           swizzled<block_bytes>(line, byte % block_bytes);
+  }
+
+  TW_INLINE int bytes_at(int byte) const {
+    return larger(smaller<int>(rows.length * sizeof(T) - byte, chunk_bytes), 0);
+  }
+};
+
+// Starts to copy `lines` rows from `first` on, with zeros for what does not exist. The rows are
+// contiguous and aligned. The tile is a sequence of blocks, each `block_bytes` of every line. Whole
+// warps call it.
+template <int threads, int lines, int line_bytes, int block_bytes, class T>
+TW_INLINE void start_rows(uint32_t tile, int thread, const Rows<T>& rows, int first) {
+  const RowCopy<threads, lines, line_bytes, block_bytes, T> copy = {tile, thread, rows, first};
+  if (rows.run.value != 1 || rows.is_paged) {
+    copy.start_scattered();
+  } else if (first + lines <= rows.count && rows.length == line_bytes / int{sizeof(T)}) {
+    copy.template start_evenly_spaced<true>();
+  } else {
+    copy.template start_evenly_spaced<false>();
   }
 }
 
