@@ -120,7 +120,7 @@ TEST_P(AttentionOptions, OneQueryWithGroupsOfAnySize) {
 }
 
 // A CPU then streams several key heads together.
-TEST_P(AttentionConformance, FewQueriesAgainstHeadsThatLieSideBySide) {
+TEST_P(AttentionOptions, FewQueriesAgainstHeadsThatLieSideBySide) {
   for (const KeyStore store : {KeyStore::cached, KeyStore::paged}) {
     for (const Layout& layout : {Layout{}, heads_inside}) {
       AttentionCase problem = {.batch = 3,
