@@ -29,7 +29,7 @@ def train(contender: str, device: str, steps: int) -> list[float]:
     sizes: dict[str, Any] = dict(zip(FIELDS, SHAPES[device], strict=True))
     config = AutoConfig.for_model("llama", **sizes, tie_word_embeddings=True)
     with torch.device(device):
-        model: Any = AutoModelForCausalLM.from_config(config).train()  # type: ignore[no-untyped-call]
+        model: Any = AutoModelForCausalLM.from_config(config).train()
         ids = torch.randint(config.vocab_size, BATCHES[device])
     if contender == "tilewright":
         tilewright.torch.accelerate(model, fuse_loss=True)

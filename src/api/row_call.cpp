@@ -13,7 +13,9 @@ namespace {
 
 // Of a shape's axes but the last. It is a double because an empty tensor's may wrap an integer.
 double count_rows(Shape shape) {
-  return std::accumulate(shape.begin(), shape.end() - 1, 1.0, std::multiplies<double>());
+  return std::accumulate(shape.begin(), shape.end() - 1, 1.0, [](double rows, int64_t size) {
+    return rows * static_cast<double>(size);
+  });
 }
 
 bool is_dense(const Tensor& tensor) {

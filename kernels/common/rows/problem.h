@@ -11,6 +11,7 @@
 //   raise(fault, slot)                            reports the integer of that slot
 //   each(step), each(begin, end, step)            calls step(at) across the row, or part of it
 //   sum(step), largest(step)                      of what step(at) returns, across the row
+//   remember(at, value), recall(at, step)         keeps a value for a later pass, if there is room
 //   add_to(sum, at, value)                        adds to a ColumnSum
 //
 // On a GPU the operands, their types and the variant are constants, so unused branches vanish.
@@ -119,7 +120,7 @@ struct RowIndex {
   [[nodiscard]] TW_INLINE int64_t offset_in(const RowOperand& operand, int axes = most_axes) const {
     int64_t offset = 0;
 #pragma unroll
-    for (int axis = 0; axis < axes; ++axis) {
+    for (int axis = 0; axis < smaller(axes, most_axes); ++axis) {
       offset += along[axis] * operand.strides[axis];
     }
     return offset;

@@ -14,8 +14,9 @@ struct Softmax {
     const float peak = row.largest([&](Columns at) TW_STEP { return row.load(x, at); });
     const auto power = [&](Columns at)
                            TW_STEP { return exp2_fast((row.load(x, at) - peak) * log2_e); };
-    const float factor = 1 / row.sum(power);
-    row.each([&](Columns at) TW_STEP { row.store(out, at, power(at) * factor); });
+    const float factor =
+        1 / row.sum([&](Columns at) TW_STEP { return row.remember(at, power(at)); });
+    row.each([&](Columns at) TW_STEP { row.store(out, at, row.recall(at, power) * factor); });
   }
 };
 

@@ -112,6 +112,16 @@ class Row {
     return reduce([&](Columns at) { return several(step(at)); }, -infinity(), maximum).parts[0];
   }
 
+  // The compiler keeps what it can in registers by itself.
+  static TW_INLINE Real remember(Columns /*at*/, const Real& value) {
+    return value;
+  }
+
+  template <class Step>
+  static TW_INLINE Real recall(Columns at, Step&& step) {
+    return step(at);
+  }
+
   TW_INLINE void add_to(int sum, Columns at, const Real& value) const {
     team_->add_to(sum, at, value);
   }

@@ -75,7 +75,7 @@ def accelerate(
     for layer in causal:
         _restore_layer(layer)
         if fuse_loss:
-            layer.__class__ = _served_class(type(layer))
+            _change_class(layer)
     left = {k: why for k, why in unserved(model).items() if model.get_submodule(k) not in skipped}
     if left:
         examples = "; ".join(f"{name!r}: {reason}" for name, reason in list(left.items())[:3])
@@ -136,18 +136,22 @@ def _serve(layer: nn.Module) -> None:
         setattr(layer, _redirect.PRECISION, None)
         if not _llama.is_part(type(layer), "Attention"):
             return
-    original: type = type(layer)
-    layer.__class__ = _served_class(original)
+    _change_class(layer)
     if isinstance(layer, nn.TransformerEncoderLayer):
         # This only selects PyTorch's fused inference path, which calls none of the layer's parts.
         setattr(layer, _FAST_PATH, layer.activation_relu_or_gelu)
         layer.activation_relu_or_gelu = 0
 
 
+def _change_class(layer: nn.Module) -> None:
+    original: type = type(layer)
+    layer.__class__ = _served_class(original)
+
+
 def _restore_layer(layer: nn.Module) -> None:
     state = vars(layer)
-    if isinstance(layer, _Served):
-        layer.__class__ = layer.original
+    if issubclass(served := type(layer), _Served):
+        layer.__class__ = served.original
     if state.pop(_redirect.PRECISION, False) is not False and "config" in state:
         state["config"] = vars(state["config"]).get("_config", state["config"])
     if _FAST_PATH in state:
@@ -168,19 +172,21 @@ def _mixin_for(layer_class: type) -> type | None:
 
 @functools.cache
 def _served_class(original: type) -> type[nn.Module]:
-    for part, change in (
-        ("Attention", _llama.with_our_rope),
-        ("ForCausalLM", _llama.with_fused_loss),
-    ):
-        if _llama.is_part(original, part):
-            # transformers looks a class's source up by its module.
-            own = {"forward": change(original.forward), "__module__": original.__module__}  # type: ignore[attr-defined]
-            return type(original.__name__, (_Served, original), {"original": original, **own})
+    if _llama.is_part(original, "ForCausalLM"):
+        return _with_forward(original, _llama.with_fused_loss)
+    if _llama.is_part(original, "Attention") and _redirect.attends_by_registry(original):
+        return _with_forward(original, _llama.with_our_rope)
     methods = _redirect.attending_methods(original)
     members = {name: _redirect.redirected(getattr(original, name)) for name in methods}
     bases = (_Served, original) if methods else (_Served, _mixin_for(original), original)
     # It keeps the name, by which some libraries recognise layers.
     return type(original.__name__, bases, {"original": original, **members})  # type: ignore[arg-type]
+
+
+def _with_forward(original: Any, change: Callable[[Any], Any]) -> type[nn.Module]:
+    # transformers looks a class's source up by its module.
+    members = {"forward": change(original.forward), "__module__": original.__module__}
+    return type(original.__name__, (_Served, original), {"original": original, **members})
 
 
 def _new_served(original: type) -> nn.Module:

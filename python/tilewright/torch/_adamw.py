@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._compile import _disable_dynamo
 from torch.optim.optimizer import ParamsT
 
 from tilewright import _core
@@ -44,7 +45,7 @@ class AdamW(torch.optim.AdamW):
     def __getstate__(self) -> dict[str, Any]:
         return {**super().__getstate__(), "max_grad_norm": self.max_grad_norm}
 
-    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    @_disable_dynamo  # unlike torch.compiler.disable, it does not import the compiler at once
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Takes one step, and returns what `closure` does."""
         with torch.enable_grad():

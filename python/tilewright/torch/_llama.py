@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
 
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from tilewright._rows import rope
@@ -83,10 +83,10 @@ def with_fused_loss(forward: Callable[..., Any]) -> Callable[..., Any]:
     return fused
 
 
-def loss_bar(model: nn.Module) -> str | None:
+def loss_bar(model: Any) -> str | None:
     """Why no call of a causal model can have its loss fused."""
     head = model.lm_head
-    if not isinstance(head, _layers.Linear) or head.bias is not None or _limits.has_hooks(head):
+    if _limits.has_hooks(head) or not isinstance(head, _layers.Linear) or head.bias is not None:
         return "its lm_head is not a served linear layer without a bias and hooks"
     if "_loss_function" in vars(model) or getattr(model, "loss_type", None) != "ForCausalLM":
         return "it has a loss function of its own"

@@ -10,7 +10,8 @@ from tilewright import _core
 from tilewright.torch import _routing, _row_op
 
 # Long chunks make efficient products, and few passes over the weight's gradient.
-_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 29}
+_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 28}
+_TILE_ROWS = 256
 
 
 def cross_entropy(
@@ -48,17 +49,16 @@ def linear_cross_entropy(
         target: [...], int32 or int64.
         ignore_index: Rows with this target do not count.
         reduction: How the rows' losses become one.
-        chunk_rows: How many rows of logits exist at once. By default they hold 2**29 elements on
-            a GPU and 2**26 on a CPU.
+        chunk_rows: How many rows of logits exist at once. By default they hold about 2**28
+            elements on a GPU and 2**26 on a CPU.
     """
     _require_reduction(reduction, ("mean", "sum"))
     if input.shape[:-1] != target.shape or weight.dim() != 2:
         shapes = [list(each.shape) for each in (input, weight, target)]
         raise ValueError(f"the shapes are {shapes}; expected [..., K], [V, K] and [...]")
     if chunk_rows is None:
-        chunk_rows = max(
-            _CHUNK_LOGITS["cuda" if input.is_cuda else "cpu"] // max(len(weight), 1), 1
-        )
+        fitting = _CHUNK_LOGITS["cuda" if input.is_cuda else "cpu"] // max(len(weight), 1)
+        chunk_rows = max(fitting // _TILE_ROWS, 1) * _TILE_ROWS
     needs = [_routing.needs_gradient(each) for each in (input, weight)]
     x = input.reshape(target.numel(), input.shape[-1])
     dtype = _routing.autocast_type(x)

@@ -34,7 +34,8 @@ class _Norm(torch.autograd.Function):
             gradients = _row_op.recorded_gradients(
                 lambda *inputs: _formula(*inputs, *ctx.options), [x, *vectors], d_out
             )
-            gradients[0] = gradients[0] if d_sum is None else gradients[0] + d_sum
+            if gradients[0] is not None and d_sum is not None:
+                gradients[0] = gradients[0] + d_sum
         else:
             needs = ctx.needs_input_grad[1:5]
             vectors = [

@@ -83,24 +83,28 @@ def _search_class(layer_class: type) -> dict[str, set[str]]:
 
 def can_use_registry(layer: nn.Module) -> bool:
     """Whether a layer of transformers attends only through the function that its config names."""
+    return hasattr(layer, "config") and attends_by_registry(type(layer))
+
+
+def attends_by_registry(layer_class: type) -> bool:
     shared = getattr(sys.modules.get("transformers.modeling_utils"), _REGISTRY, None)
-    if not hasattr(shared, "register") or not hasattr(layer, "config"):
+    if not hasattr(shared, "register"):
         return False
-    words = _attending_words(layer)
-    own = getattr(sys.modules.get(type(layer).__module__), _REGISTRY, None)
+    words = _attending_words(layer_class)
+    own = getattr(sys.modules.get(layer_class.__module__), _REGISTRY, None)
     return own is shared and _REGISTRY in words and not words & {*_CALLS, "sdpa"}
 
 
 def implementation_bar(layer: nn.Module) -> str | None:
     """Why a served layer of transformers will not call PyTorch's attention."""
     name = getattr(getattr(layer, "config", None), "_attn_implementation", "sdpa")
-    if name in ("sdpa", "tilewright") or _REGISTRY not in _attending_words(layer):
+    if name in ("sdpa", "tilewright") or _REGISTRY not in _attending_words(type(layer)):
         return None
     return f"its attn_implementation is {name!r}"
 
 
-def _attending_words(layer: nn.Module) -> set[str]:
-    return {word for words in attending_methods(type(layer)).values() for word in words}
+def _attending_words(layer_class: type) -> set[str]:
+    return {word for words in attending_methods(layer_class).values() for word in words}
 
 
 def _is_foreign_function(value: object) -> bool:

@@ -20,9 +20,11 @@ class Row {
  public:
   static constexpr int width = View::width;
   using Real = typename View::Real;
+  static constexpr int remembered_columns = 8192;
+  using Memory = std::array<Real, remembered_columns / width>;
 
-  HWY_INLINE Row(const RowProblem& problem, const RowTask& task, FaultFlag fault)
-      : problem_(problem), task_(task), fault_(fault), index_(problem, 0, 1) {
+  HWY_INLINE Row(const RowProblem& problem, const RowTask& task, FaultFlag fault, Memory& memory)
+      : problem_(problem), task_(task), fault_(fault), memory_(memory), index_(problem, 0, 1) {
     for (int sum = 0; sum < max_column_sums; ++sum) {
       if (float* partials = problem.sums[sum].partials; partials != nullptr) {
         float* strip = partials + int64_t{task.strip} * problem.columns;
@@ -124,6 +126,18 @@ class Row {
   template <class Step>
   [[nodiscard]] HWY_INLINE float largest(Step&& step) const {
     return reduce<Largest>([&](Columns at) HWY_ATTR { return several(step(at)); }).parts[0];
+  }
+
+  [[nodiscard]] HWY_INLINE Real remember(Columns at, const Real& value) const {
+    if (at.first < remembered_columns) {
+      memory_[at.first / width] = value;
+    }
+    return value;
+  }
+
+  template <class Step>
+  [[nodiscard]] HWY_INLINE Real recall(Columns at, Step&& step) const {
+    return at.first < remembered_columns ? memory_[at.first / width] : step(at);
   }
 
   HWY_INLINE void add_to(int sum, Columns at, const Real& value) const {
@@ -234,6 +248,7 @@ class Row {
   const RowProblem& problem_;
   RowTask task_;
   FaultFlag fault_;
+  Memory& memory_;
   RowIndex<max_row_axes> index_;
   View views_[max_row_operands];
   View sums_[max_column_sums];
@@ -242,7 +257,8 @@ class Row {
 template <class Op>
 [[gnu::flatten]] void run_task(const RowProblem& problem, const RowTask& task, FaultFlag fault) {
   const RowSettings settings = problem.settings;
-  Row<Op> row(problem, task, fault);
+  typename Row<Op>::Memory memory;
+  Row<Op> row(problem, task, fault, memory);
   for (int ordinal = 0; ordinal < task.rows; ++ordinal) {
     row.move_to(task.first_row + ordinal);
     Op::run(row, settings);
