@@ -1,9 +1,9 @@
 // tilewright chat: hands over to the Python package, which has a Jinja for the files' templates.
-#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
 #include <system_error>
 
 #include "commands.h"
@@ -11,16 +11,17 @@
 namespace tw::cli {
 namespace {
 
-// In a build folder, the package lies beside this program's folder.
-void find_built_package() {
-  std::error_code error;
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
+// In a build folder, the package lies beside this program's folder, and names the Python that it
+// was built for.
+std::string find_python() {
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
   const std::filesystem::path folder = program.parent_path().parent_path() / "python";
-  if (!error && exists(folder / "tilewright/__main__.py", error)) {
-    const char* others = std::getenv("PYTHONPATH");
-    const std::string rest = others == nullptr || *others == '\0' ? "" : fmt::format(":{}", others);
-    setenv("PYTHONPATH", (folder.string() + rest).c_str(), 1);
+  std::string python;
+  if (!std::getline(std::ifstream(folder / "interpreter.txt"), python)) {
+    return "python3";
   }
+  setenv("PYTHONPATH", folder.c_str(), 1);
+  return python;
 }
 
 constexpr const char* script = R"(
@@ -35,14 +36,14 @@ main()
 )";
 
 [[noreturn]] void chat(const std::vector<std::string>& arguments) {
-  find_built_package();
-  std::vector<const char*> command = {"python3", "-c", script, "chat"};
+  const std::string python = find_python();
+  std::vector<const char*> command = {python.c_str(), "-c", script, "chat"};
   for (const std::string& argument : arguments) {
     command.push_back(argument.c_str());
   }
   command.push_back(nullptr);
   execvp(command[0], const_cast<char* const*>(command.data()));
-  throw std::system_error(errno, std::generic_category(), "chat needs python3");
+  throw std::system_error(errno, std::generic_category(), "chat needs " + python);
 }
 
 }  // namespace

@@ -46,6 +46,8 @@ foreach(source IN LISTS sources)
 endforeach()
 add_custom_target(tilewright_python_sources DEPENDS ${copies})
 add_dependencies(tilewright_python tilewright_python_sources)
+# For `tilewright chat` of this build folder.
+file(GENERATE OUTPUT interpreter.txt CONTENT ${Python_EXECUTABLE})
 
 if(SKBUILD)
   install(TARGETS tilewright_python DESTINATION tilewright COMPONENT wheel)

@@ -172,6 +172,7 @@ class SampledRow {
         0x1p31F / across_lanes<warps>(shared().warp_sums[lane_index() % warps], plus);
     const uint32_t wanted = larger(1U, static_cast<uint32_t>(problem_.top_p * 0x1p31F));
     return raise<false>(least, largest, wanted, [&](float logit) {
+      // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative
       return static_cast<uint32_t>(problem_.weight(logit, largest) * scale + 0.5F);
     });
   }

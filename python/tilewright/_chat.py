@@ -19,9 +19,10 @@ class ChatTemplate:
 
     def __init__(self, path: AnyPath, tokenizer: Tokenizer) -> None:
         metadata = read_gguf(path).metadata
-        self._source = metadata.get("tokenizer.chat_template")
-        if not isinstance(self._source, str):
+        source = metadata.get("tokenizer.chat_template")
+        if not isinstance(source, str):
             raise ValueError("the file has no tokenizer.chat_template, so its model cannot chat")
+        self._source = source
         self._tokenizer = tokenizer
         names = metadata["tokenizer.ggml.tokens"]
         kinds = metadata["tokenizer.ggml.token_type"].tolist()

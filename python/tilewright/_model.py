@@ -105,7 +105,7 @@ class Conversation:
         return out
 
     @overload
-    def generate(  # type: ignore[overload-overlap]
+    def generate(
         self, prompt: str, max_tokens: int | None = 256, **sampling: "Unpack[Sampling]"
     ) -> str: ...
     @overload

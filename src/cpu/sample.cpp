@@ -106,8 +106,13 @@ class Row {
   float raise_to_top_p(float least) const {
     // A token with e^-22 of the largest chance adds under 2^-31 to the sum.
     std::vector kept = logits_from(larger(least, largest_ - 22 * problem_.temperature));
+    const double total = weight_of(kept);
+    // All tokens below this together have under half of the chance that is to be dropped.
+    const double slight = largest_ + problem_.temperature *
+                                         std::log((1 - problem_.top_p) * total / (2 * kept.size()));
+    std::erase_if(kept, [&](float logit) { return logit < slight; });
     std::span range = kept;
-    double wanted = problem_.top_p * weight_of(range);
+    double wanted = problem_.top_p * total;
     while (range.size() > 1) {
       const size_t half = range.size() / 2;
       std::ranges::nth_element(range, range.begin() + half, std::greater());

@@ -38,6 +38,7 @@ def path(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def _this_python(monkeypatch):
+    """A wheel's program, started by itself, looks for one on the PATH."""
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent))
 
 

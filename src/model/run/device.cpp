@@ -26,8 +26,8 @@ tw_tensor split_heads(const tw_tensor& matrix, int64_t head_size) {
 }
 
 tw_tensor batch_of_one(tw_tensor tensor) {
-  std::shift_right(std::begin(tensor.shape), std::end(tensor.shape), 1);
-  std::shift_right(std::begin(tensor.strides), std::end(tensor.strides), 1);
+  std::ranges::rotate(tensor.shape, std::end(tensor.shape) - 1);
+  std::ranges::rotate(tensor.strides, std::end(tensor.strides) - 1);
   tensor.shape[0] = 1;
   ++tensor.rank;
   return tensor;
