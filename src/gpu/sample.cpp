@@ -8,12 +8,13 @@
 namespace tw::gpu {
 
 KernelSource scan_logits_kernel(bool adds_noise) {
-  return {"tw_scan_logits", "portable/sample.h",
+  return {"tw_scan_logits", "portable/sample/scan.h",
           fmt::format("portable::ScanLogits<{}>", adds_noise)};
 }
 
 KernelSource pick_token_kernel(bool filters) {
-  return {"tw_pick_token", "portable/sample.h", fmt::format("portable::PickToken<{}>", filters)};
+  return {"tw_pick_token", "portable/sample/pick.h",
+          fmt::format("portable::PickToken<{}>", filters)};
 }
 
 const char* Gpu::sample(const Context& context, const Sample& problem) {

@@ -1,94 +1,28 @@
-// Sampling in two kernels: one finds the best token of each segment of the logits, all at once, and
-// one block for each row then picks among them.
+// The second of sampling's two kernels: a block for each row picks among its segments.
 //
 // With top-k or top-p that block must first find the least logit that is kept. It narrows a range
 // of values by histograms, and reads only the segments whose largest logit reaches the range. The
 // histograms are of integers, so the order of their additions does not matter.
 #pragma once
 
-#include "common/sample.h"
-#include "portable/lanes.h"
+#include "portable/sample/share.h"
 
 namespace tw::portable {
 
-TW_INLINE Candidate best_in_warp(Candidate best) {
-#pragma unroll
-  for (int distance = 1; distance < lane_count; distance *= 2) {
-    best.offer({exchange_lanes(best.score, distance), exchange_lanes(best.token, distance)});
-  }
-  return best;
-}
-
-// A warp calls visit(logit, token) for the logits of a segment that are at least `least`.
-template <class Visit>
-TW_INLINE void visit_segment(const Sample& problem, int row, int segment, float least,
-                             const Visit& visit) {
-  constexpr int count = sample_segment / lane_count;
-  const int first = segment * sample_segment + lane_index();
-  const float* logits = problem.logits + row * problem.row_stride;
-  float values[count];
-#pragma unroll
-  for (int index = 0; index < count; ++index) {
-    const int token = first + index * lane_count;
-    values[index] = token < problem.size ? bounded_logit(logits[token]) : -infinity();
-  }
-#pragma unroll
-  for (int index = 0; index < count; ++index) {
-    if (values[index] >= least) {
-      visit(values[index], first + index * lane_count);
-    }
-  }
-}
-
-// Without noise, the score is the logit.
-template <bool adds_noise>
-struct ScanLogits {
-  using Arguments = SampleArguments;
-  static constexpr int threads = Arguments::scan_threads;
-
-  static TW_INLINE void run(const Arguments& arguments) {
-    const Sample& problem = arguments.problem;
-    constexpr int warps = threads / lane_count;
-    const uint32_t row_blocks = divide_up(arguments.segments, warps);
-    const int row = block_index() / row_blocks;
-    const int segment = block_index() % row_blocks * warps + warp_index();
-    warm(arguments);
-    wait_for_earlier_kernels();
-    allow_next_kernel();
-    if (segment >= arguments.segments) {
-      return;
-    }
-    const GumbelNoise noise(problem.seed, row, adds_noise ? problem.position(row) : 0);
-    Candidate best;
-    visit_segment(problem, row, segment, -largest_float, [&](float logit, int token) {
-      const float bonus = adds_noise ? problem.temperature * GumbelNoise::of(noise.bits(token)) : 0;
-      best.offer({logit + bonus, token});
-    });
-    best = best_in_warp(best);
-    if (lane_index() == 0) {
-      arguments.best[int64_t{row} * arguments.segments + segment] = best;
-    }
-  }
-};
-
-// One block's view of a row, once ScanLogits has run.
+// What the whole block finds out about its row.
 template <int threads>
 class SampledRow {
  public:
   TW_INLINE explicit SampledRow(const SampleArguments& arguments)
-      : problem_(arguments.problem),
-        segments_(arguments.segments),
-        best_(arguments.best + int64_t{block_index()} * segments_) {}
+      : problem_(arguments.problem), share_(arguments) {}
 
   [[nodiscard]] TW_INLINE Candidate best_of_segments() const {
     Candidate best;
-    for (int segment = thread_index(); segment < segments_; segment += threads) {
-      best.offer(best_[segment]);
-    }
+    share_.visit_segments([&](Candidate top) { best.offer(top); });
     return best_in_block(best);
   }
 
-  [[nodiscard]] TW_INLINE Candidate draw_filtered(float largest, uint32_t position) const {
+  [[nodiscard]] TW_INLINE Candidate draw_filtered(float largest, uint32_t position) {
     float least = -largest_float;
     if (problem_.top_k > 0) {
       // The k-th largest logit is at least the k-th largest of the segments' maxima.
@@ -101,7 +35,7 @@ class SampledRow {
     }
     const GumbelNoise noise(problem_.seed, block_index(), position);
     Candidate best;
-    visit<false>(least, [&](float logit, int token) {
+    share_.visit_tokens(least, [&](float logit, int token) {
       best.offer({logit + problem_.temperature * GumbelNoise::of(noise.bits(token)), token});
     });
     return best_in_block(best);
@@ -141,28 +75,9 @@ class SampledRow {
     return best_in_warp(shared().warp_best[lane_index() % warps]);
   }
 
-  // Some thread calls body(logit, token) for each logit, or each segment's largest, from `least`
-  // up.
-  template <bool maxima, class Body>
-  TW_INLINE void visit(float least, const Body& body) const {
-    constexpr int step = maxima ? threads : warps;
-#pragma unroll 1
-    for (int segment = maxima ? thread_index() : warp_index(); segment < segments_;
-         segment += step) {
-      if (const Candidate top = best_[segment]; top.score >= least) {
-        if constexpr (maxima) {
-          body(top.score, top.token);
-        } else {
-          visit_segment(problem_, block_index(), segment, least, body);
-        }
-      }
-    }
-  }
-
-  [[nodiscard]] TW_INLINE float raise_to_top_p(float least, float largest) const {
+  [[nodiscard]] TW_INLINE float raise_to_top_p(float least, float largest) {
     float sum = 0;
-    visit<false>(least,
-                 [&](float logit, int /*token*/) { sum += problem_.weight(logit, largest); });
+    share_.visit_logits(least, [&](float logit) { sum += problem_.weight(logit, largest); });
     sum = across_lanes<lane_count>(sum, plus);
     if (lane_index() == 0) {
       shared().warp_sums[thread_index() / lane_count] = sum;
@@ -177,10 +92,11 @@ class SampledRow {
     });
   }
 
-  // The highest value from which on the logits weigh `wanted`, or `least` if they never do.
+  // The highest value from which on the logits, or the segments' maxima, weigh `wanted`; or `least`
+  // if they never do.
   template <bool maxima, class Weigh>
   [[nodiscard]] TW_INLINE float raise(float least, float largest, uint32_t wanted,
-                                      const Weigh& weigh) const {
+                                      const Weigh& weigh) {
     int32_t top = rank_of(largest);
     uint32_t span = static_cast<uint32_t>(top) - static_cast<uint32_t>(rank_of(least));
     while (span > 0) {
@@ -190,12 +106,17 @@ class SampledRow {
       }
       shared().bins[thread_index()] = 0;
       sync_block();
-      visit<maxima>(value_of(top - span), [&](float logit, int /*token*/) {
+      const auto add = [&](float logit) {
         const uint32_t depth = static_cast<uint32_t>(top) - static_cast<uint32_t>(rank_of(logit));
         if (const uint32_t weight = weigh(logit); depth <= span && weight > 0) {
           add_to_shared(&shared().bins[depth >> shift], weight);
         }
-      });
+      };
+      if constexpr (maxima) {
+        share_.visit_segments([&](Candidate best) { add(best.score); });
+      } else {
+        share_.visit_logits(value_of(top - span), add);
+      }
       if (!find_bin(wanted)) {
         return least;
       }
@@ -237,8 +158,7 @@ class SampledRow {
   }
 
   const Sample& problem_;
-  int segments_;
-  const Candidate* best_;
+  RowShare<threads> share_;
 };
 
 // It never lets the next kernel start early, so that one may read the positions before its wait.
@@ -248,7 +168,7 @@ struct PickToken {
   static constexpr int threads = filters ? Arguments::filter_threads : Arguments::pick_threads;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    const SampledRow<threads> row(arguments);
+    SampledRow<threads> row(arguments);
     warm(arguments);
     wait_for_earlier_kernels();
     const uint32_t position = arguments.problem.position(block_index());
