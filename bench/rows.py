@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch import config as compiler_config
 from torch.nn import functional
 
 import tilewright.torch as tw
@@ -133,7 +134,7 @@ def main() -> int:
         parser.error(f"the ops are {', '.join(ops)} and adamw, not {', '.join(unknown)}")
 
     # A compiled backward pass may then run more than once.
-    torch._functorch.config.donated_buffer = False
+    compiler_config.donated_buffer = False
     print(f"{options.dtype} {rows}x{options.columns} on {options.device}; the last three are GB/s")
     print(f"{'':24}{'us':>9}{'speed-up':>9}{'error':>9}{'ours':>10}{'eager':>10}{'compiled':>10}")
     errors: list[float] = []

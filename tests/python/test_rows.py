@@ -179,6 +179,13 @@ def test_rope_fills_a_cache(device):
     assert not k_cache[:, 2].any()
 
 
+def test_the_fused_loss_can_be_differentiated_again_from_a_kept_graph(device):
+    inputs = leaves([X, (11, 8)], device)
+    total = twt.linear_cross_entropy(*inputs, TARGETS.to(device))
+    first = torch.autograd.grad(total, inputs, retain_graph=True)
+    torch.testing.assert_close(torch.autograd.grad(total, inputs), first, rtol=0, atol=0)
+
+
 def test_the_fused_loss_under_autocast_and_with_no_rows(device):
     x, weight = leaves([X, (11, 8)], device)
     targets = TARGETS.to(device)

@@ -26,7 +26,7 @@ struct AdamW {
       mean = mean + (slope - mean) * factors.mean_gain;
       const Real square =
           row.load(exp_avg_sq, at) * factors.beta2 + slope * factors.square_gain * slope;
-      const Real root = reciprocal_fast(reciprocal_root_fast(square)) * factors.root_correction;
+      const Real root = root_fast(square) * factors.root_correction;
       value = value * factors.decay -
               mean * factors.step_size * reciprocal_fast(root + settings.epsilon);
       row.store(exp_avg, at, mean);

@@ -101,9 +101,15 @@ TW_INLINE A reciprocal_fast(const A& a) {
   return part_by_part([](auto x) TW_STEP { return reciprocal_fast(x); }, a);
 }
 
+// The square root, by two instructions that every GPU has. A CPU's vectors have their own.
+template <class A>
+TW_INLINE A root_fast(const A& a) {
+  return reciprocal_fast(reciprocal_root_fast(a));
+}
+
 template <AnyRun A>
-TW_INLINE A reciprocal_root_fast(const A& a) {
-  return part_by_part([](auto x) TW_STEP { return reciprocal_root_fast(x); }, a);
+TW_INLINE A root_fast(const A& a) {
+  return part_by_part([](auto x) TW_STEP { return root_fast(x); }, a);
 }
 
 // A step returns these to have several sums found in one pass.

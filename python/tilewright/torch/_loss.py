@@ -4,13 +4,14 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor
+from torch._C._autograd import _get_current_graph_task_keep_graph as _keeps_graph
 from torch.autograd.function import once_differentiable
 
 from tilewright import _core
 from tilewright.torch import _routing, _row_op
 
 # Long chunks make efficient products, and few passes over the weight's gradient.
-_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 28}
+_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 27}
 _TILE_ROWS = 256
 
 
@@ -49,7 +50,7 @@ def linear_cross_entropy(
         target: [...], int32 or int64.
         ignore_index: Rows with this target do not count.
         reduction: How the rows' losses become one.
-        chunk_rows: How many rows of logits exist at once. By default they hold about 2**28
+        chunk_rows: How many rows of logits exist at once. By default they hold about 2**27
             elements on a GPU and 2**26 on a CPU.
     """
     _require_reduction(reduction, ("mean", "sum"))
@@ -104,8 +105,11 @@ class _Fused(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_total: Tensor, *_: None) -> Any:
-        gradients = iter(ctx.saved_tensors)
-        return *(next(gradients) * d_total if found else None for found in ctx.found), *[None] * 7
+        saved = ctx.saved_tensors
+        # Memory is at its fullest now, so the gradients are scaled in place if none will ask again.
+        is_last_use = _routing.choose(*saved) == _routing.DIRECT and not _keeps_graph()
+        scaled = (each.mul_(d_total) if is_last_use else each * d_total for each in saved)
+        return *[next(scaled) if found else None for found in ctx.found], *[None] * 7
 
 
 def _project(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:

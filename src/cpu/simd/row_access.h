@@ -28,8 +28,8 @@ HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   }
 }
 
-HWY_INLINE Floats reciprocal_root_fast(Floats x) {
-  return reciprocal_fast(hn::Sqrt(x.vector));
+HWY_INLINE Floats root_fast(Floats x) {
+  return hn::Sqrt(x.vector);
 }
 
 // One row of an operand.
