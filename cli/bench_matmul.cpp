@@ -51,7 +51,7 @@ tune::MatmulCase make_case(const Options& options, const tune::Sizes& sizes, DTy
                               .activation = tune::parse_activation(options.activation)};
   if (!options.out_dtype.empty()) {
     problem.out_dtype = parse_dtype(options.out_dtype);
-  } else if (!info(dtype).is_float() && problem.activation > TW_ACTIVATION_RELU) {
+  } else if (dtype == DType::i8 && problem.activation > TW_ACTIVATION_RELU) {
     problem.out_dtype = DType::f32;  // an i32 output takes no such activation
   }
   if (options.batch > 1) {
@@ -86,8 +86,10 @@ void add_bench_matmul(CLI::App& bench) {
   op->add_option("sizes", options->sizes, "M N K; without them, a small table is run")
       ->expected(3)
       ->check(size_range);
-  op->add_option("--dtype", options->dtype, "f32, f16, bf16 (the default) or i8");
-  op->add_option("--out-dtype", options->out_dtype, "f32, f16, bf16 or, for i8, i32");
+  op->add_option("--dtype", options->dtype,
+                 "bf16 (the default), f16, f32, f64, i8, e4m3, e5m2, ...");
+  op->add_option("--out-dtype", options->out_dtype,
+                 "f32, f16, bf16, i8, e4m3, ... or, for i8, i32");
   op->add_option("--batch", options->batch, "This many products in one call")->check(size_range);
   op->add_flag("--transpose-a", options->transpose_a, "Store a as [K, M]");
   op->add_flag("--transpose-b", options->transpose_b, "Store b as [N, K], as a linear layer does");

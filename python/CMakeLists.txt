@@ -19,6 +19,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/gguf.cpp
   module/linear.cpp
   module/matmul.cpp
+  module/matmul_options.cpp
   module/model.cpp
   module/module.cpp
   module/numpy_library.cpp

@@ -12,6 +12,7 @@ enum class Fault : int32_t {
   key_lengths,
   page_table,
   positions,
+  group_sizes,
   ids,
   logits,
   table_positions,

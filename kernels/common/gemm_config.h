@@ -47,19 +47,50 @@ struct GemmConfig {
 // column. Plain stores serve any strides and the whole epilogue.
 enum class GemmStore : int32_t { tma, rows, columns };
 
+// How the Hopper loop adds up. Tensor cores truncate their sums, to 14 bits for FP8, so all but the
+// first way take them out after a short run and add them to totals in ordinary f32.
+enum class GemmSumming : int32_t {
+  direct,
+  promoted,       // after each 128 of K
+  block_scaled,   // the same, times a scale for each row and one for each 64 columns
+  column_scaled,  // the same, with one for each column
+  split,          // f32 as three bf16 parts: six products for each 64 of K
+};
+
+// How much of the epilogue a kernel has code for.
+enum class GemmFinish : int32_t {
+  basic,   // an Epilogue
+  scaled,  // and before it f32 scales of rows and columns, on Hopper
+  whole,
+};
+
 // What a kernel is compiled for besides its types and config.
 struct GemmLayout {
   bool a_k_major = true;  // K is the contiguous axis
   bool b_k_major = true;
   GemmStore store = GemmStore::rows;
+  GemmSumming summing = GemmSumming::direct;
+  GemmFinish finish = GemmFinish::basic;
+  bool is_grouped = false;
+  bool is_conditional = false;  // see Condition
+
+  [[nodiscard]] TW_INLINE constexpr bool has_block_scales() const {
+    return summing == GemmSumming::block_scaled || summing == GemmSumming::column_scaled;
+  }
+  [[nodiscard]] TW_INLINE constexpr bool may_have_no_tiles() const {
+    return is_grouped || is_conditional;
+  }
+  [[nodiscard]] TW_INLINE constexpr bool has_extras() const {
+    return summing != GemmSumming::direct || finish != GemmFinish::basic || may_have_no_tiles();
+  }
 };
 
 // Sums wait in shared memory with this much room after each row, which keeps the matrix
 // instructions' lanes in separate banks.
 constexpr int sum_row_padding = 8;
 
-TW_INLINE constexpr int staged_sum_bytes(int rows, int columns) {
-  return rows * (columns + sum_row_padding) * 4;
+TW_INLINE constexpr int staged_sum_bytes(int rows, int columns, int sum_size = 4) {
+  return rows * (columns + sum_row_padding) * sum_size;
 }
 
 namespace portable {
@@ -67,7 +98,8 @@ namespace portable {
 constexpr int max_step_rows = 32;
 
 TW_INLINE constexpr int shared_bytes(const GemmConfig& config, int element_size) {
-  const int patch_bytes = staged_sum_bytes(max_step_rows, config.tile_n / config.warps_n);
+  const int patch_bytes =
+      staged_sum_bytes(max_step_rows, config.tile_n / config.warps_n, larger(element_size, 4));
   return larger(config.stages * config.stage_bytes(element_size),
                 config.multiplying_warps() * patch_bytes);
 }
@@ -82,14 +114,16 @@ constexpr int patch_columns = 32;
 constexpr int max_stages = 30;
 constexpr int barrier_bytes = 2 * 8 * (max_stages + 2);
 
-// Sums that outgrow an even share of the registers take them from the two loading warps. Only whole
-// warpgroups can trade registers, so they then have two idle companions.
-TW_INLINE constexpr bool trades_registers(const GemmConfig& config) {
-  return config.multiplying_warps() > 4 && config.tile_m * config.tile_n / config.warps_m > 64 * 32;
+// Sums that outgrow an even share of the registers take them from the loading warps. Only whole
+// warpgroups can trade registers, so those then have idle companions.
+TW_INLINE constexpr bool trades_registers(const GemmConfig& config, const GemmLayout& layout) {
+  return config.multiplying_warps() > 4 &&
+         (config.tile_m * config.tile_n / config.warps_m > 64 * 32 || layout.has_extras());
 }
 
-TW_INLINE constexpr int thread_count(const GemmConfig& config) {
-  return 32 * (config.multiplying_warps() + (trades_registers(config) ? 4 : 2));
+TW_INLINE constexpr int thread_count(const GemmConfig& config, const GemmLayout& layout) {
+  const int loaders = layout.has_block_scales() ? 3 : 2;
+  return 32 * (config.multiplying_warps() + (trades_registers(config, layout) ? 4 : loaders));
 }
 
 TW_INLINE constexpr int staging_bytes_per_warp(const GemmConfig& config, GemmStore store) {
@@ -97,7 +131,8 @@ TW_INLINE constexpr int staging_bytes_per_warp(const GemmConfig& config, GemmSto
                                  : staged_sum_bytes(warp_rows, patch_columns);
 }
 
-// Shared memory holds the barriers, each warp's staging area, and then the ring of stages.
+// Shared memory holds the barriers, each warp's staging area, the ring of stages, and then any
+// block scales of each stage.
 constexpr int staging_offset = 1024;
 static_assert(barrier_bytes <= staging_offset);
 
@@ -105,10 +140,15 @@ TW_INLINE constexpr int ring_offset(const GemmConfig& config, GemmStore store) {
   return staging_offset + config.multiplying_warps() * staging_bytes_per_warp(config, store);
 }
 
-TW_INLINE constexpr int shared_bytes(const GemmConfig& config, int element_size, GemmStore store) {
+TW_INLINE constexpr int scale_bytes(const GemmConfig& config, const GemmLayout& layout) {
+  return layout.has_block_scales() ? (config.tile_m + config.tile_n) * 4 : 0;
+}
+
+TW_INLINE constexpr int shared_bytes(const GemmConfig& config, int element_size,
+                                     const GemmLayout& layout) {
   const int spilled_sums = config.cluster_k > 1 ? config.tile_m * config.tile_n * 4 : 0;
-  return ring_offset(config, store) +
-         larger(config.stages * config.stage_bytes(element_size), spilled_sums);
+  const int stage_bytes = config.stage_bytes(element_size) + scale_bytes(config, layout);
+  return ring_offset(config, layout.store) + larger(config.stages * stage_bytes, spilled_sums);
 }
 
 }  // namespace hopper

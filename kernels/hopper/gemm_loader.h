@@ -4,25 +4,27 @@
 
 #include "common/gemm_config.h"
 #include "hopper/tma.h"
+#include "portable/tiles.h"
 
 namespace tw::hopper {
 
 enum class Operand { a, b };
 
-template <class T, int rows, bool k_major, Operand which>
+template <class T, int rows, bool k_major, Operand which, bool is_grouped>
 class OperandLoader {
  public:
-  TW_INLINE explicit OperandLoader(const HopperGemmArguments& arguments)
+  TW_INLINE OperandLoader(const HopperGemmArguments& arguments, const Tiles<is_grouped>& tiles)
       : arguments_(arguments),
+        tiles_(tiles),
         map_(is_a ? arguments.a_map : arguments.b_map),
         operand_(is_a ? arguments.a : arguments.b),
-        first_tile_(arguments.work.grid.locate(cluster_index())),
+        first_tile_(tiles.grid().locate(cluster_index())),
         first_box_(first_box(first_tile_)) {}
 
   // While the previous kernel ends, memory would be idle. The clusters that need the same boxes
   // take turns to ask for them, since asking twice costs as much as loading.
   TW_INLINE void prefetch() const {
-    const TileGrid& grid = arguments_.work.grid;
+    const TileGrid& grid = tiles_.grid();
     prefetch_map(map_);
 #pragma unroll 1
     for (int step = is_a ? first_tile_.column : first_tile_.row; step < arguments_.prefetch;
@@ -61,10 +63,10 @@ class OperandLoader {
         ring.advance();
       }
       index += cluster_count();
-      if (index >= work.grid.count) {
+      if (index >= tiles_.grid().count) {
         break;
       }
-      at = first_box(work.grid.locate(index));
+      at = first_box(tiles_.grid().locate(index));
     }
     // Any sooner, and what the next kernel prefetches would only delay our own loads.
     allow_next_kernel();
@@ -96,10 +98,15 @@ class OperandLoader {
   }
 
   // This block's first box for a cluster's tile.
-  TW_INLINE Coordinates first_box(const Position& tile) const {
+  TW_INLINE Coordinates first_box(Position tile) const {
     const GemmWork& work = arguments_.work;
-    const int row = rows * (is_a ? tile.row * cluster_size_x() + place_x()
-                                 : tile.column * cluster_size_y() + place_y());
+    int row = rows * (is_a ? tile.row * cluster_size_x() + place_x()
+                           : tile.column * cluster_size_y() + place_y());
+    if constexpr (is_grouped) {
+      const Position corner = tiles_.corner(tile, 0, 0);
+      tile.inner = corner.inner;
+      row = is_a ? corner.row + rows * place_x() : row;
+    }
     const int k = (work.slice(tile) * cluster_size_z() + place_z()) * work.steps * line_length;
     return {k_major ? k : row, (k_major ? row : k) + first_line(),
             operand_.has_inner ? tile.inner : 0, operand_.has_outer ? tile.outer : 0};
@@ -111,6 +118,7 @@ class OperandLoader {
   }
 
   const HopperGemmArguments& arguments_;
+  const Tiles<is_grouped> tiles_;
   const TensorMap& map_;
   const TmaOperand operand_;
   const Position first_tile_;

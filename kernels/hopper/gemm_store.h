@@ -6,7 +6,7 @@
 
 #include "hopper/tma.h"
 #include "hopper/wgmma.h"
-#include "portable/epilogue.h"
+#include "portable/finisher.h"
 #include "portable/shared_tile.h"
 #include "portable/static_for.h"
 
@@ -110,17 +110,17 @@ class TmaStore {
 //
 // If the cluster's z axis has split K, each block first spills all its sums. It then takes a share
 // of the patches, and each of its threads adds up what the same thread spilled in every block.
-template <class T, class Out, GemmStore layout, int columns, int slabs, int warps>
+template <class T, class Out, GemmLayout layout, int columns, int slabs, int warps>
 class PatchStore {
  public:
   using Sums = WgmmaSums<T, columns>;
 
-  TW_INLINE PatchStore(const Output& output, char* patch_memory, char* spill_memory)
-      : output_(output),
+  TW_INLINE PatchStore(Finisher<Out, layout>& finisher, char* patch_memory, char* spill_memory)
+      : finisher_(finisher),
         patch_{reinterpret_cast<Sum*>(patch_memory)},
         spilled_(reinterpret_cast<Group*>(spill_memory) + thread_index()) {}
 
-  TW_INLINE void prepare(const Position& /*corner*/) const { warm(output_); }
+  TW_INLINE void prepare(const Position& /*corner*/) const { finisher_.prepare(); }
 
   TW_INLINE void store(const Sums (&sums)[slabs], const Position& corner) const {
     if (cluster_size_z() > 1) {
@@ -137,8 +137,8 @@ class PatchStore {
           });
         });
       }
-      patch_.template finish<Out, layout>(
-          output_, corner.moved(index / across * warpgroup_rows, index % across * width));
+      finisher_.finish(patch_,
+                       corner.moved(index / across * warpgroup_rows, index % across * width));
     }
   }
 
@@ -187,7 +187,7 @@ class PatchStore {
     stage([&](int group) { return totals[group]; });
   }
 
-  const Output& output_;
+  Finisher<Out, layout>& finisher_;
   Patch<Sum, warp_rows, width> patch_;
   Group* spilled_;
 };

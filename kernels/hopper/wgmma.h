@@ -12,6 +12,16 @@ namespace tw::hopper {
 constexpr int warpgroup_rows = 64;
 constexpr int wgmma_k_bytes = 32;
 
+// Types that only wgmma knows: f32 whose low 13 bits it ignores, and FP8 that differs from A to B.
+struct TF32 {
+  uint32_t bits;
+};
+
+template <class A, class B>
+struct Mixed {
+  uint8_t bits;
+};
+
 // Says where an operand lies in shared memory, as TMA left it: in swizzled lines of 128 bytes. If K
 // is contiguous, a line is part of a row. If not, it is 64 rows at one K. Either way `lines` of
 // them make a block, and the next block goes on along the contiguous axis.
@@ -86,6 +96,14 @@ TW_INLINE void wait_for_wgmma() {
     TW_WGMMA_OF(width, "k16.f32.f16.f16", a_operand, ", 1, 1, " transposes);                    \
   } else if constexpr (same_type<T, E4M3>) {                                                    \
     TW_WGMMA_OF(width, "k32.f32.e4m3.e4m3", a_operand, ", 1, 1");                               \
+  } else if constexpr (same_type<T, E5M2>) {                                                    \
+    TW_WGMMA_OF(width, "k32.f32.e5m2.e5m2", a_operand, ", 1, 1");                               \
+  } else if constexpr (same_type<T, Mixed<E4M3, E5M2>>) {                                       \
+    TW_WGMMA_OF(width, "k32.f32.e4m3.e5m2", a_operand, ", 1, 1");                               \
+  } else if constexpr (same_type<T, Mixed<E5M2, E4M3>>) {                                       \
+    TW_WGMMA_OF(width, "k32.f32.e5m2.e4m3", a_operand, ", 1, 1");                               \
+  } else if constexpr (same_type<T, TF32>) {                                                    \
+    TW_WGMMA_OF(width, "k8.f32.tf32.tf32", a_operand, ", 1, 1");                                \
   } else {                                                                                      \
     TW_WGMMA_OF(width, "k32.s32.s8.s8", a_operand, "");                                         \
   }

@@ -1,4 +1,4 @@
-// Turns sums into outputs, for any strides and every step of the epilogue.
+// Turns sums into outputs, for any strides and every step of an Epilogue.
 //
 // A main loop first puts a patch of sums into shared memory. That frees this code from the matrix
 // instruction's layout: neighbouring lanes store neighbouring outputs at any alignment, and one
@@ -71,8 +71,8 @@ TW_INLINE void activate(Activation activation, Real (&values)[length]) {
   }
 }
 
-template <class Out, class Run, class Sum, int length>
-TW_INLINE void finish_run(const Epilogue& epilogue, const Run& run, const Sum (&sums)[length]) {
+template <class Out, class Places, class Sum, int length>
+TW_INLINE void finish_run(const Epilogue& epilogue, const Places& run, const Sum (&sums)[length]) {
   using Real = Choose<same_type<Out, int32_t>, double, float>;
   if constexpr (same_type<Out, int32_t>) {
     if (epilogue.is_plain()) {
@@ -105,16 +105,17 @@ struct Patch {
 
   TW_INLINE Sum& at(int row, int column) const { return data[row * pitch + column]; }
 
-  // Finishes what the warp has written here as the outputs from `corner` on, and leaves the patch
-  // free for more.
-  template <class Out, GemmStore store>
-  TW_INLINE void finish(const Output& output, const Position& corner) const {
+  // Takes what the warp has written here as the sums from `corner` on of an m x n output, and
+  // calls finish(run, sums) for each lane's share. Leaves the patch free for more.
+  template <GemmStore store, class Finish>
+  TW_INLINE void share_out(const int& m, const int& n, const Position& corner,
+                           Finish finish) const {
     constexpr bool by_rows = store == GemmStore::rows;
     constexpr int width = by_rows ? columns : rows;  // lanes lie side by side along this axis
     constexpr int lanes_across = smaller(width, lane_count);
     constexpr int stride = lane_count / lanes_across;
     constexpr int length = rows * columns / width / stride;
-    using Run = OutputRun<length, by_rows ? stride : 0, by_rows ? 0 : stride>;
+    using Places = OutputRun<length, by_rows ? stride : 0, by_rows ? 0 : stride>;
 
     sync_warp();
 #pragma unroll 1
@@ -123,15 +124,15 @@ struct Patch {
       const int row = by_rows ? along : across;
       const int column = by_rows ? across : along;
       const Position first = corner.moved(row, column);
-      if (first.row < output.m && first.column < output.n) {
+      if (first.row < m && first.column < n) {
         Sum sums[length];
 #pragma unroll
         for (int index = 0; index < length; ++index) {
           sums[index] =
               by_rows ? at(row + index * stride, column) : at(row, column + index * stride);
         }
-        const int left = by_rows ? output.m - first.row : output.n - first.column;
-        finish_run<Out>(output.epilogue, Run{first, divide_up(left, stride)}, sums);
+        const int left = by_rows ? m - first.row : n - first.column;
+        finish(Places{first, divide_up(left, stride)}, sums);
       }
     }
     sync_warp();

@@ -5,26 +5,31 @@
 // matrix step while the current one runs, across the barrier between stages too.
 #pragma once
 
-#include "portable/epilogue.h"
+#include "portable/finisher.h"
 #include "portable/plain_step.h"
 #include "portable/shared_tile.h"
 #include "portable/static_for.h"
+#include "portable/tiles.h"
 
 namespace tw::portable {
 
 template <class T, class Out, GemmLayout layout, GemmConfig config>
 class Gemm {
  public:
-  using Arguments = GemmArguments;
+  using Arguments = WithExtras<GemmArguments, layout.has_extras()>;
   static constexpr int threads = config.multiplying_warps() * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    const Position corner = arguments.work.grid.corner(block_index(), config.tile_m, config.tile_n);
+    const Tiles<layout.is_grouped> tiles = {arguments.basic.work, arguments.extras()};
+    if (layout.may_have_no_tiles() && !tiles.has(block_index())) {
+      return;
+    }
+    const Position corner = tiles.corner(block_index(), config.tile_m, config.tile_n);
     wait_for_earlier_kernels();
     Gemm gemm;
-    gemm.multiply(arguments, corner);
+    gemm.multiply(arguments.basic, corner);
     allow_next_kernel();
-    gemm.store(arguments.output, corner);
+    gemm.store({arguments.basic.output, arguments.extras()}, corner);
   }
 
  private:
@@ -111,7 +116,7 @@ class Gemm {
     }
   }
 
-  TW_INLINE void multiply(const Arguments& arguments, const Position& corner) {
+  TW_INLINE void multiply(const GemmArguments& arguments, const Position& corner) {
     const Output& output = arguments.output;
     const int depth = arguments.work.steps * config.tile_k;
     const int k_begin = arguments.work.slice(corner) * depth;
@@ -142,11 +147,11 @@ class Gemm {
     }
   }
 
-  TW_INLINE void store(const Output& output, const Position& corner) const {
+  TW_INLINE void store(Finisher<Out, layout> finisher, const Position& corner) const {
     // The patches take the ring's place.
     wait_for_copies<0>();
     sync_block();
-    char* memory = shared_memory() + warp_index() * staged_sum_bytes(Step::m, warp_n);
+    char* memory = shared_memory() + warp_index() * staged_sum_bytes(Step::m, warp_n, sizeof(Sum));
     const Patch<Sum, Step::m, warp_n> patch = {reinterpret_cast<Sum*>(memory)};
 #pragma unroll 1
     for (int band = 0; band < steps_m; ++band) {
@@ -159,9 +164,9 @@ class Gemm {
           }
         }
       });
-      patch.template finish<Out, layout.store>(
-          output, corner.moved(warp_row_ + band * Step::m, warp_column_));
+      finisher.finish(patch, corner.moved(warp_row_ + band * Step::m, warp_column_));
     }
+    finisher.close();
   }
 
   const int warp_row_ = warp_index() % config.warps_m * warp_m;

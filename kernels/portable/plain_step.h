@@ -55,6 +55,8 @@ struct PlainStep {
   }
 
  private:
+  static constexpr int piece = sizeof(T) == 8 ? 2 : 4;  // elements in one access
+
   // A lane's four rows are adjacent if one access can read them. If instead it reads along K,
   // adjacent lanes take adjacent rows, which lie in different banks.
   static TW_INLINE int spread(bool k_major, int lane, int lanes, int index) {
@@ -66,13 +68,16 @@ struct PlainStep {
     Fragment fragment;
 #pragma unroll
     for (int line = 0; line < 4; ++line) {
-      const auto elements = Tile::k_major
-                                ? tile.template read<4>(row + line * lanes, first_k, lane, 0)
-                                : tile.template read<4>(row, first_k + line, 4 * lane, 0);
 #pragma unroll
-      for (int index = 0; index < 4; ++index) {
-        Sum& value = Tile::k_major ? fragment.values[line][index] : fragment.values[index][line];
-        value = widen<Sum>(elements[index]);
+      for (int first = 0; first < 4; first += piece) {
+        const auto elements =
+            Tile::k_major ? tile.template read<piece>(row + line * lanes, first_k + first, lane, 0)
+                          : tile.template read<piece>(row + first, first_k + line, 4 * lane, 0);
+#pragma unroll
+        for (int index = first; index < first + piece; ++index) {
+          Sum& value = Tile::k_major ? fragment.values[line][index] : fragment.values[index][line];
+          value = widen<Sum>(elements[index - first]);
+        }
       }
     }
     return fragment;

@@ -154,6 +154,10 @@ TW_INLINE uint32_t repeat_half(uint32_t pair) {
   return permute_bytes(pair, 0, half == 0 ? 0x1010 : 0x3232);
 }
 
+TW_INLINE void raise_atomically(uint32_t* word, uint32_t value) {
+  __hip_atomic_fetch_max(word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 TW_INLINE float f16_to_f32(uint16_t bits) {
   return bit_cast<_Float16>(bits);
 }

@@ -200,6 +200,11 @@ TW_INLINE uint32_t repeat_half(uint32_t pair) {
   return pair;
 }
 
+// Raises a word of global memory to at least `value`.
+TW_INLINE void raise_atomically(uint32_t* word, uint32_t value) {
+  asm volatile("red.global.max.u32 [%0], %1;" ::"l"(__cvta_generic_to_global(word)), "r"(value));
+}
+
 TW_INLINE float f16_to_f32(uint16_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -71,4 +71,62 @@ TW_MMA_STEP(int8_t, int32_t, 32, "+r", "m16n8k32.row.col.s32.s8.s8.s32");
 
 #undef TW_MMA_STEP
 
+// No instruction loads fragments of f64, so each lane reads its own two elements: of rows i and
+// i + 8, at the same K. A deeper step would leave too few registers for the largest tile.
+template <>
+struct MatrixStep<double> {
+  static constexpr bool exists = true;
+  static constexpr int m = 16;
+  static constexpr int n = 16;
+  static constexpr int k = 4;
+  static constexpr int sum_count = 8;
+  using Sum = double;
+  using Fragment = Vector<double, 2>;
+
+  template <class Tile>
+  static TW_INLINE Fragment load_a(const Tile& tile, int first_row, int first_k) {
+    const auto read = [&](int row) {
+      return tile.template read<1>(first_row, first_k, spread(row), lane_index() % 4)[0];
+    };
+    return {read(lane_index() / 4), read(lane_index() / 4 + 8)};
+  }
+
+  template <class Tile>
+  static TW_INLINE Fragment load_b(const Tile& tile, int first_column, int first_k) {
+    return load_a(tile, first_column, first_k);
+  }
+
+  static TW_INLINE void multiply(double (&sums)[sum_count], const Fragment& a, const Fragment& b) {
+    for (int half = 0; half < 2; ++half) {
+      double* d = sums + 4 * half;
+#if __CUDA_ARCH__ >= 900
+      asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64"
+          " {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+d"(d[0]), "+d"(d[1]), "+d"(d[2]), "+d"(d[3])
+          : "d"(a[0]), "d"(a[1]), "d"(b[half]));
+#else
+      for (int index = 0; index < 2; ++index) {
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+            : "+d"(d[2 * index]), "+d"(d[2 * index + 1])
+            : "d"(a[index]), "d"(b[half]));
+      }
+#endif
+    }
+  }
+
+  static TW_INLINE int row(int index) {
+    return spread(lane_index() / 4 + index / 2 % 2 * 8);
+  }
+  static TW_INLINE int column(int index) {
+    return spread(lane_index() % 4 * 2 + index / 4 * 8 + index % 2);
+  }
+
+ private:
+  // The row of the tile that stands for one of the instruction's. Half a warp reads four rows at
+  // once, and 0, 3, 12 and 15 lie in different banks whichever axis is contiguous.
+  static TW_INLINE int spread(int row) {
+    return (row & 1) * 3 ^ (row & 2) * 6 ^ (row & 12) / 2;
+  }
+};
+
 }  // namespace tw

@@ -8,8 +8,7 @@
 #include <memory>
 
 #include "bindings.h"
-#include "call.h"
-#include "choices.h"
+#include "matmul_options.h"
 
 namespace tw::python {
 namespace {
@@ -21,7 +20,7 @@ struct Packed {
 
 nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, double alpha,
                   std::optional<double> beta, nb::handle activation, nb::handle out_dtype,
-                  const std::optional<std::string>& kernel, nb::handle out) {
+                  const std::optional<std::string>& kernel, nb::handle out, nb::handle options) {
   Call call(a, "a", kernel);
   const bool is_packed = nb::isinstance<Packed>(b);
   const Array b_array = is_packed ? Array{} : call.input(b, "b");
@@ -34,7 +33,11 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, dou
   args.c = c_array.get();
   args.alpha = alpha;
   args.beta = beta.value_or(c.is_none() ? 0.0 : 1.0);
-  args.activation = parse_activation(activation);
+  read_activation(activation, args);
+  std::optional<MatmulOptions> held;
+  if (!options.is_none()) {
+    held.emplace(call, nb::cast<nb::dict>(options), args);
+  }
 
   tw_tensor description;
   check(tw_matmul_output(&args, &description));
@@ -74,7 +77,7 @@ void bind_matmul(nb::module_& module) {
   module.def("matmul", matmul, nb::arg("a").none(), nb::arg("b").none(), nb::arg("bias").none(),
              nb::arg("c").none(), nb::arg("alpha"), nb::arg("beta").none(),
              nb::arg("activation").none(), nb::arg("out_dtype").none(), nb::arg("kernel").none(),
-             nb::arg("out") = nb::none());
+             nb::arg("out") = nb::none(), nb::arg("options") = nb::none());
 }
 
 }  // namespace tw::python

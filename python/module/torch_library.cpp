@@ -50,7 +50,7 @@ class TorchLibrary final : public ArrayLibrary {
       if (exchange_->borrow(array.ptr(), &tensor) != 0) {
         refuse(name);
       }
-      return {read_dlpack(array, name, tensor), nb::borrow(array)};
+      return checked({read_dlpack(array, name, tensor), nb::borrow(array)}, name);
     }
     const nb::object capsule =
         nb::steal(PyObject_CallFunctionObjArgs(to_dlpack_.ptr(), array.ptr(), nullptr));
@@ -59,8 +59,8 @@ class TorchLibrary final : public ArrayLibrary {
     }
     // The capsule's struct starts with the tensor.
     const void* managed = nb::borrow<nb::capsule>(capsule).data();
-    return {read_dlpack(array, name, *static_cast<const nb::dlpack::dltensor*>(managed)),
-            nb::borrow(array)};
+    const auto& tensor = *static_cast<const nb::dlpack::dltensor*>(managed);
+    return checked({read_dlpack(array, name, tensor), nb::borrow(array)}, name);
   }
 
   // torch.empty, and not DLPack's allocator, whose tensors cannot be resized. The shape goes by
@@ -94,6 +94,14 @@ class TorchLibrary final : public ArrayLibrary {
   [[nodiscard]] bool serves_scratch() const override { return true; }
 
  private:
+  // PyTorch conjugates lazily, by a bit that DLPack does not carry.
+  static Array checked(Array array, const char* name) {
+    if (array.view.dtype >= TW_COMPLEX_F32 && nb::cast<bool>(array.owner.attr("is_conj")())) {
+      fail(PyExc_TypeError, "%s is lazily conjugated; expected its resolve_conj()", name);
+    }
+    return array;
+  }
+
   // Raises from the error that PyTorch has set.
   [[noreturn]] static void refuse(const char* name) {
     nb::python_error cause;

@@ -65,6 +65,7 @@ def matmul(
     out_dtype: Any,
     kernel: str | None,
     out: Any = None,
+    options: Any = None,
 ) -> Any: ...
 def linear(
     x: Any,

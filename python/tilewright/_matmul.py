@@ -1,18 +1,22 @@
 """Matrix multiplication."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import tilewright
 from tilewright import _core
-from tilewright._arrays import Activation, Array, is_tensor
+from tilewright._arrays import Array, is_tensor
 from tilewright._core import Packed
+from tilewright._matmul_options import MatmulActivation, Options
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def matmul(
     a: Array,
     b: Array | Packed,
     bias: Array | None = None,
-    activation: Activation | None = None,
+    activation: MatmulActivation | None = None,
     out: Array | None = None,
     *,
     c: Array | None = None,
@@ -20,27 +24,33 @@ def matmul(
     beta: float | None = None,
     out_dtype: Any = None,
     kernel: str | None = None,
+    **options: "Unpack[Options]",
 ) -> Array:
     """Returns activation(alpha * a @ b + beta * c + bias), as an array of a's library.
 
     Args:
-        a: [..., M, K] or [K], in float32, float16, bfloat16 or int8, with any strides.
-        b: [..., K, N] or [K], in a's type; or the result of pack(). Leading axes broadcast.
+        a: [..., M, K] or [K], in any float type or int8, with any strides.
+        b: [..., K, N] or [K], or the result of pack(). Leading axes broadcast. It has a's type,
+            unless one of the two has 8 bits or fewer.
         bias: Of any type; broadcasts to the result.
-        activation: "relu", "gelu", "gelu_tanh" or "silu".
+        activation: "relu", "gelu", "gelu_tanh", "silu", or another MatmulActivation.
         out: Takes the result. It may be `c`, but shares no memory with `a` or `b`.
         c: Of any type; broadcasts to the result. Not read when beta is 0.
         alpha: Scales the product.
         beta: Scales `c`; 1 by default.
-        out_dtype: The result's type, or its name. By default a's, or int32 for int8.
+        out_dtype: The result's type, or its name. By default the wider operand's; bfloat16 if
+            both have 8 bits or fewer, but int32 for unscaled int8.
         kernel: Forces one of the device's kernel families, or a name from last_kernel().
+        **options: Scales, groups, precision and rarer steps: see docs/matmul.md.
     """
     if is_tensor(a):
         return tilewright.torch.matmul(  # type: ignore[return-value]
             a, b, bias, activation, out,
-            c=c, alpha=alpha, beta=beta, out_dtype=out_dtype, kernel=kernel,
+            c=c, alpha=alpha, beta=beta, out_dtype=out_dtype, kernel=kernel, **options,
         )  # fmt: skip
-    result: Array = _core.matmul(a, b, bias, c, alpha, beta, activation, out_dtype, kernel, out)
+    result: Array = _core.matmul(
+        a, b, bias, c, alpha, beta, activation, out_dtype, kernel, out, options or None
+    )
     return result
 
 

@@ -199,7 +199,8 @@ LinearRope check_rope(const tw_linear_rope& rope, int64_t m, int64_t columns, Op
 
 LinearOutput check_output(const tw_linear_args& args, int64_t m, int64_t n, Operands& operands) {
   if (args.activation < TW_ACTIVATION_NONE || args.activation > TW_ACTIVATION_SILU) {
-    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation", args.activation);
+    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation up to SiLU",
+         args.activation);
   }
   const int64_t columns = output_columns(args, n);
   LinearOutput output;

@@ -1,126 +1,67 @@
-// Matmul's C functions, and the one check of its arguments.
+// Matmul's C functions. The commonest calls take a short way, where each tenth of a microsecond
+// counts; all others go through MatmulOptions.
 #include "tilewright/matmul.h"
 
 #include <algorithm>
 #include <optional>
 
 #include "api/boundary.h"
-#include "core/batch_axes.h"
+#include "api/matmul_complex.h"
+#include "api/matmul_options.h"
 #include "core/device.h"
 #include "core/overlap.h"
-
-struct tw_packed {
-  tw_tensor description;  // the type, device and shape of the matrix; its strides are 0
-  std::unique_ptr<tw::PackedMatrix> matrix;
-};
 
 namespace tw::api {
 namespace {
 
-void require_operand(const Tensor& operand) {
-  if (!operand.type().is_float() && operand.dtype() != DType::i8) {
-    fail(TW_ERROR_TYPE, "{} has type {}; expected f32, f16, bf16 or i8", operand.name(),
-         operand.type().name);
-  }
-  if (operand.rank() == 0) {
-    fail(TW_ERROR_ARGUMENT, "{} is a scalar; expected a vector or a matrix", operand.name());
-  }
-  if (std::max(operand.size_from_end(0), operand.size_from_end(1)) > TW_MAX_MATMUL_SIZE) {
-    fail(TW_ERROR_ARGUMENT, "{} has shape {}; expected at most {} rows and columns", operand.name(),
-         shape_text(operand.shape()), TW_MAX_MATMUL_SIZE);
-  }
-}
-
-// The checked operands of a @ b, and the shape of their product.
-struct Product {
-  Tensor a;
-  Tensor b;
-  bool has_rows;     // a is not a vector
-  bool has_columns;  // b is not a vector
-  int batch_rank;
-
-  explicit Product(const tw_matmul_args& args);
-
-  [[nodiscard]] int64_t m() const { return a.size_from_end(1); }
-  [[nodiscard]] int64_t n() const { return has_columns ? b.size_from_end(0) : 1; }
-  [[nodiscard]] int64_t k() const { return a.size_from_end(0); }
-  [[nodiscard]] int matrix_rank() const { return (has_rows ? 1 : 0) + (has_columns ? 1 : 0); }
-
-  [[nodiscard]] tw_tensor dense_output() const;
-
-  // The last axes of out, or of a tensor that broadcasts to it.
-  [[nodiscard]] Matrix output_matrix(const Tensor& tensor) const {
-    return {.data = tensor.data(),
-            .dtype = tensor.dtype(),
-            .row_stride = has_rows ? tensor.stride_from_end(has_columns ? 1 : 0) : 0,
-            .column_stride = has_columns ? tensor.stride_from_end(0) : 0};
-  }
-};
-
-Product::Product(const tw_matmul_args& args)
-    : a(args.a, "a"),
-      b(args.packed_b == nullptr ? args.b : &args.packed_b->description, "b"),
-      has_rows(a.rank() > 1),
-      has_columns(b.rank() > 1),
-      batch_rank(std::max({a.rank(), b.rank(), 2}) - 2) {
-  if (args.b != nullptr && args.packed_b != nullptr) {
-    fail(TW_ERROR_ARGUMENT, "both b and packed_b are given; expected one");
-  }
-  require_operand(a);
-  require_operand(b);
-  b.require_device(a.device());
-  if (a.dtype() != b.dtype()) {
-    fail(TW_ERROR_TYPE, "a has type {} and b has type {}; expected the same", a.type().name,
-         b.type().name);
-  }
-  if (b.size_from_end(has_columns ? 1 : 0) != k()) {
-    fail(TW_ERROR_ARGUMENT, "a has shape {} and b has shape {}; expected b to have {} rows",
-         shape_text(a.shape()), shape_text(b.shape()), k());
-  }
-  for (int axis = 2; axis < batch_rank + 2; ++axis) {
-    const int64_t a_size = a.size_from_end(axis);
-    const int64_t b_size = b.size_from_end(axis);
-    if (a_size != b_size && a_size != 1 && b_size != 1) {
-      fail(TW_ERROR_ARGUMENT, "a has shape {} and b has shape {}; expected batches that broadcast",
-           shape_text(a.shape()), shape_text(b.shape()));
+template <class Problem>
+void run_slices(const Call& call, BatchAxes<Problem> axes) {
+  Backend& backend = backend_for(call.device);
+  const int64_t slices = axes.finish();
+  const char* origin = nullptr;
+  for (int64_t index = 0; index < slices; ++index) {
+    Problem problem = axes.slice(index);
+    const char* kernel = nullptr;
+    if constexpr (same_type<Problem, Matmul>) {
+      kernel = backend.matmul(call.context, problem);
+    } else {
+      const Matrix& out = problem.epilogue.out;
+      origin = index == 0 ? static_cast<char*>(out.data) : origin;
+      problem.rare.rounding.first_key =
+          (static_cast<char*>(out.data) - origin) / info(out.dtype).size;
+      kernel = backend.general_matmul(call.context, problem);
+    }
+    set_last_kernel(kernel);
+    if (is_logging()) {
+      fmt::print(stderr, "tilewright: matmul device={} dtype={} m={} n={} k={} batch={} -> {}\n",
+                 device_name(call.device), info(problem.a.dtype).name, problem.m, problem.n,
+                 problem.k, problem.batch.outer * problem.batch.inner, kernel);
     }
   }
 }
 
-tw_tensor Product::dense_output() const {
-  std::array<int64_t, TW_MAX_RANK> shape = {};
-  size_t rank = 0;
-  for (int axis = batch_rank + 1; axis >= 2; --axis) {
-    shape[rank++] = a.size_from_end(axis) == 1 ? b.size_from_end(axis) : a.size_from_end(axis);
-  }
-  if (has_rows) {
-    shape[rank++] = m();
-  }
-  if (has_columns) {
-    shape[rank++] = n();
-  }
-  const DType dtype = a.type().is_float() ? a.dtype() : a.type().sum;
-  return dense_tensor(nullptr, dtype, a.device(), {shape.data(), rank});
+bool has_options(const tw_matmul_args& args) {
+  const std::array options = {args.scale_a,        args.scale_b,     args.zero_a,
+                              args.zero_b,         args.positions_a, args.positions_b,
+                              args.scale,          args.scale_c,     args.scale_out,
+                              args.pre_activation, args.amax,        args.rounding_seed,
+                              args.bias_gradient,  args.group_ends,  args.group_rows};
+  return !std::ranges::all_of(options, std::logical_not{}) || args.is_gradient != 0 ||
+         args.indirect != 0;
 }
 
-void check_output(const Tensor& out, const Product& product, const tw_matmul_args& args) {
-  const tw_tensor expected = product.dense_output();
-  out.require_shape({expected.shape, static_cast<size_t>(expected.rank)});
-  if (!out.type().is_float() && out.dtype() != product.a.type().sum) {
-    fail(TW_ERROR_TYPE, "out has type {}; expected f32, f16, bf16 or, for i8 operands, i32",
-         out.type().name);
-  }
-  if (args.activation < TW_ACTIVATION_NONE || args.activation > TW_ACTIVATION_SILU) {
-    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation", args.activation);
-  }
-  if (!out.type().is_float() && args.activation > TW_ACTIVATION_RELU) {
-    fail(TW_ERROR_TYPE, "out has type i32; expected a float type for any activation but ReLU");
-  }
-  require_distinct_elements(out);
-  require_apart(out, product.a);
-  if (args.packed_b == nullptr) {
-    require_apart(out, product.b);
-  }
+// Whether a Matmul can describe the call.
+bool is_basic(const Product& product, const Tensor& out) {
+  const tw_matmul_args& args = product.args;
+  const auto is_basic_term = [](const tw_tensor* term) {
+    return term == nullptr || term->dtype <= TW_I32;
+  };
+  const int32_t last_activation = out.type().is_float() ? TW_ACTIVATION_SILU : TW_ACTIVATION_RELU;
+  return !has_options(args) && args.precision == TW_MATMUL_FULL &&
+         args.activation >= TW_ACTIVATION_NONE && args.activation <= last_activation &&
+         product.a.dtype() == product.b.dtype() && product.a.dtype() <= DType::i8 &&
+         (out.type().is_float() || out.dtype() == DType::i32) && is_basic_term(args.c) &&
+         is_basic_term(args.bias);
 }
 
 // c or bias: what the epilogue adds.
@@ -129,61 +70,18 @@ std::optional<Tensor> check_addend(const tw_tensor* view, const char* name, cons
     return std::nullopt;
   }
   const Tensor addend(view, name);
-  if (addend.dtype() > DType::i32) {
-    fail(TW_ERROR_TYPE, "{} has type {}; expected f32, f16, bf16, i8 or i32", name,
-         addend.type().name);
-  }
   addend.require_device(out.device());
   addend.require_broadcasts_to(out.shape(), "out's");
   return addend;
 }
 
-// The last two axes of an operand. A vector is a row.
-Matrix operand_matrix(const Tensor& operand) {
-  return {operand.data(), operand.dtype(), operand.stride_from_end(1), operand.stride_from_end(0)};
-}
-
-BatchAxes describe(const tw_matmul_args& args, const Product& product, const Tensor& out,
-                   const std::optional<Tensor>& c, const std::optional<Tensor>& bias) {
-  const Matrix b = operand_matrix(product.b);
-  BatchAxes axes({.m = product.m(),
-                  .n = product.n(),
-                  .k = product.k(),
-                  .batch = {},
-                  .a = operand_matrix(product.a),
-                  .b = product.has_columns ? b : b.transposed(),
-                  .packed_b = args.packed_b == nullptr ? nullptr : args.packed_b->matrix.get(),
-                  .epilogue = {.out = product.output_matrix(out),
-                               .c = c && args.beta != 0 ? product.output_matrix(*c) : Matrix{},
-                               .bias = bias ? product.output_matrix(*bias) : Matrix{},
-                               .alpha = args.alpha,
-                               .beta = args.beta,
-                               .activation = Activation{args.activation}}});
-  for (int index = 0; index < product.batch_rank; ++index) {
-    const int axis = product.matrix_rank() + index;
-    axes.add({out.size_from_end(axis),
-              {product.a.stride_from_end(2 + index), product.b.stride_from_end(2 + index),
-               out.stride_from_end(axis), c && args.beta != 0 ? c->stride_from_end(axis) : 0,
-               bias ? bias->stride_from_end(axis) : 0}});
-  }
-  return axes;
-}
-
-void log_call(const Matmul& problem, tw_device device, const char* kernel) {
-  fmt::print(stderr, "tilewright: matmul device={} dtype={} m={} n={} k={} batch={} -> {}\n",
-             device_name(device), info(problem.a.dtype).name, problem.m, problem.n, problem.k,
-             problem.batch.outer * problem.batch.inner, kernel);
-}
-
-void matmul(const tw_context* context, const tw_matmul_args& args) {
-  const Product product(args);
-  const Tensor out(args.out, "out");
-  const Call call = read_context(context, product.a.device());
-  product.a.require_device(call.device);
-  out.require_device(call.device);
-  check_output(out, product, args);
-  if (args.beta != 0 && args.c == nullptr) {
-    fail(TW_ERROR_ARGUMENT, "beta is {} but c is missing; expected c, or a beta of 0", args.beta);
+void basic_matmul(const Call& call, const Product& product, const Tensor& out) {
+  const tw_matmul_args& args = product.args;
+  product.require_output(out, product.a.type().sum);
+  require_distinct_elements(out);
+  require_apart(out, product.a);
+  if (args.packed_b == nullptr) {
+    require_apart(out, product.b);
   }
   const std::optional<Tensor> c = check_addend(args.c, "c", out);
   const std::optional<Tensor> bias = check_addend(args.bias, "bias", out);
@@ -193,26 +91,122 @@ void matmul(const tw_context* context, const tw_matmul_args& args) {
   if (bias) {
     require_apart(out, *bias);
   }
-  Backend& backend = backend_for(call.device);
   if (out.is_empty()) {
+    backend_for(call.device);
     set_last_kernel("none");
     return;
   }
 
-  BatchAxes axes = describe(args, product, out, c, bias);
-  const int64_t slices = axes.finish();
-  for (int64_t index = 0; index < slices; ++index) {
-    const Matmul problem = axes.slice(index);
-    const char* kernel = backend.matmul(call.context, problem);
-    set_last_kernel(kernel);
-    if (is_logging()) {
-      log_call(problem, call.device, kernel);
+  const bool reads_c = c && args.beta != 0;
+  Matmul problem = product.problem();
+  problem.epilogue.out = product.output_matrix(out);
+  problem.epilogue.c = reads_c ? product.output_matrix(*c) : Matrix{};
+  problem.epilogue.bias = bias ? product.output_matrix(*bias) : Matrix{};
+  problem.epilogue.activation = Activation{args.activation};
+  BatchAxes axes(problem);
+  for (int index = 0; index < product.batch_rank; ++index) {
+    const int axis = product.matrix_rank() + index;
+    axes.add({out.size_from_end(axis),
+              {product.a.stride_from_end(2 + index), out.stride_from_end(axis),
+               reads_c ? c->stride_from_end(axis) : 0, bias ? bias->stride_from_end(axis) : 0,
+               product.b.stride_from_end(2 + index)}});
+  }
+  run_slices(call, axes);
+}
+
+// A bias gradient is a product with a vector of ones. Returns that product, unless it is empty.
+std::optional<BatchAxes<GeneralMatmul>> check_bias_gradient(const Product& product,
+                                                            MatmulOptions& options) {
+  const tw_matmul_args& args = product.args;
+  if (args.bias_gradient == nullptr) {
+    return std::nullopt;
+  }
+  if (args.bias_source < TW_COLUMNS_OF_OUT || args.bias_source > TW_COLUMNS_OF_B) {
+    fail(TW_ERROR_ARGUMENT, "bias_source is {}; expected a tw_bias_source", args.bias_source);
+  }
+  const Tensor gradient = options.add_output(args.bias_gradient, "bias_gradient");
+  const tw_tensor* source = std::array{args.out, args.out, args.a, args.b}.at(args.bias_source);
+  const bool is_sparse = (args.bias_source == TW_ROWS_OF_A && args.positions_a != nullptr) ||
+                         (args.bias_source == TW_COLUMNS_OF_B && args.positions_b != nullptr);
+  if (source == nullptr || source->rank < 2 || args.indirect != 0 || is_sparse ||
+      !info(DType{source->dtype}).is_any_float() || holds_pair(DType{source->dtype})) {
+    fail(TW_ERROR_ARGUMENT, "bias_gradient is given; expected plain matrices of floats to sum");
+  }
+  if (source->dtype == TW_F64) {
+    gradient.require_type(DType::f64);
+  } else {
+    gradient.require_float();
+  }
+
+  tw_tensor lines = *source;
+  const int last = lines.rank - 1;
+  if (args.bias_source == TW_COLUMNS_OF_OUT || args.bias_source == TW_COLUMNS_OF_B) {
+    std::swap(lines.shape[last], lines.shape[last - 1]);
+    std::swap(lines.strides[last], lines.strides[last - 1]);
+  }
+  gradient.require_shape({lines.shape, static_cast<size_t>(last)});
+  if (gradient.is_empty()) {
+    return std::nullopt;
+  }
+  tw_tensor ones =
+      dense_tensor(lines.data, DType{lines.dtype}, lines.device, {lines.shape + last, 1});
+  ones.strides[0] = 0;
+  const tw_matmul_args sums = tw_default_matmul_args(&lines, &ones, args.bias_gradient);
+  const Product with_ones(sums);
+  return MatmulOptions(with_ones).axes(true);
+}
+
+void general_matmul(const Call& call, const Product& product) {
+  MatmulOptions options(product);
+  const auto bias_gradient = check_bias_gradient(product, options);
+  Backend& backend = backend_for(call.device);
+  // A kernel that the caller forces is for the main product alone.
+  Call helper = call;
+  helper.context.kernel = {};
+  if (float* amax = options.problem().rare.amax) {
+    backend.matmul(helper.context, Matmul::clearing(amax));
+  }
+  const tw_tensor shape = product.dense_product();
+  if (std::count(shape.shape, shape.shape + shape.rank, 0) == 0) {
+    run_slices(call, options.axes(false));
+  } else {
+    set_last_kernel("none");
+  }
+  if (bias_gradient) {
+    thread_local std::string main_kernel;
+    main_kernel = std::string(tw_last_kernel());
+    run_slices(helper, *bias_gradient);
+    set_last_kernel(main_kernel.c_str());
+  }
+}
+
+void matmul(const tw_context* context, const tw_matmul_args& args) {
+  const Product product(args);
+  const Tensor out(args.out, "out");
+  const Call call = read_context(context, product.a.device());
+  product.a.require_device(call.device);
+  out.require_device(call.device);
+  if (args.beta != 0 && args.c == nullptr) {
+    fail(TW_ERROR_ARGUMENT, "beta is {} but c is missing; expected c, or a beta of 0", args.beta);
+  }
+  if (is_basic(product, out)) {
+    basic_matmul(call, product, out);
+  } else if (product.a.type().kind == TypeKind::complex ||
+             product.b.type().kind == TypeKind::complex) {
+    if (has_options(args) || args.activation != TW_ACTIVATION_NONE) {
+      fail(TW_ERROR_TYPE, "an operand is complex; expected no option but c, bias and precision");
     }
+    complex_matmul(product, [&](const tw_matmul_args& real) { matmul(context, real); });
+  } else {
+    general_matmul(call, product);
   }
 }
 
 std::unique_ptr<tw_packed> pack(const tw_context* context, const Tensor& b) {
   require_operand(b);
+  if (b.type().kind == TypeKind::complex) {
+    fail(TW_ERROR_TYPE, "b has type {}; expected a real type", b.type().name);
+  }
   if (b.rank() != 2) {
     fail(TW_ERROR_ARGUMENT, "b has shape {}; expected a matrix", shape_text(b.shape()));
   }

@@ -63,7 +63,7 @@ void norm_backward(const tw_context* context, const tw_norm_backward_args& args,
 
 int32_t check_activation(int32_t activation) {
   if (activation < TW_ACTIVATION_NONE || activation > TW_ACTIVATION_SILU) {
-    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation", activation);
+    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation up to SiLU", activation);
   }
   return activation;
 }

@@ -14,6 +14,7 @@
 
 namespace tw {
 
+struct GeneralMatmul;
 struct RowProblem;
 
 // The rest of a tw_context, once its device has chosen the back end.
@@ -73,6 +74,7 @@ class Backend {
 
   // An op returns the name of the kernel that served it, valid until this thread's next op.
   virtual const char* matmul(const Context& context, const Matmul& problem) = 0;
+  virtual const char* general_matmul(const Context& context, const GeneralMatmul& problem) = 0;
 
   virtual std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                              int64_t n) = 0;

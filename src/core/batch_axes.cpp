@@ -4,20 +4,15 @@
 #include <functional>
 
 #include "core/dtype.h"
+#include "core/general_matmul.h"
 #include "tilewright/matmul.h"
 
 namespace tw {
 namespace {
 
-constexpr size_t b_index = 1;
-
-std::array<Matrix*, 5> matrices(Matmul& problem) {
-  Epilogue& epilogue = problem.epilogue;
-  return {&problem.a, &problem.b, &epilogue.out, &epilogue.c, &epilogue.bias};
-}
-
 // Lengthens `inner` by `outer` if the two step through every tensor as one axis would.
-bool merge(BatchAxes::Axis& inner, const BatchAxes::Axis& outer) {
+template <class Axis>
+bool merge(Axis& inner, const Axis& outer) {
   if (inner.size == 1) {
     inner = outer;
     return true;
@@ -33,39 +28,42 @@ bool merge(BatchAxes::Axis& inner, const BatchAxes::Axis& outer) {
 
 }  // namespace
 
-bool BatchAxes::fold_into_rows(const Axis& axis) {
-  if (axis.strides[b_index] != 0 || problem_.m * axis.size > TW_MAX_MATMUL_SIZE) {
+template <class Problem>
+bool BatchAxes<Problem>::fold_into_rows(const Axis& axis) {
+  const bool shares_b = std::all_of(axis.strides.begin() + Problem::first_view_of_b,
+                                    axis.strides.end(), std::logical_not{});
+  if (!shares_b || !problem_.can_join_rows() || problem_.m * axis.size > TW_MAX_MATMUL_SIZE) {
     return false;
   }
-  const auto views = matrices(problem_);
+  const auto views = problem_.views();
   Axis rows = {.size = problem_.m, .strides = {}};
-  for (size_t index = 0; index < views.size(); ++index) {
-    rows.strides[index] = index == b_index ? 0 : views[index]->row_stride;
+  for (int index = 0; index < Problem::first_view_of_b; ++index) {
+    rows.strides[index] = views[index]->row_stride;
   }
   if (!merge(rows, axis)) {
     return false;
   }
   problem_.m = rows.size;
-  for (size_t index = 0; index < views.size(); ++index) {
-    if (index != b_index) {
-      views[index]->row_stride = rows.strides[index];
-    }
+  for (int index = 0; index < Problem::first_view_of_b; ++index) {
+    views[index]->row_stride = rows.strides[index];
   }
   return true;
 }
 
-void BatchAxes::add(const Axis& axis) {
+template <class Problem>
+void BatchAxes<Problem>::add(const Axis& axis) {
   if (axis.size == 1 || fold_into_rows(axis) || (count_ > 0 && merge(axes_[count_ - 1], axis))) {
     return;
   }
   axes_[count_++] = axis;
 }
 
-int64_t BatchAxes::finish() {
+template <class Problem>
+int64_t BatchAxes<Problem>::finish() {
   if (count_ > 2) {
     std::ranges::stable_sort(axes_.begin(), axes_.begin() + count_, std::greater{}, &Axis::size);
   }
-  const auto views = matrices(problem_);
+  const auto views = problem_.views();
   for (size_t index = 0; index < views.size(); ++index) {
     views[index]->inner_stride = count_ > 0 ? axes_[0].strides[index] : 0;
     views[index]->outer_stride = count_ > 1 ? axes_[1].strides[index] : 0;
@@ -79,9 +77,10 @@ int64_t BatchAxes::finish() {
   return slices;
 }
 
-Matmul BatchAxes::slice(int64_t index) const {
-  Matmul part = problem_;
-  const auto views = matrices(part);
+template <class Problem>
+Problem BatchAxes<Problem>::slice(int64_t index) const {
+  Problem part = problem_;
+  const auto views = part.views();
   for (int axis = 2; axis < count_; ++axis) {
     const int64_t position = index % axes_[axis].size;
     index /= axes_[axis].size;
@@ -92,5 +91,8 @@ Matmul BatchAxes::slice(int64_t index) const {
   }
   return part;
 }
+
+template class BatchAxes<Matmul>;
+template class BatchAxes<GeneralMatmul>;
 
 }  // namespace tw

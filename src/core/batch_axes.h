@@ -8,16 +8,18 @@
 
 namespace tw {
 
+// Problem is Matmul or GeneralMatmul.
+template <class Problem>
 class BatchAxes {
  public:
-  // An axis of the output, and its stride in a, b, out, c and bias.
+  // An axis of the output, and its stride in each of the problem's views.
   struct Axis {
     int64_t size;
-    std::array<int64_t, 5> strides;
+    std::array<int64_t, std::tuple_size_v<decltype(Problem{}.views())>> strides;
   };
 
   // Takes a problem with no batch yet. Add its axes from the innermost outwards, then call finish.
-  explicit BatchAxes(const Matmul& problem) : problem_(problem) {}
+  explicit BatchAxes(const Problem& problem) : problem_(problem) {}
 
   // An axis that only continues the rows, or the axis before it, lengthens that one: a batch of
   // inputs to one weight matrix becomes a single tall product.
@@ -26,12 +28,12 @@ class BatchAxes {
   // Gives the two longest axes to the problem, and returns how many slices the others cut it into.
   int64_t finish();
 
-  [[nodiscard]] Matmul slice(int64_t index) const;
+  [[nodiscard]] Problem slice(int64_t index) const;
 
  private:
   bool fold_into_rows(const Axis& axis);
 
-  Matmul problem_;
+  Problem problem_;
   std::array<Axis, TW_MAX_RANK> axes_;
   int count_ = 0;
 };

@@ -25,6 +25,9 @@ void fail_with_fault(Fault fault, int index) {
       throw refuse("RoPE's positions", "row", "a row that cos and sin have");
     case Fault::targets:
       throw refuse("cross-entropy's targets", "row", "the number of a class, or ignore_index");
+    case Fault::group_sizes:
+      throw refuse("matmul's group_ends or group_rows", "group",
+                   "rows that a has, and ends that do not fall");
     case Fault::ids:
       throw refuse("the embedding's ids", "row", "the number of a row of the weights");
     case Fault::logits:

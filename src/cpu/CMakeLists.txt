@@ -8,6 +8,7 @@ tw_add_part(tw_cpu
     isa/avx2_linear.cpp isa/avx512_linear.cpp isa/portable_linear.cpp
     linear/arena.cpp linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp
     linear/quantized.cpp linear/weights.cpp
+    matmul/general.cpp matmul/general_steps.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp
     rows/rows.cpp isa/avx2_rows.cpp isa/avx512_rows.cpp isa/portable_rows.cpp

@@ -6,6 +6,7 @@
 #include "cpu/attention/attention.h"
 #include "cpu/linear/linear.h"
 #include "cpu/machine.h"
+#include "cpu/matmul/general.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/memory.h"
 #include "cpu/rows/rows.h"
@@ -48,6 +49,9 @@ class CpuBackend final : public Backend {
 
   const char* matmul(const Context& context, const Matmul& problem) override {
     return cpu::matmul(context, problem);
+  }
+  const char* general_matmul(const Context& context, const GeneralMatmul& problem) override {
+    return cpu::general_matmul(context, problem);
   }
   std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                      int64_t n) override {

@@ -69,6 +69,7 @@ struct Sums {
 inline constexpr int max_tile_rows = 8;
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_rows = 4;
+inline constexpr int max_f64_depth = 128;
 
 // A port's block sizes, under BLIS's names.
 struct BlockSizes {
@@ -127,6 +128,10 @@ struct Kernels {
 
   // Applies the epilogue and writes the output. May read up to a vector past a row of sums.
   void (*finish)(const Epilogue& epilogue, const Sums& sums) = nullptr;
+
+  // f64, served by the ports' f32 kernels: sums = a * b, or sums += a * b. b has at most nr / 2
+  // lines, and a depth of at most max_f64_depth. The rows of `sums` have room for nr / 2 doubles.
+  void (*multiply_f64)(const Lines& a, const Lines& b, Words sums, bool adds) = nullptr;
 
   // Attention's own steps. Null for an integer type.
   const SoftmaxKernels* softmax = nullptr;

@@ -18,5 +18,6 @@ tw_add_part(tw_gpu
           hip_gpu.cpp kernel_source.cpp matmul.cpp matmul_kernels.cpp nvrtc.cpp operand.cpp
           relayout.cpp row_kernels.cpp row_lists.cpp rows.cpp
           runtime_compiler.cpp sample.cpp shared_library.cpp ${embedded}
+          matmul_operand.cpp matmul_pass.cpp matmul_recipe.cpp
           linear.cpp linear_kernels.cpp weights.cpp
   LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

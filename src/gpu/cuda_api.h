@@ -20,6 +20,7 @@ enum DeviceAttribute {
 constexpr int function_max_shared_bytes = 8;
 constexpr int function_shared_percent = 9;
 constexpr int function_allows_large_clusters = 14;
+constexpr int tf32_elements = 11;  // f32, which TMA rounds as it loads
 constexpr int swizzle_128_bytes = 3;
 // Wider reads into L2 gain nothing, and cost a thin GEMM a quarter once it prefetches.
 constexpr int no_promotion = 0;

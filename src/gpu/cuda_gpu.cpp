@@ -56,13 +56,14 @@ class CudaGpu final : public DriverGpu {
   }
 
   TensorMap tensor_map(const BoxedTensor& tensor) override {
-    const int unsigned_type = tensor.element_size / 2;  // of 1, 2 or 4 bytes: 0, 1, 2
+    // The unsigned types of 1, 2 and 4 bytes are 0, 1 and 2.
+    const int type = tensor.rounds_to_tf32 ? tf32_elements : tensor.element_size / 2;
     const std::array<uint32_t, 4> box = {
         static_cast<uint32_t>(hopper::row_bytes / tensor.element_size),
         static_cast<uint32_t>(tensor.box_lines), 1, 1};
     constexpr std::array<uint32_t, 4> steps = {1, 1, 1, 1};
     TensorMap map = {};
-    call("describe a tensor to TMA", api().encode_tensor_map, &map, unsigned_type, 4, tensor.data,
+    call("describe a tensor to TMA", api().encode_tensor_map, &map, type, 4, tensor.data,
          tensor.sizes.data(), tensor.byte_strides.data(), box.data(), steps.data(), 0,
          swizzle_128_bytes, no_promotion, 0);
     return map;

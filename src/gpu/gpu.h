@@ -31,11 +31,13 @@ struct BoxedTensor {
   std::array<uint64_t, 4> sizes = {};
   std::array<uint64_t, 3> byte_strides = {};
   int box_lines = 0;  // each of 128 bytes, swizzled
+  bool rounds_to_tf32 = false;
 };
 
 class Gpu : public Backend {
  public:
   const char* matmul(const Context& context, const Matmul& problem) final;
+  const char* general_matmul(const Context& context, const GeneralMatmul& problem) final;
   std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                      int64_t n) final;
   std::unique_ptr<PackedWeights> pack_weights(const Context& context,

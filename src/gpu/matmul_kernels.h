@@ -6,9 +6,13 @@
 
 namespace tw::gpu {
 
-KernelSource gemm_kernel(const select::GemmPlan& plan, DType dtype);
+KernelSource gemm_kernel(const select::GemmPlan& plan);
 
-// `dtype` is the operands' type.
-KernelSource add_slices_kernel(DType dtype, DType out_dtype);
+KernelSource add_slices_kernel(const select::GemmShape& shape);
+
+// With `splits`, the result is f32 in three parts of the type `to`.
+KernelSource decode_kernel(DType from, DType to, bool splits);
+
+KernelSource schedule_groups_kernel();
 
 }  // namespace tw::gpu

@@ -19,7 +19,7 @@ Matrix Operand::readable(tw_stream stream, const Scratch& scratch) const {
 }
 
 TensorMap map_lines(Gpu& gpu, const Matrix& lines, int64_t count, int64_t length,
-                    const Batch& batch, int box_lines) {
+                    const Batch& batch, int box_lines, bool rounds_to_tf32) {
   const int size = info(lines.dtype).size;
   // An axis of size 1 still needs a stride that TMA accepts.
   const auto bytes = [&](int64_t stride) -> uint64_t {
@@ -33,7 +33,8 @@ TensorMap map_lines(Gpu& gpu, const Matrix& lines, int64_t count, int64_t length
                  static_cast<uint64_t>(lines.outer_stride == 0 ? 1 : batch.outer)},
        .byte_strides = {bytes(lines.row_stride), bytes(lines.inner_stride),
                         bytes(lines.outer_stride)},
-       .box_lines = box_lines});
+       .box_lines = box_lines,
+       .rounds_to_tf32 = rounds_to_tf32});
 }
 
 }  // namespace tw::gpu

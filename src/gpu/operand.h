@@ -38,6 +38,6 @@ class Operand {
 
 // Describes `count` such rows to TMA, which is to move `box_lines` of them at a time.
 TensorMap map_lines(Gpu& gpu, const Matrix& lines, int64_t count, int64_t length,
-                    const Batch& batch, int box_lines);
+                    const Batch& batch, int box_lines, bool rounds_to_tf32 = false);
 
 }  // namespace tw::gpu

@@ -48,31 +48,34 @@ size_t Relayout::bytes() const {
       256);
 }
 
-Matrix Relayout::run(Gpu& gpu, tw_stream stream, Function kernel, void* memory) const {
+RelayoutArguments Relayout::arguments(void* memory, int chunk_columns) const {
   const Matrix to = {.data = memory,
                      .dtype = from_.dtype,
                      .row_stride = pitch_,
                      .column_stride = 1,
                      .outer_stride = batch_.outer == 1 ? 0 : batch_.inner * rows_ * pitch_,
                      .inner_stride = batch_.inner == 1 ? 0 : rows_ * pitch_};
-  const int64_t row_chunks = divide_up(columns_ * info(from_.dtype).size, chunk_bytes);
+  const int64_t row_chunks = divide_up(columns_, chunk_columns);
   const bool transposes = rows_ > 1 && std::abs(from_.row_stride) < std::abs(from_.column_stride);
   // Two chunks fill a 32-byte sector.
   const auto block_chunks = static_cast<int>(
       smaller<uint64_t>(transposes ? 2 : 64, std::bit_ceil(static_cast<uint64_t>(row_chunks))));
-  const RelayoutArguments arguments = {
-      .from = from_,
-      .to = to,
-      .rows = static_cast<int>(rows_),
-      .columns = static_cast<int>(columns_),
-      .block_chunks = block_chunks,
-      .grid = tile_grid(divide_up(rows_, RelayoutArguments::threads / block_chunks),
-                        divide_up(row_chunks, block_chunks), transposes ? 8 : 1, batch_)};
+  return {.from = from_,
+          .to = to,
+          .rows = static_cast<int>(rows_),
+          .columns = static_cast<int>(columns_),
+          .block_chunks = block_chunks,
+          .grid = tile_grid(divide_up(rows_, RelayoutArguments::threads / block_chunks),
+                            divide_up(row_chunks, block_chunks), transposes ? 8 : 1, batch_)};
+}
+
+Matrix Relayout::run(Gpu& gpu, tw_stream stream, Function kernel, void* memory) const {
+  const RelayoutArguments copy = arguments(memory, chunk_bytes / info(from_.dtype).size);
   gpu.launch(
       stream,
-      {.function = kernel, .threads = RelayoutArguments::threads, .clusters = arguments.grid.count},
-      &arguments);
-  return to;
+      {.function = kernel, .threads = RelayoutArguments::threads, .clusters = copy.grid.count},
+      &copy);
+  return copy.to;
 }
 
 }  // namespace tw::gpu

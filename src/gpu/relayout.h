@@ -19,6 +19,9 @@ class Relayout {
   // Queues the copy to `memory`, and returns the view of it.
   Matrix run(Gpu& gpu, tw_stream stream, Function kernel, void* memory) const;
 
+  // For a kernel whose threads each fill `chunk_columns` of a row.
+  [[nodiscard]] RelayoutArguments arguments(void* memory, int chunk_columns) const;
+
  private:
   Matrix from_;
   int64_t rows_;

@@ -14,13 +14,17 @@ struct Products {
 };
 
 struct MatmulElement {
-  Products products;
-  double terms_magnitude = 0;  // |alpha * sum| + |beta * c| + |bias|
-  double value = 0;            // before it is rounded to out's type
+  bool is_written = true;      // false outside the groups
+  Products products;           // with the operands' scales
+  double factor = 1;           // alpha * scale
+  double terms_magnitude = 0;  // |factor * sum| + |beta * scale_c * c| + |bias|
+  double pre_activation = 0;
+  double activated = 0;
+  double value = 0;  // before it is rounded to out's type
 };
 
-// The element of out at `index`. `args` is valid, in host memory and not packed; its `out` is
-// not used.
-MatmulElement matmul_element(const tw_matmul_args& args, const Index& index);
+// The element of out at `index`. `args` is valid, in host memory, and neither packed nor indirect.
+// Its outputs are not used.
+MatmulElement matmul_element(const tw_matmul_args& args, Index index);
 
 }  // namespace tw::reference

@@ -66,8 +66,9 @@ constexpr Costs plain_step_costs = {.launch = 1.13,
                                     .crowding = 0.304};
 constexpr double tma_output_byte = 3.02e-6;
 constexpr double unstaged_byte =
-    1.5e-5;                          // of output that must leave before the next tile can start
-constexpr double two_teams = 0.955;  // they leave the tensor cores no gap between tiles
+    1.5e-5;                           // of output that must leave before the next tile can start
+constexpr double two_teams = 0.955;   // they leave the tensor cores no gap between tiles
+constexpr double scaled_slab = 0.06;  // reading block scales, for each slab but a warpgroup's first
 constexpr double cluster_launch = 0.307;
 constexpr double spilled_sum = 1.92e-4;
 constexpr double padding_line = 1.64e-4;  // that TMA fills with zeros
@@ -76,7 +77,17 @@ constexpr double copied_byte = 3.55e-7;
 // A cluster must fit in one group of 16 or 18 processors, so large ones leave some idle.
 constexpr std::array<double, 9> share_of_processors = {0, 1, 1, 0.89, 0.91, 0.8, 0.78, 0.8, 0.91};
 
+constexpr Costs f64_costs = [] {
+  Costs costs = matrix_step_costs;
+  costs.product = 1.1e-6;
+  costs.shared_byte = 1e-6;
+  return costs;
+}();
+
 const Costs& portable_costs(DType dtype) {
+  if (dtype == DType::f64) {
+    return f64_costs;
+  }
   return dtype == DType::f32 ? plain_step_costs : matrix_step_costs;
 }
 
@@ -91,8 +102,7 @@ class Estimate {
     busy_ = std::min(static_cast<double>(plan.clusters), at_once) * cluster;
     const int most_blocks = is_hopper_ ? 2 : 3;
     const int by_registers = tile_outputs_ >= 128 * 256 ? 1 : most_blocks;
-    const int resident =
-        std::clamp(target.shared_bytes / shared_bytes(plan, shape.dtype), 1, by_registers);
+    const int resident = std::clamp(target.shared_bytes / shared_bytes(plan), 1, by_registers);
     neighbours_ = std::min<double>(resident, waves_);
     is_crowded_ = resident > 1 && waves_ == 1 && 2 * busy_ > target.processors;
   }
@@ -128,9 +138,11 @@ class Estimate {
     const double columns = n_ / static_cast<double>(plan_.cluster_columns * config_.cluster_n);
     const double lines_fetched = rows / config_.cluster_n + columns / config_.cluster_m;
     const double lines = config_.tile_m + config_.tile_n;
-    return tile_outputs_ * line_bytes / 2 * costs_.product * idle_schedulers +
+    return tile_outputs_ * line_bytes / 2 * costs_.product * idle_schedulers * (is_split_ ? 2 : 1) +
            (lines_read + lines) * line_bytes * costs_.shared_byte +
            lines_fetched * line_bytes * busy_ * costs_.l2_byte +
+           (plan_.layout.has_block_scales() ? (config_.tile_m / (16 * warps_) - 1) * scaled_slab
+                                            : 0) +
            (is_hopper_ ? (lines - rows - columns) * padding_line : 0) +
            (costs_.load_latency / config_.stages + costs_.step) / neighbours_;
   }
@@ -156,7 +168,9 @@ class Estimate {
     const auto copy = [&](bool happens, double bytes) {
       return happens ? costs_.second_kernel + 2 * bytes * copied_byte : 0;
     };
-    return copy(plan_.relays_a(), a_bytes()) + copy(plan_.relays_b(), b_bytes()) +
+    // Splitting also clears a flag, and queues a kernel that finds it clear.
+    return copy(is_split_, 0) + copy(plan_.relays_a(), a_bytes()) +
+           copy(plan_.relays_b(), b_bytes()) +
            copy(config_.slices > 1, config_.slices * outputs() * sizeof(float));
   }
 
@@ -165,11 +179,12 @@ class Estimate {
   const GemmShape& shape_;
   const bool is_hopper_ = config_.loop == MainLoop::hopper;
   const Costs& costs_ = is_hopper_ ? wgmma_costs : portable_costs(shape_.dtype);
-  const double size_ = info(shape_.dtype).size;
+  const bool is_split_ = plan_.layout.summing == GemmSumming::split;  // two products in a step
+  const double size_ = info(plan_.a_dtype).size;
   const double out_size_ = info(shape_.out_dtype).size;
   const double m_ = static_cast<double>(plan_.m);
   const double n_ = static_cast<double>(plan_.n);
-  const double k_bytes_ = static_cast<double>(shape_.k) * size_;
+  const double k_bytes_ = static_cast<double>(shape_.k) * size_ * (is_split_ ? 3 : 1);
   const double tile_outputs_ = config_.tile_m * config_.tile_n;
   const double warps_ = config_.warps_m * config_.warps_n;
   double waves_;

@@ -27,6 +27,19 @@ constexpr std::array hopper_tiles = {
     GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 8},
 };
 
+// For sums that are promoted, whose partial sums take registers too.
+constexpr std::array promoting_tiles = {
+    GemmConfig{.tile_m = 256, .tile_n = 128, .tile_k = 128, .warps_m = 8, .store_slots = 1},
+    GemmConfig{
+        .tile_m = 128, .tile_n = 192, .tile_k = 128, .warps_m = 8, .store_slots = 1, .stages = 5},
+    GemmConfig{.tile_m = 128, .tile_n = 128, .tile_k = 128, .warps_m = 8, .stages = 6},
+    GemmConfig{.tile_m = 64, .tile_n = 128, .tile_k = 128, .stages = 8},
+    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 13},
+    GemmConfig{.tile_m = 64, .tile_n = 64, .tile_k = 128, .stages = 6},
+    GemmConfig{.tile_m = 64, .tile_n = 32, .tile_k = 128, .stages = 8},
+    GemmConfig{.tile_m = 64, .tile_n = 16, .tile_k = 128, .stages = 8},
+};
+
 constexpr GemmConfig portable_tile(int m, int n, int k_bytes, int warps_m, int warps_n) {
   return {.loop = MainLoop::portable,
           .tile_m = m,
@@ -50,14 +63,35 @@ constexpr std::array plain_step_tiles = {
     portable_tile(16, 128, 128, 1, 4),
 };
 
-std::span<const GemmConfig> tiles_for(MainLoop loop, DType dtype) {
+constexpr std::array f64_tiles = {
+    portable_tile(128, 128, 128, 2, 4), portable_tile(128, 64, 128, 4, 2),
+    portable_tile(64, 64, 128, 2, 2),   portable_tile(32, 64, 128, 2, 2),
+    portable_tile(64, 16, 128, 4, 1),
+};
+
+std::span<const GemmConfig> tiles_for(MainLoop loop, const GemmShape& shape) {
   if (loop == MainLoop::hopper) {
-    return hopper_tiles;
+    if (summing_of(shape, loop) == GemmSumming::direct) {
+      return hopper_tiles;
+    }
+    return promoting_tiles;
   }
-  if (dtype == DType::f32) {
+  if (shape.dtype == DType::f32) {
     return plain_step_tiles;
   }
+  if (shape.dtype == DType::f64) {
+    return f64_tiles;
+  }
   return matrix_step_tiles;
+}
+
+// Over a short K, plain multiply-adds err less. The parts take half as much room again as the
+// operands do, which a huge product might not have.
+bool suits_splitting(const GemmShape& shape) {
+  constexpr double most_bytes = 0x1p33;
+  const double lines = static_cast<double>(shape.m) * static_cast<double>(shape.a.copies) +
+                       static_cast<double>(shape.n) * static_cast<double>(shape.b.copies);
+  return shape.k >= 128 && 6 * lines * static_cast<double>(shape.k) <= most_bytes;
 }
 
 class Candidates {
@@ -65,9 +99,12 @@ class Candidates {
   Candidates(const GemmShape& shape, const GpuTarget& target) : shape_(shape), target_(target) {}
 
   void add_tile(GemmConfig config) {
-    config.tile_k /= info(shape_.dtype).size;
+    config.tile_k /= element_size(shape_, config.loop);
     // Rows are in steps of 64 on Hopper, so a few of them go better along N.
-    config.swap = config.tile_n < config.tile_m && shape_.m < shape_.n ? 1 : 0;
+    config.swap = config.tile_n < config.tile_m && config.tile_m <= 128 && shape_.m < shape_.n &&
+                          shape_.groups == 0
+                      ? 1
+                      : 0;
     add_splits(config);
     if (config.loop == MainLoop::hopper) {
       const GemmPlan alone = plan_gemm(shape_, config);
@@ -125,21 +162,25 @@ class Candidates {
   // Kernels that are right, but need more registers than there are.
   [[nodiscard]] bool spills(const GemmPlan& plan) const {
     const GemmConfig& config = plan.config;
-    const int sums_per_thread =
-        config.tile_m * config.tile_n / (config.warps_m * config.warps_n * target_.lanes);
+    const int sums_per_thread = config.tile_m * config.tile_n /
+                                (config.warps_m * config.warps_n * target_.lanes) *
+                                (shape_.dtype == DType::f64 ? 2 : 1);
     const bool finishes_in_f64 =
         plan.out_dtype == DType::i32 && plan.layout.store != GemmStore::tma;
+    const bool is_whole = plan.layout.finish == GemmFinish::whole && shape_.dtype != DType::f64;
     // On RDNA 3 each half of a wave holds whole fragments, which doubles their registers.
     return sums_per_thread > (target_.is_rdna() ? 32 : 192) ||
-           (finishes_in_f64 && sums_per_thread > 128);
+           ((finishes_in_f64 || plan.layout.has_extras()) && sums_per_thread > 128) ||
+           ((is_whole || plan.layout.summing == GemmSumming::column_scaled) &&
+            sums_per_thread > 96);
   }
 
   void add(GemmConfig config) {
     GemmPlan plan = plan_gemm(shape_, config);
-    while (plan.config.stages > 2 && shared_bytes(plan, shape_.dtype) > target_.shared_bytes) {
+    while (plan.config.stages > 2 && shared_bytes(plan) > target_.shared_bytes) {
       --plan.config.stages;
     }
-    if (config.loop == MainLoop::hopper) {
+    if (config.loop == MainLoop::hopper && !plan.layout.may_have_no_tiles()) {
       plan.config.prefetch = prefetch_steps(plan);
     }
     // Sharing loads does not repay a cluster's slower launch in a short loop.
@@ -159,7 +200,7 @@ class Candidates {
 std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& target,
                                       MainLoop loop) {
   Candidates candidates(shape, target);
-  for (const GemmConfig& tile : tiles_for(loop, shape.dtype)) {
+  for (const GemmConfig& tile : tiles_for(loop, shape)) {
     candidates.add_tile(tile);
   }
   return std::move(candidates.plans);
@@ -174,9 +215,16 @@ GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_
     }
     return plan;
   }
-  // As on the CPU, a family means the best kernel up to that one: f32 has none on the Hopper loop.
-  const MainLoop loop = shape.dtype == DType::f32 ? MainLoop::portable : asked.loop;
-  const std::vector<GemmPlan> plans = gemm_candidates(shape, target, loop);
+  // As on the CPU, a family means the best kernel up to that one.
+  const bool is_split = summing_of(shape, asked.loop) == GemmSumming::split;
+  std::vector<GemmPlan> plans;
+  if (!is_split || suits_splitting(shape)) {
+    plans = gemm_candidates(shape, target, asked.loop);
+  }
+  if (is_split || plans.empty()) {
+    std::ranges::copy(gemm_candidates(shape, target, MainLoop::portable),
+                      std::back_inserter(plans));
+  }
   if (plans.empty()) {
     fail(TW_ERROR_ARGUMENT, "a batch of {} outputs of {} x {} is over the limit of 2^31 - 1 tiles",
          shape.batch(), shape.m, shape.n);

@@ -13,7 +13,7 @@ add_library(tw_tune STATIC
   linear_trial.cpp
   matmul_case.cpp
   matmul_measurement.cpp
-  matmul_trial.cpp
+  matmul_tolerance.cpp matmul_trial.cpp
   operand.cpp
   random_weights.cpp
   resources.cpp

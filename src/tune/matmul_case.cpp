@@ -10,21 +10,33 @@ Sizes joined(Sizes batch, const Sizes& matrix) {
   return batch;
 }
 
+// Elements that an operand stores along K.
+int64_t stored(int64_t k, DType dtype, bool is_sparse) {
+  return is_sparse || info(dtype).kind == TypeKind::pair ? k / 2 : k;
+}
+
 }  // namespace
 
 DType MatmulCase::output_type() const {
-  return out_dtype.value_or(info(dtype).is_float() ? dtype : info(dtype).sum);
+  const DType wider = info(dtype).size == 1 ? b_type() : dtype;
+  const bool is_integer = dtype == DType::i8 && b_type() == DType::i8 && !scale_a && !scale_b;
+  return out_dtype.value_or(info(wider).size > 1 ? wider : (is_integer ? DType::i32 : DType::bf16));
 }
 
 Sizes MatmulCase::a_shape() const {
-  return a_is_vector ? Sizes{k} : joined(a_batch, {m, k});
+  const int64_t depth = stored(k, dtype, a_is_sparse);
+  return a_is_vector ? Sizes{depth} : joined(a_batch, {m, depth});
 }
 
 Sizes MatmulCase::b_shape() const {
-  return b_is_vector ? Sizes{k} : joined(b_batch, {k, n});
+  const int64_t depth = stored(k, b_type(), b_is_sparse);
+  return b_is_vector ? Sizes{depth} : joined(b_batch, {depth, n});
 }
 
 Sizes MatmulCase::out_shape() const {
+  if (!group_ends.empty()) {
+    return {m, n};
+  }
   const auto [shorter, longer] = std::ranges::minmax(a_batch, b_batch, {}, &Sizes::size);
   Sizes shape = longer;
   for (size_t axis = 0; axis < shorter.size(); ++axis) {
@@ -45,7 +57,8 @@ double MatmulCase::operations() const {
 }
 
 double MatmulCase::bytes() const {
-  return (element_count(a_shape()) + element_count(b_shape())) * info(dtype).size +
+  return element_count(a_shape()) * info(dtype).size +
+         element_count(b_shape()) * info(b_type()).size +
          element_count(out_shape()) * info(output_type()).size;
 }
 

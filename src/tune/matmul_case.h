@@ -1,6 +1,7 @@
 // A matmul problem, described in enough detail to make up its operands.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -9,10 +10,10 @@
 
 namespace tw::tune {
 
-// c or bias.
+// c, bias, or another tensor that goes with the matrices.
 struct Addend {
   Sizes shape = {};
-  std::optional<DType> dtype = {};  // by default, out's
+  std::optional<DType> dtype = {};  // by default out's, or f32 for a scale
   Layout layout = {};
 };
 
@@ -21,7 +22,8 @@ struct MatmulCase {
   int64_t n = 1;
   int64_t k = 1;
   DType dtype = DType::f32;
-  std::optional<DType> out_dtype = {};  // by default `dtype`, or i32 for i8
+  std::optional<DType> b_dtype = {};    // by default `dtype`
+  std::optional<DType> out_dtype = {};  // by default the library's
 
   Sizes a_batch = {};
   Sizes b_batch = {};
@@ -38,10 +40,29 @@ struct MatmulCase {
   bool in_place = false;  // c is out itself
   std::optional<Addend> bias = {};
   tw_activation activation = TW_ACTIVATION_NONE;
+  std::array<double, 2> activation_arguments = {1, 1};
+  tw_matmul_precision precision = TW_MATMUL_FULL;
+
+  // The further tensors of tw_matmul_args. Those that are flags here have a fixed form.
+  std::optional<Addend> scale_a = {};
+  std::optional<Addend> scale_b = {};
+  bool has_zeros = false;  // for each of those two scales
+  bool a_is_sparse = false;
+  bool b_is_sparse = false;
+  std::optional<Addend> scale = {};
+  bool scales_c_and_out = false;
+  std::optional<Addend> pre_activation = {};  // its shape is out's
+  bool is_gradient = false;
+  bool has_amax = false;
+  bool rounds_stochastically = false;
+  std::optional<tw_bias_source> bias_gradient = {};
+  std::vector<int> group_ends = {};  // b_batch is then their number
+  std::vector<int> group_rows = {};
 
   Values values = Values::normal;
   uint64_t seed = 0;
 
+  [[nodiscard]] DType b_type() const { return b_dtype.value_or(dtype); }
   [[nodiscard]] DType output_type() const;
   [[nodiscard]] Sizes a_shape() const;
   [[nodiscard]] Sizes b_shape() const;

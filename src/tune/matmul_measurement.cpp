@@ -78,7 +78,7 @@ std::string MatmulMeasurement::label() const {
 
 std::string MatmulMeasurement::rate_text(const Result& result) const {
   return quantity_text(problem.operations() / result.seconds,
-                       info(problem.dtype).is_float() ? "FLOP/s" : "OP/s");
+                       info(problem.dtype).is_any_float() ? "FLOP/s" : "OP/s");
 }
 
 nlohmann::ordered_json MatmulMeasurement::to_json() const {

@@ -5,53 +5,51 @@
 #include <algorithm>
 #include <cmath>
 
-#include "reference/matmul.h"
+#include "tune/matmul_tolerance.h"
 #include "tune/text.h"
 
 namespace tw::tune {
 namespace {
 
-constexpr double f64_rounding = 0x1p-53;
+using reference::Index;
+using Args = tw_matmul_args;
+
 constexpr int64_t min_samples = 256;
 
-// How far a sum in f32 may be from the exact one.
-//
-// Each addition errs by a fraction of the partial sum. The errors may all point one way, because
-// tensor cores truncate, so they are taken to grow with K and not with its root. In whatever order
-// the products are added, partial sums stay within the total plus three deviations of a random
-// walk. For normal data at K = 4096 this comes to a twentieth of a typical product.
-double sum_tolerance(const MatmulCase& problem, const reference::Products& products) {
-  const bool is_exact =
-      problem.values == Values::small_integers && products.sum_of_magnitudes * f32_rounding < 1;
-  if (is_exact || !info(problem.dtype).is_float()) {
-    return 0;
-  }
-  const double partial_sum = std::abs(products.sum) + 3 * std::sqrt(products.sum_of_squares);
-  return (static_cast<double>(problem.k) / 2 + 8) * f32_rounding * partial_sum;
+// The matrices that a bias gradient sums, and the axis that it sums over.
+std::pair<const tw_tensor*, int> summed(const Args& args) {
+  const int source = args.bias_source;
+  return {std::array{args.out, args.out, args.a, args.b}.at(source),
+          source == TW_ROWS_OF_OUT || source == TW_ROWS_OF_A ? 0 : 1};
 }
 
-Expected expectation(const MatmulCase& problem, const reference::MatmulElement& element) {
-  // Converting alpha and the sum, multiplying them and two additions each round once.
-  const double rounding = info(problem.output_type()).is_float() ? f32_rounding : f64_rounding;
-  double tolerance = std::abs(problem.alpha) * sum_tolerance(problem, element.products) +
-                     5 * rounding * element.terms_magnitude;
-  if (problem.activation > TW_ACTIVATION_RELU) {
-    // Their slopes stay under 1.13. Each is x times a factor from 0 to 1 that a dozen steps give.
-    tolerance = 1.13 * tolerance + 12 * f32_rounding * element.terms_magnitude;
+Expected line_sum(const Args& args, const Index& line) {
+  const auto [matrices, axis] = summed(args);
+  Index index = {};
+  std::copy(line.begin() + 1, line.end() - 1, index.begin() + 2);
+  index[1 - axis] = line[0];
+  const int64_t count = reference::size_from_end(*matrices, axis);
+  double sum = 0;
+  double magnitudes = 0;
+  for (; index[axis] < count; ++index[axis]) {
+    sum += reference::load(*matrices, index);
+    magnitudes += std::abs(reference::load(*matrices, index));
   }
-  return {element.value, tolerance};
+  return {sum, static_cast<double>(count) * f32_rounding * magnitudes};
 }
 
 }  // namespace
 
 tw_matmul_args MatmulCall::args() const {
-  tw_matmul_args args = tw_default_matmul_args(&a, packed_b == nullptr ? &b : nullptr, &out);
-  args.packed_b = packed_b;
+  tw_matmul_args args = options;
+  args.a = &a;
+  args.b = args.packed_b == nullptr ? &b : nullptr;
+  args.out = &out;
   args.c = c ? &*c : nullptr;
   args.bias = bias ? &*bias : nullptr;
-  args.alpha = alpha;
-  args.beta = beta;
-  args.activation = activation;
+  for (const auto& [field, view] : others) {
+    args.*field = &view;
+  }
   return args;
 }
 
@@ -63,7 +61,7 @@ void MatmulCall::run(const tw_context& context) const {
 MatmulTrial::MatmulTrial(const tw_context& context, const MatmulCase& the_problem, int copies)
     : problem(the_problem),
       a(context.device, problem.dtype, problem.a_shape(), problem.a, copies),
-      b(context.device, problem.dtype, problem.b_shape(), problem.b, copies),
+      b(context.device, problem.b_type(), problem.b_shape(), problem.b, copies),
       out(context.device, problem.output_type(), problem.out_shape(), problem.out, copies) {
   const auto make_addend = [&](const Addend& addend, uint64_t seed) {
     Operand operand(context.device, addend.dtype.value_or(problem.output_type()), addend.shape,
@@ -82,11 +80,76 @@ MatmulTrial::MatmulTrial(const tw_context& context, const MatmulCase& the_proble
   if (problem.bias) {
     bias = make_addend(*problem.bias, seed + 3);
   }
+  make_others(context.device, copies);
   upload();
   for (int copy = 0; problem.packed && copy < copies; ++copy) {
     packed_.push_back(pack(context, b.on_device(copy)));
   }
   require_ok(tw_synchronize(&context));
+}
+
+void MatmulTrial::make_others(tw_device device, int copies) {
+  const auto add = [&](MatmulField field, const char* name, const std::optional<Addend>& form,
+                       std::optional<Values> values) {
+    if (form) {
+      Operand operand(device, form->dtype.value_or(DType::f32), form->shape, form->layout, copies);
+      if (values) {
+        operand.fill(*values, 4 * problem.seed + 1000 * (others_.size() + 1));
+      }
+      others_.push_back({field, name, std::move(operand), !values});
+    }
+  };
+  const auto when = [](bool condition, const Addend& form) {
+    return condition ? std::optional(form) : std::nullopt;
+  };
+  const auto positions = [&](Sizes shape, int k_axis) {
+    shape.rbegin()[k_axis] = divide_up(problem.k, 8);
+    return Addend{shape, DType::u8};
+  };
+  const auto zeros = [&](const std::optional<Addend>& scale) {
+    return when(scale && problem.has_zeros, {scale.value_or(Addend{}).shape, DType::f16});
+  };
+  const auto add_sizes = [&](MatmulField field, const std::vector<int>& sizes) {
+    add(field, "groups", when(!sizes.empty(), {{std::ssize(sizes)}, DType::i32}), Values::normal);
+    for (int64_t group = 0; group < std::ssize(sizes); ++group) {
+      reference::store(others_.back().operand.on_host(), {group}, sizes[group]);
+    }
+  };
+  add(&Args::scale_a, "scale_a", problem.scale_a, Values::positive);
+  add(&Args::scale_b, "scale_b", problem.scale_b, Values::positive);
+  add(&Args::zero_a, "zero_a", zeros(problem.scale_a), Values::small_integers);
+  add(&Args::zero_b, "zero_b", zeros(problem.scale_b), Values::small_integers);
+  if (problem.a_is_sparse) {
+    add(&Args::positions_a, "positions_a", positions(problem.a_shape(), 0), Values::normal);
+  }
+  if (problem.b_is_sparse) {
+    add(&Args::positions_b, "positions_b", positions(problem.b_shape(), 1), Values::normal);
+  }
+  add(&Args::scale, "scale", problem.scale, Values::normal);
+  add(&Args::scale_c, "scale_c", when(problem.scales_c_and_out, {}), Values::positive);
+  add(&Args::scale_out, "scale_out", when(problem.scales_c_and_out, {}), Values::positive);
+  if (const auto& form = problem.pre_activation) {
+    add(&Args::pre_activation, "pre_activation",
+        Addend{problem.out_shape(), form->dtype.value_or(problem.output_type()), form->layout},
+        problem.is_gradient ? std::optional(Values::normal) : std::nullopt);
+  }
+  add(&Args::amax, "amax", when(problem.has_amax, {}), std::nullopt);
+  add(&Args::rounding_seed, "rounding_seed", when(problem.rounds_stochastically, {{}, DType::i64}),
+      Values::normal);
+  add_sizes(&Args::group_ends, problem.group_ends);
+  add_sizes(&Args::group_rows, problem.group_rows);
+  if (problem.bias_gradient) {
+    const MatmulCall views = call_with([](const Operand& operand) { return operand.on_host(); });
+    const auto [matrices, axis] = summed(views.args());
+    Sizes shape(matrices->shape, matrices->shape + matrices->rank);
+    shape.erase(shape.end() - 1 - axis);
+    add(&Args::bias_gradient, "bias_gradient",
+        Addend{shape, problem.dtype == DType::f64 ? DType::f64 : DType::f32}, std::nullopt);
+  }
+}
+
+Operand& MatmulTrial::operator[](MatmulField field) {
+  return std::ranges::find(others_, field, &Other::field)->operand;
 }
 
 void MatmulTrial::upload() {
@@ -98,6 +161,12 @@ void MatmulTrial::upload() {
   if (bias) {
     bias->upload();
   }
+  for (Other& other : others_) {
+    if (other.is_output) {
+      other.operand.poison();
+    }
+    other.operand.upload();
+  }
   reset_output();
 }
 
@@ -108,14 +177,23 @@ void MatmulTrial::reset_output() {
 
 template <class View>
 MatmulCall MatmulTrial::call_with(View view) const {
-  return {.a = view(a),
-          .b = view(b),
-          .out = view(out),
-          .c = c ? std::optional(view(*c)) : std::nullopt,
-          .bias = bias ? std::optional(view(*bias)) : std::nullopt,
-          .alpha = problem.alpha,
-          .beta = problem.beta,
-          .activation = problem.activation};
+  MatmulCall call = {.a = view(a),
+                     .b = view(b),
+                     .out = view(out),
+                     .c = c ? std::optional(view(*c)) : std::nullopt,
+                     .bias = bias ? std::optional(view(*bias)) : std::nullopt};
+  for (const Other& other : others_) {
+    call.others.emplace_back(other.field, view(other.operand));
+  }
+  Args& options = call.options;
+  options.alpha = problem.alpha;
+  options.beta = problem.beta;
+  options.activation = problem.activation;
+  std::ranges::copy(problem.activation_arguments, options.activation_arguments);
+  options.precision = problem.precision;
+  options.is_gradient = problem.is_gradient ? 1 : 0;
+  options.bias_source = problem.bias_gradient.value_or(TW_COLUMNS_OF_OUT);
+  return call;
 }
 
 MatmulCall MatmulTrial::call(int copy) const {
@@ -124,7 +202,7 @@ MatmulCall MatmulTrial::call(int copy) const {
     call.c = call.out;
   }
   if (problem.packed) {
-    call.packed_b = packed_[copy].get();
+    call.options.packed_b = packed_[copy].get();
   }
   return call;
 }
@@ -133,27 +211,69 @@ Verdict MatmulTrial::check(int64_t products) {
   out.download();
   const MatmulCall on_host = call_with([](const Operand& operand) { return operand.on_host(); });
   const tw_matmul_args args = on_host.args();
-  const Oracle oracle = [&](const reference::Index& index) {
-    return expectation(problem, reference::matmul_element(args, index));
+  const MatmulTolerance tolerance(problem, args, out.on_device().device);
+  const Oracle oracle = [&](const Index& index) {
+    const reference::MatmulElement element = reference::matmul_element(args, index);
+    return element.is_written ? tolerance.out(element) : Expected{std::nan(""), 0};
   };
   constexpr int64_t element_overhead = 64;  // what else an element costs, in products
-  return check_output(out, oracle,
-                      std::max(products / (problem.k + element_overhead), min_samples));
+  const bool is_plain =
+      others_.empty() && problem.dtype == problem.b_type() && problem.dtype <= DType::i8;
+  const int64_t samples =
+      std::max(products / (problem.k * (is_plain ? 1 : 16) + element_overhead), min_samples);
+  Verdict verdict = check_output(out, oracle, samples);
+  for (Other& other : others_) {
+    if (other.is_output && verdict.passed()) {
+      other.operand.download();
+      verdict.failure = check_other(other, args, samples);
+    }
+  }
+  return verdict;
+}
+
+std::string MatmulTrial::check_other(const Other& other, const Args& args, int64_t samples) const {
+  const MatmulTolerance tolerance(problem, args, out.on_device().device);
+  const Oracle oracle = [&](const Index& index) {
+    if (other.field == &Args::bias_gradient) {
+      return line_sum(args, index);
+    }
+    if (other.field == &Args::pre_activation) {
+      const reference::MatmulElement element = reference::matmul_element(args, index);
+      return element.is_written ? tolerance.pre_activation(element) : Expected{std::nan(""), 0};
+    }
+    // No sample finds the largest, so amax takes all the outputs.
+    Expected amax;
+    for (int64_t ordinal = 0; ordinal < reference::element_count(*args.out); ++ordinal) {
+      const Expected one = tolerance.activated(
+          reference::matmul_element(args, reference::unravel(*args.out, ordinal)));
+      amax = {std::max(amax.value, std::abs(one.value)), std::max(amax.tolerance, one.tolerance)};
+    }
+    return amax;
+  };
+  const std::string failure = check_output(other.operand, oracle, samples).failure;
+  return failure.empty() ? failure : fmt::format("{}: {}", other.name, failure);
 }
 
 bool MatmulTrial::inputs_are_unchanged() const {
+  const auto is_unchanged = [](const Other& other) {
+    return other.is_output || other.operand.matches_device();
+  };
   return a.matches_device() && b.matches_device() && (!c || c->matches_device()) &&
-         (!bias || bias->matches_device());
+         (!bias || bias->matches_device()) && std::ranges::all_of(others_, is_unchanged);
 }
 
 std::string MatmulTrial::description() const {
   const MatmulCall views = call();
+  std::string others;
+  for (const Other& other : others_) {
+    others += fmt::format("{}: {}; ", other.name, tensor_text(other.operand.on_device()));
+  }
   return fmt::format(
-      "a: {}; b{}: {}; out: {}; c{}: {}; bias: {}; alpha {}, beta {}, activation {}, seed {}",
+      "a: {}; b{}: {}; out: {}; c{}: {}; bias: {}; {}alpha {}, beta {}, activation {}, seed {}",
       tensor_text(views.a), problem.packed ? ", packed" : "", tensor_text(views.b),
       tensor_text(views.out), problem.in_place ? ", in place" : "",
       views.c ? tensor_text(*views.c) : "none", views.bias ? tensor_text(*views.bias) : "none",
-      problem.alpha, problem.beta, static_cast<int>(problem.activation), problem.seed);
+      others, problem.alpha, problem.beta, static_cast<int>(problem.activation), problem.seed);
 }
 
 }  // namespace tw::tune

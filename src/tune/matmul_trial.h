@@ -10,6 +10,9 @@
 
 namespace tw::tune {
 
+// One of the further tensors of tw_matmul_args.
+using MatmulField = const tw_tensor* tw_matmul_args::*;
+
 // The views that a call takes. A test may change them before it runs.
 struct MatmulCall {
   tw_tensor a;
@@ -17,10 +20,8 @@ struct MatmulCall {
   tw_tensor out;
   std::optional<tw_tensor> c = {};
   std::optional<tw_tensor> bias = {};
-  const tw_packed* packed_b = nullptr;
-  double alpha = 1;
-  double beta = 0;
-  tw_activation activation = TW_ACTIVATION_NONE;
+  std::vector<std::pair<MatmulField, tw_tensor>> others = {};
+  tw_matmul_args options = tw_default_matmul_args(nullptr, nullptr, nullptr);  // all the rest
 
   // Points into this object.
   [[nodiscard]] tw_matmul_args args() const;
@@ -49,6 +50,9 @@ class MatmulTrial {
   // elements as take about this many `products`, a few hundred at the least.
   Verdict check(int64_t products = default_products);
 
+  // One of the further tensors, which the case must have.
+  Operand& operator[](MatmulField field);
+
   [[nodiscard]] bool inputs_are_unchanged() const;
 
   // Types, shapes, strides and options, on one line.
@@ -62,9 +66,21 @@ class MatmulTrial {
   std::optional<Operand> bias;
 
  private:
+  struct Other {
+    MatmulField field;
+    const char* name;
+    Operand operand;
+    bool is_output;
+  };
+
+  void make_others(tw_device device, int copies);
+  [[nodiscard]] std::string check_other(const Other& other, const tw_matmul_args& args,
+                                        int64_t samples) const;
+
   template <class View>
   MatmulCall call_with(View view) const;
 
+  std::vector<Other> others_;
   std::vector<Packed> packed_;
 };
 

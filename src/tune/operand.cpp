@@ -1,6 +1,7 @@
 #include "tune/operand.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <numeric>
@@ -116,7 +117,8 @@ tw_tensor Operand::on_device(int copy) const {
 
 template <class Draw>
 void Operand::generate(uint64_t seed, Draw draw) {
-  with_any_type(DType{view_.dtype}, [&]<class T>(T) {
+  const bool is_pair = info(DType{view_.dtype}).kind == TypeKind::pair;
+  with_any_type(is_pair ? DType::u8 : DType{view_.dtype}, [&]<class T>(T) {
     in_ranges(lines_.count, bytes_, [&](int64_t begin, int64_t end) {
       const Lines lines = lines_;  // local copies can stay in registers
       Random random(Random(seed).bits());
@@ -138,7 +140,12 @@ void Operand::generate(uint64_t seed, Draw draw) {
 void Operand::fill(Values values, uint64_t seed) {
   if (values == Values::small_integers) {
     generate(seed, [](Random& random) { return static_cast<int>(random.between(-2, 2)); });
-  } else if (info(DType{view_.dtype}).is_any_float()) {
+  } else if (values == Values::positive) {
+    generate(seed, [](Random& random) { return 0.25F + std::abs(random.normal()); });
+  } else if (view_.dtype == TW_F64) {
+    generate(seed, [](Random& random) { return random.normal() / 0.9999; });  // fills all its bits
+  } else if (const TypeInfo& type = info(DType{view_.dtype});
+             type.is_any_float() && type.kind != TypeKind::pair) {
     generate(seed, [](Random& random) { return random.normal(); });
   } else {
     generate(seed, [](Random& random) { return static_cast<int>(random.between(-128, 127)); });

@@ -38,6 +38,7 @@ struct Layout {
 enum class Values {
   normal,          // floats of deviation 1; integers from -128 to 127
   small_integers,  // -2 to 2, whose sums are exact in any order
+  positive,        // from 1/4 to about 4, as scales are
 };
 
 // Fails if operands of this many bytes cannot fit, where trying would get the process killed.

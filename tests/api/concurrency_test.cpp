@@ -32,7 +32,7 @@ void on_threads(int count, Body body) {
 std::string run_and_check(const tw_context& context, tune::MatmulTrial& trial,
                           const tw_packed* packed_b = nullptr) {
   tune::MatmulCall call = trial.call();
-  call.packed_b = packed_b;
+  call.options.packed_b = packed_b;
   trial.reset_output();
   call.run(context);
   tune::require_ok(tw_synchronize(&context));

@@ -1,6 +1,8 @@
 // Matmul's C functions: what they refuse, and what they take. Results are the conformance suite's.
 #include <gtest/gtest.h>
 
+#include <complex>
+
 #include "api/c_caller.h"
 #include "api/refusal.h"
 #include "core/device.h"
@@ -122,12 +124,12 @@ TEST_F(MatmulArguments, Types) {
   EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "a has type i32"));
   call.out.dtype = TW_I32;
   EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "out has type i32"));
-  call.a.dtype = call.b.dtype = call.out.dtype = TW_I8;
-  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "out has type i8"));
+  call.out.dtype = TW_E8M0;
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "out has type e8m0"));
   call.a.dtype = call.b.dtype = TW_I8;
   call.out.dtype = TW_I32;
   args.activation = TW_ACTIVATION_GELU;
-  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "a float type for any activation but ReLU"));
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "a narrower type for a smooth activation"));
 }
 
 TEST_F(MatmulArguments, Options) {
@@ -139,6 +141,60 @@ TEST_F(MatmulArguments, Options) {
   EXPECT_TRUE(is_refused("context.struct_size is 0"));
   context.kernel = "no-such-family";
   EXPECT_TRUE(is_refused("no-such-family"));
+}
+
+TEST_F(MatmulArguments, ScalesThatDoNotFit) {
+  const tw_tensor numbers = trial.c.value().on_device();
+  const tw_tensor five = shaped(numbers, {5});
+  args.scale_a = &five;
+  EXPECT_TRUE(
+      is_refused("scale_a has shape [5] and a has shape [4, 5]; expected a scale for each"));
+  const tw_tensor shallow = shaped(numbers, {2, 6});
+  args.scale_b = &shallow;
+  EXPECT_TRUE(is_refused("at least 8 along K"));
+  const tw_tensor batch = shaped(numbers, {2, 4, 1});
+  args.scale_a = &batch;
+  EXPECT_TRUE(is_refused("expected a batch that broadcasts to []"));
+  args.zero_b = &five;
+  EXPECT_TRUE(is_refused("scale_b is null"));
+  args.scale = &five;
+  EXPECT_TRUE(is_refused("scale has shape [5]; expected one that broadcasts"));
+  args.scale_out = &five;
+  EXPECT_TRUE(is_refused("scale_out has shape [5]; expected one element"));
+}
+
+TEST_F(MatmulArguments, FurtherOutputs) {
+  const tw_tensor in_out = shaped(call.out, {});
+  args.amax = &in_out;
+  EXPECT_TRUE(is_refused("out overlaps amax"));
+  args.pre_activation = &call.c.value();
+  EXPECT_TRUE(is_refused("pre_activation overlaps c"));
+  args.is_gradient = 1;
+  EXPECT_TRUE(is_refused("pre_activation is null"));
+  tune::Operand sums(cpu_device, DType::f32, Sizes{4});
+  const tw_tensor four = sums.on_device();
+  args.bias_gradient = &four;
+  EXPECT_TRUE(is_refused("bias_gradient has shape [4]; expected [6]"));
+  args.bias_gradient = &four;
+  args.bias_source = 4;
+  EXPECT_TRUE(is_refused("bias_source is 4"));
+  args.rounding_seed = &four;
+  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "at most 16 bits for stochastic rounding"));
+}
+
+TEST_F(MatmulArguments, GroupsListsAndSparsity) {
+  args.group_ends = &call.bias.value();
+  EXPECT_TRUE(is_refused("expected [M, K] and [G, K, N]"));
+  args.group_rows = &call.bias.value();
+  EXPECT_TRUE(is_refused("expected G groups of matrices"));
+  args.indirect = TW_INDIRECT_A;
+  EXPECT_TRUE(is_refused("a is indirect, with shape [4, 5]; expected 3 axes"));
+  args.indirect = 16;
+  EXPECT_TRUE(is_refused("indirect is 16"));
+  args.positions_a = &call.bias.value();
+  EXPECT_TRUE(is_refused("a is sparse, with 5 elements"));
+  args.precision = 3;
+  EXPECT_TRUE(is_refused("precision is 3"));
 }
 
 TEST_F(MatmulArguments, DevicesThatDisagree) {
@@ -229,6 +285,23 @@ TEST_F(MatmulArguments, OutputIsDescribed) {
   EXPECT_EQ(Sizes(out.shape, out.shape + out.rank), (Sizes{2, 3, 2, 2}));
   EXPECT_EQ(Sizes(out.strides, out.strides + out.rank), (Sizes{12, 4, 2, 1}));
   EXPECT_TRUE(refused(tw_matmul_output(&args, nullptr), TW_ERROR_ARGUMENT, "out is null"));
+}
+
+TEST(Matmul, ConjugatesComplexOperands) {
+  alignas(8) std::complex<float> a = {1, 2};
+  alignas(8) std::complex<float> b = {3, 5};
+  alignas(8) std::complex<float> out;
+  const auto view = [](std::complex<float>& number) {
+    return dense_tensor(&number, DType::complex_f32, cpu_device, Sizes{1, 1});
+  };
+  const std::array views = {view(a), view(b), view(out)};
+  tw_matmul_args args = tw_default_matmul_args(views.data(), &views[1], &views[2]);
+  for (const int conjugates : {0, 1, 2, 3}) {
+    args.conjugates_a = conjugates % 2;
+    args.conjugates_b = conjugates / 2;
+    ASSERT_EQ(tw_matmul(nullptr, &args), TW_OK) << tw_last_error();
+    EXPECT_EQ(out, (args.conjugates_a ? conj(a) : a) * (args.conjugates_b ? conj(b) : b));
+  }
 }
 
 TEST(Matmul, CanBeCalledFromC) {

@@ -186,7 +186,7 @@ TEST(Command, BadValuesNameTheirCause) {
   expect_error("bench matmul 8 8 8 --device tpu", 1, "unknown device 'tpu'");
   expect_error("bench matmul 8 8 8 --device cpu:1", 1, "cpu:1 does not exist");
   expect_error("bench matmul 8 8 8 --device cpu --kernel fastest", 1, "fastest");
-  expect_error("bench matmul 8 8 8 --device cpu --out-dtype i8", 1, "out has type i8");
+  expect_error("bench matmul 8 8 8 --device cpu --out-dtype i32", 1, "out has type i32");
   expect_error("bench matmul 2000000000 2000000000 8 --device cpu", 1, "memory");
 }
 

@@ -18,6 +18,9 @@ target_sources(tilewright_tests PRIVATE
   linear_steps_test.cpp
   linear_suite.cpp
   linear_values_test.cpp
+  general_matmul_epilogue_test.cpp
+  general_matmul_groups_test.cpp
+  general_matmul_types_test.cpp
   matmul_cpu_test.cpp
   matmul_epilogue_test.cpp
   matmul_huge_test.cpp

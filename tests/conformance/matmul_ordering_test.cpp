@@ -22,7 +22,7 @@ TEST_P(MatmulConformance, LastKernelNamesTheFamilyAndCanBeAskedFor) {
   expect_right(trial);
   const std::string kernel = tw_last_kernel();
   if (GetParam().family == "hopper" && GetParam().dtype == DType::f32) {
-    EXPECT_EQ(kernel.substr(0, kernel.find(' ')), "portable");  // wgmma has no full f32
+    EXPECT_EQ(kernel.substr(0, kernel.find(' ')), "portable");  // too small to repay a split
   } else if (!GetParam().family.empty()) {
     EXPECT_EQ(kernel.substr(0, kernel.find(' ')), GetParam().family);
   }
@@ -103,7 +103,7 @@ class Chain {
       if (step % 2 == 1) {
         call = {left_.on_device(), as_operand(y_), x_.on_device()};
       }
-      call.alpha = 1 / std::sqrt(static_cast<double>(call.a.shape[1]));
+      call.options.alpha = 1 / std::sqrt(static_cast<double>(call.a.shape[1]));
       call.run(context);
       if (wait_for_each) {
         require_ok(tw_synchronize(&context));

@@ -11,9 +11,9 @@
 namespace tw {
 namespace {
 
-using Axis = BatchAxes::Axis;
+using Axis = BatchAxes<Matmul>::Axis;
 
-// Where one row of the product lies in a, b, out, c and bias.
+// Where one row of the product lies in a, out, c, bias and b.
 using Offsets = std::array<int64_t, 5>;
 
 std::array<int8_t, 1 << 20> arena;
@@ -28,13 +28,13 @@ Matmul with_rows(const Axis& rows) {
           .k = 1,
           .batch = {},
           .a = view(0),
-          .b = view(1),
-          .epilogue = {.out = view(2), .c = view(3), .bias = view(4)}};
+          .b = view(4),
+          .epilogue = {.out = view(1), .c = view(2), .bias = view(3)}};
 }
 
 void list_rows(const Matmul& problem, std::vector<Offsets>& rows) {
   const Epilogue& epilogue = problem.epilogue;
-  const std::array views = {problem.a, problem.b, epilogue.out, epilogue.c, epilogue.bias};
+  const std::array views = {problem.a, epilogue.out, epilogue.c, epilogue.bias, problem.b};
   for (int64_t matrix = 0; matrix < problem.batch.outer * problem.batch.inner; ++matrix) {
     for (int64_t row = 0; row < problem.m; ++row) {
       std::ranges::transform(views, rows.emplace_back().begin(), [&](const Matrix& view) {
@@ -70,7 +70,7 @@ Axis random_axis(tune::Random& random, const Axis& before) {
 TEST(BatchAxes, EveryRowIsComputedOnceFromItsOwnInputs) {
   tune::Random random(1);
   for (int index = 0; index < 3000; ++index) {
-    Axis axis = {.size = random.between(1, 3), .strides = {7, 0, 5, 5, 0}};
+    Axis axis = {.size = random.between(1, 3), .strides = {7, 5, 5, 0, 0}};
     BatchAxes axes(with_rows(axis));
     std::vector<Offsets> expected = repeat_along(axis, {Offsets{}});
     for (int64_t rank = random.between(0, TW_MAX_RANK - 2); rank > 0; --rank) {
@@ -89,9 +89,9 @@ TEST(BatchAxes, EveryRowIsComputedOnceFromItsOwnInputs) {
 }
 
 TEST(BatchAxes, InputsToOneWeightMatrixBecomeOneTallProduct) {
-  BatchAxes axes(with_rows({.size = 4, .strides = {16, 0, 8, 0, 0}}));
-  axes.add({.size = 3, .strides = {64, 0, 32, 0, 0}});
-  axes.add({.size = 2, .strides = {192, 0, 96, 0, 0}});
+  BatchAxes axes(with_rows({.size = 4, .strides = {16, 8, 0, 0, 0}}));
+  axes.add({.size = 3, .strides = {64, 32, 0, 0, 0}});
+  axes.add({.size = 2, .strides = {192, 96, 0, 0, 0}});
   ASSERT_EQ(axes.finish(), 1);
   const Matmul problem = axes.slice(0);
   EXPECT_EQ(problem.m, 24);
@@ -99,8 +99,8 @@ TEST(BatchAxes, InputsToOneWeightMatrixBecomeOneTallProduct) {
 }
 
 TEST(BatchAxes, RowsDoNotGrowPastTheLimit) {
-  BatchAxes axes(with_rows({.size = TW_MAX_MATMUL_SIZE, .strides = {0, 0, 1, 0, 0}}));
-  axes.add({.size = 2, .strides = {0, 0, TW_MAX_MATMUL_SIZE, 0, 0}});
+  BatchAxes axes(with_rows({.size = TW_MAX_MATMUL_SIZE, .strides = {0, 1, 0, 0, 0}}));
+  axes.add({.size = 2, .strides = {0, TW_MAX_MATMUL_SIZE, 0, 0, 0}});
   ASSERT_EQ(axes.finish(), 1);
   EXPECT_EQ(axes.slice(0).m, TW_MAX_MATMUL_SIZE);
   EXPECT_EQ(axes.slice(0).batch.inner, 2);
@@ -108,9 +108,9 @@ TEST(BatchAxes, RowsDoNotGrowPastTheLimit) {
 
 TEST(BatchAxes, TheShortestAxisIsTheOneThatIsSliced) {
   BatchAxes axes(with_rows({.size = 1, .strides = {}}));
-  axes.add({.size = 2, .strides = {0, 1, 1, 0, 0}});
-  axes.add({.size = 9, .strides = {1, 7, 2, 0, 0}});
-  axes.add({.size = 5, .strides = {0, 100, 18, 0, 0}});
+  axes.add({.size = 2, .strides = {0, 1, 0, 0, 1}});
+  axes.add({.size = 9, .strides = {1, 2, 0, 0, 7}});
+  axes.add({.size = 5, .strides = {0, 18, 0, 0, 100}});
   EXPECT_EQ(axes.finish(), 2);
 }
 

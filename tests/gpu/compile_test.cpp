@@ -50,11 +50,12 @@ std::vector<KernelSource> default_kernels(const Case& tested) {
     const auto plan = select::pick_gemm(random_shape(random, tested.dtype), tested.target, "");
     by_config.emplace(
         select::config_source(plan.config) + std::to_string(static_cast<int>(plan.layout.store)),
-        gpu::gemm_kernel(plan, tested.dtype));
+        gpu::gemm_kernel(plan));
   }
   std::vector<KernelSource> kernels = {
       gpu::relayout_kernel(tested.dtype),
-      gpu::add_slices_kernel(tested.dtype, info(tested.dtype).sum)};
+      gpu::add_slices_kernel(
+          {.dtype = tested.dtype, .out_dtype = info(tested.dtype).sum, .a = {}, .b = {}})};
   for (const auto& [config, kernel] : by_config) {
     kernels.push_back(kernel);
   }
@@ -95,6 +96,30 @@ using NvidiaKernels = NeedsNvrtc<testing::TestWithParam<Case>>;
 TEST_P(NvidiaKernels, CompileWithNoSpillAndNoWarning) {
   for (const KernelSource& kernel : default_kernels(GetParam())) {
     EXPECT_THAT(compile_cleanly(kernel, GetParam().target), HasSubstr(no_spill)) << kernel.type;
+  }
+}
+
+using GeneralMatmulKernels = NeedsNvrtc<testing::Test>;
+
+TEST_F(GeneralMatmulKernels, ThoseForLargeProductsCompileWithNoSpill) {
+  using select::Coded;
+  const auto large = [](DType dtype, GemmFinish finish, std::optional<DType> stored, Coded coded) {
+    const select::OperandShape operand = {.stored = stored, .coded = coded};
+    return select::GemmShape{.m = 8192,
+                             .n = 8192,
+                             .k = 8192,
+                             .dtype = dtype,
+                             .out_dtype = stored ? DType::bf16 : dtype,
+                             .a = operand,
+                             .b = operand,
+                             .finish = finish};
+  };
+  for (const auto& shape :
+       {large(DType::bf16, GemmFinish::scaled, DType::e4m3, Coded::no),
+        large(DType::f32, GemmFinish::basic, DType::e5m2, Coded::by_wide_blocks),
+        large(DType::f64, GemmFinish::whole, {}, Coded::no)}) {
+    const KernelSource kernel = gpu::gemm_kernel(select::pick_gemm(shape, h100(), ""));
+    EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill)) << kernel.type;
   }
 }
 

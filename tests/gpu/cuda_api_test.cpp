@@ -27,6 +27,7 @@ TEST(CudaApi, AgreesWithTheToolkitsHeader) {
       {stream_non_blocking, CU_STREAM_NON_BLOCKING},
       {host_memory_mapped, CU_MEMHOSTALLOC_DEVICEMAP},
       {capture_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED},
+      {tf32_elements, CU_TENSOR_MAP_DATA_TYPE_TFLOAT32},
       {swizzle_128_bytes, CU_TENSOR_MAP_SWIZZLE_128B},
       {no_promotion, CU_TENSOR_MAP_L2_PROMOTION_NONE},
       {0, CU_TENSOR_MAP_DATA_TYPE_UINT8},

@@ -88,7 +88,7 @@ def test_c_accumulates_in_place_and_is_not_read_when_beta_is_zero(device):
         (lambda x: {"b": x.view([1] * 7 + [4, 4])}, ValueError, "b has 9 axes"),
         (lambda x: {"bias": x[0, :3]}, ValueError, "bias has shape"),
         (lambda x: {"beta": 2}, ValueError, "c is missing"),
-        (lambda x: {"activation": "tanh"}, ValueError, "activation is 'tanh'"),
+        (lambda x: {"activation": "cosh"}, ValueError, "activation is 'cosh'"),
         (lambda x: {"out_dtype": torch.float16}, TypeError, "out has type float32"),
         (lambda x: {"out_dtype": "int16"}, TypeError, "out_dtype is 'int16'"),
         (lambda x: {"out": x}, ValueError, "out overlaps a"),

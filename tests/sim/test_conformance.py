@@ -17,11 +17,15 @@ SAMPLE = [
 # Each type of weights costs three compiles.
 LINEAR_SAMPLE = "LinearTypes.EveryWeightIsInItsPlace/hip0_default_q4_0"
 LINEAR = "Linear*/hip0_default_q4_0:LinearTypes.*/hip0_default_q6_k:LinearTypes.*/hip0_default_f16"
+GENERAL = ":".join(
+    f"GeneralConformance.{test}/hip0_default_*"
+    for test in ["MxAndNvfp4", "EveryStepAtOnce", "ManyGroupsAndNoRows"]
+)
 ROWS = "RowConformance.InPlace/hip0_default_bf16:Rows.APlace*/hip0_default_f32"
 MODEL = "SampleConformance.*/hip0_*:ModelConformance.*/hip0_*"
 FILTERS = {
     "gfx942": (
-        f"{LINEAR}:{ROWS}:{MODEL}:"
+        f"{LINEAR}:{ROWS}:{MODEL}:{GENERAL}:"
         f"Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}"
     ),
     **dict.fromkeys(

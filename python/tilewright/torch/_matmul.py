@@ -1,7 +1,7 @@
 """Matmul for PyTorch: the eager call and the registered op."""
 
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -10,8 +10,12 @@ from torch._C import _is_any_autocast_enabled
 from tilewright import _core
 from tilewright._arrays import Activation
 from tilewright._core import Packed
-from tilewright.torch import _routing
+from tilewright._matmul_options import MatmulActivation, Options
+from tilewright.torch import _general_matmul, _routing
 from tilewright.torch._matmul_gradient import Product, differentiable
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 _apply_eagerly = _routing.eager_apply(Product)
 
@@ -20,7 +24,7 @@ def matmul(
     a: Tensor,
     b: Tensor | Packed,
     bias: Tensor | None = None,
-    activation: Activation | None = None,
+    activation: MatmulActivation | None = None,
     out: Tensor | None = None,
     *,
     c: Tensor | None = None,
@@ -28,10 +32,13 @@ def matmul(
     beta: float | None = None,
     out_dtype: torch.dtype | str | None = None,
     kernel: str | None = None,
+    **options: "Unpack[Options]",
 ) -> Tensor:
     """Returns activation(alpha * a @ b + beta * c + bias); see tilewright.matmul."""
-    route = _routing.choose(a, b, bias, c, out)
     arguments: tuple[Any, ...] = (a, b, bias, c, alpha, beta, activation, out_dtype, kernel)
+    if options:
+        return _general_matmul.matmul(arguments, out, dict(options))
+    route = _routing.choose(a, b, bias, c, out)
     if out is not None or type(b) is Packed:
         return _without_gradient(route, arguments, out)
     if route == _routing.DISPATCHER:
@@ -94,10 +101,7 @@ def _fake(a: Tensor, b: Tensor, *others: Any) -> Tensor:
         a.shape[-1] == depth,
         lambda: f"a has shape {list(a.shape)} and b has shape {list(b.shape)}; expected one K",
     )
-    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    columns = b.shape[-1:] if b.dim() > 1 else ()
-    dtype = out_dtype or (a.dtype if a.is_floating_point() else torch.int32)
-    return a.new_empty((*batch, *a.shape[-2:-1], *columns), dtype=dtype)
+    return _general_matmul.empty_product(a, b, out_dtype, is_scaled=False)
 
 
 _op = _routing.register(

@@ -15,6 +15,15 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": functional.gelu,
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "silu": functional.silu,
+    # With their default arguments.
+    "abs": torch.abs,
+    "leaky_relu": functional.leaky_relu,
+    "clipped_relu": functional.relu6,
+    "clamp": functional.hardtanh,
+    "sigmoid": torch.sigmoid,
+    "tanh": torch.tanh,
+    "scaled_gelu": partial(functional.gelu, approximate="tanh"),
+    "swish": functional.silu,
 }
 
 
@@ -32,6 +41,8 @@ def differentiable(
     kernel: str | None,
 ) -> Tensor:
     """Records a matmul, through `apply` of Product. `compute` is the unrecorded op."""
+    if a.is_complex():
+        raise RuntimeError("an argument requires grad, but a complex matmul has no gradient")
     if activation is not None and activation not in ACTIVATIONS:
         raise ValueError(f"activation is {activation!r}; expected one of {list(ACTIVATIONS)}")
     product = apply(a, b, bias, c, (compute, alpha, beta, out_dtype, kernel))
@@ -76,13 +87,18 @@ class Product(torch.autograd.Function):
         )
 
 
+def _to_meet(grad: Tensor, operand: Tensor) -> Tensor:
+    """An operand of one byte goes with any float type, and its own would ruin the gradient."""
+    return grad if operand.element_size() == 1 else grad.to(operand.dtype)
+
+
 def _gradient_of_a(grad: Tensor, b: Tensor, alpha: float) -> Tensor:
     transposed = b.unsqueeze(0) if b.dim() == 1 else b.mT
-    return tilewright.torch.matmul(grad.to(b.dtype), transposed, alpha=alpha)
+    return tilewright.torch.matmul(_to_meet(grad, b), transposed, alpha=alpha)
 
 
 def _gradient_of_b(grad: Tensor, a: Tensor, b_strides: tuple[int, ...], alpha: float) -> Tensor:
-    grad = grad.to(a.dtype)
+    grad = _to_meet(grad, a)
     a = a.unsqueeze(0) if a.dim() == 1 else a
     if len(b_strides) <= 2:
         # All batches share b, so one long product also does the sum over them.

@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "cpu/families.h"
+#include "cpu/matmul/general.h"
 #include "cpu/matmul/packed.h"
 #include "cpu/matmul/tasks.h"
 
@@ -42,6 +43,9 @@ const char* matmul(const Context& context, const Matmul& problem) {
 }
 
 std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k, int64_t n) {
+  if (!info(b.dtype).is_float() && b.dtype != DType::i8) {
+    return pack_plainly(b, k, n);
+  }
   return std::make_unique<Packed>(choose_kernels({context.kernel, loop_names}, b.dtype, nullptr), b,
                                   k, n);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/simd/dot_kernels.h"
+#include "cpu/simd/f64_kernel.h"
 #include "cpu/simd/softmax_gradient.h"
 #include "cpu/simd/streams.h"
 #include "cpu/simd/tile_kernels.h"
@@ -45,6 +46,9 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
   if constexpr (same_type<typename Step::Sum, float>) {
     kernels.softmax = &softmax_kernels<typename Step::LaneOfA>;
     kernels.streams = &stream_kernels<FormatOfB, Step, sizes.nr / lanes>;
+  }
+  if constexpr (same_type<T, float>) {
+    kernels.multiply_f64 = F64Kernel<sizes.mr[sizes.nr / lanes - 1], sizes.nr / lanes>::multiply;
   }
   if constexpr (Step::is_biased) {
     kernels.find_offsets = find_offsets<Step>;

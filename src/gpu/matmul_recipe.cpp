@@ -1,0 +1,92 @@
+#include "gpu/matmul_recipe.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "gpu/matmul_kernels.h"
+#include "select/config_text.h"
+#include "select/gemm_pick.h"
+
+namespace tw::gpu {
+namespace {
+
+using select::GemmPlan;
+using select::GemmShape;
+
+Launch main_launch(Gpu& gpu, const GemmPlan& plan) {
+  const GemmConfig& config = plan.config;
+  const bool is_hopper = config.loop == MainLoop::hopper;
+  Launch launch = {.function = gpu.function(gemm_kernel(plan)),
+                   .threads = is_hopper ? hopper::thread_count(config, plan.layout)
+                                        : config.multiplying_warps() * gpu.target().lanes,
+                   .shared_bytes = select::shared_bytes(plan),
+                   .clusters = plan.clusters,
+                   .cluster = {config.cluster_m, config.cluster_n, config.cluster_k}};
+  if (is_hopper && config.cluster_k == 1) {
+    launch.clusters = std::min<int64_t>(plan.clusters, gpu.resident_clusters(launch));
+  }
+  return launch;
+}
+
+Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
+  Recipe recipe;
+  recipe.plan = select::pick_gemm(shape, gpu.target(), kernel);
+  const GemmPlan& plan = recipe.plan;
+  recipe.name = select::config_name(plan.config);
+  const bool has_loop = shape.k > 0;
+  if (!has_loop || plan.config.slices > 1) {
+    recipe.add_slices = gpu.function(add_slices_kernel(shape));
+  }
+  if (!has_loop) {
+    return recipe;
+  }
+  recipe.launch = main_launch(gpu, plan);
+  const bool splits = plan.layout.summing == GemmSumming::split;
+  const auto decoder = [&](bool decodes, const select::OperandShape& operand) {
+    const DType stored = operand.stored.value_or(shape.dtype);
+    return decodes ? gpu.function(decode_kernel(stored, plan.a_dtype, splits)) : nullptr;
+  };
+  recipe.decode_a = decoder(plan.decodes_a, plan.a);
+  recipe.decode_b = decoder(plan.decodes_b, plan.b);
+  if (plan.layout.is_grouped) {
+    recipe.schedule_groups = gpu.function(schedule_groups_kernel());
+  }
+  if (splits) {
+    GemmShape plain = shape;
+    plain.is_fallback = true;
+    recipe.fallback = std::make_unique<Recipe>(make_recipe(gpu, plain, "portable"));
+    recipe.clear_flag =
+        gpu.function(add_slices_kernel({.out_dtype = DType::f32, .a = {}, .b = {}}));
+  }
+  return recipe;
+}
+
+}  // namespace
+
+// Each thread remembers its recent recipes, so a repeated call takes no lock and builds no text.
+const Recipe& recipe_for(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
+  struct Key {
+    const Gpu* gpu;
+    GemmShape shape;
+    std::string kernel;
+    bool operator==(const Key&) const = default;
+  };
+  const auto hash = [](const Key& key) {
+    constexpr size_t prime = 1000003;
+    return ((key.shape.m * prime + key.shape.n) * prime + key.shape.k) * prime + key.shape.batch();
+  };
+  constexpr size_t capacity = 4096;
+  thread_local std::unordered_map<Key, Recipe, decltype(hash)> recipes;
+
+  const Key key = {&gpu, shape, std::string(kernel)};
+  if (const auto known = recipes.find(key); known != recipes.end()) {
+    return known->second;
+  }
+  Recipe recipe = make_recipe(gpu, shape, key.kernel);
+  if (recipes.size() == capacity) {
+    recipes.clear();
+  }
+  return recipes.emplace(key, std::move(recipe)).first->second;
+}
+
+}  // namespace tw::gpu
