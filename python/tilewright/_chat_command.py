@@ -6,7 +6,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 
-from tilewright._model import Model, Sampling
+from tilewright._model import Conversation, ModelFile, Sampling
 
 
 def _parse(arguments: list[str]) -> argparse.Namespace:
@@ -25,7 +25,10 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
     add("--seed", type=int, help="The seed of the draws; without it, a random one")
     add("--context", type=int, help="The most tokens in all; else what fits")
     add("--device", default="cpu", help="cpu, cuda[:N] or hip[:N]")
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.tokens < -1:
+        parser.error(f"-n is {options.tokens}; expected a count, or -1 for no limit")
+    return options
 
 
 def _turns() -> Iterator[str]:
@@ -41,20 +44,34 @@ def _turns() -> Iterator[str]:
                 yield line
 
 
+def _report(error: Exception) -> None:
+    print(f"tilewright: {error}", file=sys.stderr)
+
+
 def _chat(options: argparse.Namespace) -> None:
-    model = Model(options.MODEL, options.device, options.context)
-    model.chat_tokens([{"role": "user", "content": ""}])  # a bad template fails before any typing
     limit = None if options.tokens == -1 else options.tokens
     sampling = Sampling(
         temperature=options.temp, top_k=options.top_k, top_p=options.top_p, seed=options.seed
     )
+    # A bad template fails before the weights are read, and bad settings before any typing.
+    file = ModelFile(options.MODEL, options.device)
+    system = [] if options.system is None else [{"role": "system", "content": options.system}]
+    file.template.encode([*system, {"role": "user", "content": ""}])
+    chat = Conversation(file, options.context)
+    chat.generate([0], 0, **sampling)
     for turn in _turns():
-        with contextlib.suppress(KeyboardInterrupt):
-            for text in model.stream_chat(turn, limit, system=options.system, **sampling):
+        try:
+            for text in chat.stream_chat(turn, limit, system=options.system, **sampling):
                 print(text, end="", flush=True)
+        except KeyboardInterrupt:
+            pass
+        except ValueError as error:
+            if not sys.stdin.isatty():
+                raise
+            _report(error)  # a person can try another line, and keeps the chat
         print(flush=True)
-        if model.stop_reason == "context":
-            raise ValueError(f"the context of {model.context} tokens is full")
+        if chat.stop_reason == "context":
+            raise ValueError(f"the context of {chat.context} tokens is full")
 
 
 def main(arguments: list[str]) -> int:
@@ -63,6 +80,6 @@ def main(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return 130
     except (MemoryError, OSError, RuntimeError, ValueError) as error:
-        print(f"tilewright: {error}", file=sys.stderr)
+        _report(error)
         return 1
     return 0

@@ -41,13 +41,20 @@ class ModelInfo(NamedTuple):
     cache_bytes_per_token: int
 
 
-class _Weights:
-    """What conversations share. A model that is given only tokens needs no tokenizer."""
+class ModelFile:
+    """What conversations share. Each part is read when it is first needed."""
 
     def __init__(self, path: AnyPath, device: object) -> None:
         self.path = os.path.realpath(existing_c_path(path))
-        self.packed = _core.open_model(self.path, str(device))
-        self.info = ModelInfo(*self.packed.describe())
+        self._device = str(device)
+
+    @cached_property
+    def packed(self) -> _core.Model:
+        return _core.open_model(self.path, self._device)
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        return ModelInfo(*self.packed.describe())
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
@@ -61,9 +68,10 @@ class _Weights:
 class Conversation:
     """One sequence of tokens and its cache. Calls from several threads take turns."""
 
-    def __init__(self, weights: _Weights, context: int | None) -> None:
-        self._weights = weights
-        self._state = weights.packed.conversation(context or 0)
+    def __init__(self, file: ModelFile, context: int | None) -> None:
+        size = 0 if context is None else _integer(context, "context")
+        self._file = file
+        self._state = file.packed.conversation(size)
         self._lock = threading.RLock()
         self._calls = 0
         self.messages: list[dict[str, Any]] = []  # of the chat so far
@@ -71,11 +79,11 @@ class Conversation:
 
     @property
     def info(self) -> ModelInfo:
-        return self._weights.info
+        return self._file.info
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self._weights.tokenizer
+        return self._file.tokenizer
 
     @property
     def context(self) -> int:
@@ -88,7 +96,7 @@ class Conversation:
 
     def conversation(self, context: int | None = None) -> "Conversation":
         """A new one, on the same weights."""
-        return Conversation(self._weights, context)
+        return Conversation(self._file, context)
 
     def logits(self, ids: Tokens, *, last: int | None = None) -> NDArray[np.float32]:
         """[tokens, vocabulary]: the logits that follow each token, or each of the `last` ones.
@@ -161,7 +169,7 @@ class Conversation:
         with self._lock:
             if isinstance(message, str):
                 message = [*self.messages, {"role": "user", "content": message}]
-            messages = [dict(turn) for turn in message]
+            messages = _copied(message)
             if system is not None:
                 others = [turn for turn in messages if turn.get("role") != "system"]
                 messages = [{"role": "system", "content": system}, *others]
@@ -173,10 +181,12 @@ class Conversation:
 
     def chat_tokens(self, messages: Messages) -> list[int]:
         """The prompt that the file's template makes of a chat, up to the assistant's next reply."""
-        return self._weights.template.encode([dict(turn) for turn in messages])
+        return self._file.template.encode(_copied(messages))
 
     def _checked(self, ids: Tokens) -> list[int]:
         """Refuses here what would not fit a C integer, or would take a huge array of logits."""
+        if isinstance(ids, bytes | bytearray):
+            raise TypeError("the prompt is bytes; expected text or tokens")
         prompt = list(map(operator.index, ids.tolist() if hasattr(ids, "tolist") else ids))
         if len(prompt) > self.context:
             raise ValueError(
@@ -199,10 +209,11 @@ class Conversation:
         ignore_end: bool = False,
     ) -> Iterator[int]:
         prompt = self._checked(ids)
-        if max_tokens is not None and max_tokens < 0:
+        limit = -1 if max_tokens is None else _integer(max_tokens, "max_tokens")
+        if max_tokens is not None and limit < 0:
             raise ValueError(f"max_tokens is {max_tokens}; expected a count, or None for no limit")
         seed = secrets.randbits(64) if seed is None else operator.index(seed) % 2**64
-        limit = -1 if max_tokens is None else max_tokens
+        top_k = _integer(top_k, "top_k")
         self._calls += 1
         self.stop_reason = None
         if not reuses_cache:
@@ -229,7 +240,22 @@ class Model(Conversation):
     """
 
     def __init__(self, path: AnyPath, device: object = "cpu", context: int | None = None) -> None:
-        super().__init__(_Weights(path, device), context)
+        super().__init__(ModelFile(path, device), context)
+
+
+def _integer(value: object, name: str) -> int:
+    if not isinstance(value, SupportsIndex):
+        raise TypeError(f"{name} is {value!r}; expected an integer")
+    if (number := operator.index(value)).bit_length() > 63:
+        raise ValueError(f"{name} is {number}; expected one that fits 64 bits")
+    return number
+
+
+def _copied(messages: Messages) -> list[dict[str, Any]]:
+    turns = list(messages)
+    if not all(isinstance(turn, Mapping) for turn in turns):
+        raise TypeError(f"the chat is {messages!r}; expected a list of dicts")
+    return list(map(dict, turns))
 
 
 def _recorded(pieces: Iterator[str], reply: dict[str, str]) -> Iterator[str]:

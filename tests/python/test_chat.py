@@ -1,5 +1,6 @@
 """Chat templates, turns, and the commands that give text."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -121,6 +122,29 @@ def test_the_chat_command(path):
     lines = b"\xef\xbb\xbfthe cat\r\n\r\na rat"
     assert command.run("chat", path, "-n", "4", "--system", "hat", stdin=lines) == expected
     assert "is full" in command.run("chat", path, "--context", "50", stdin=b"hat\n", status=1)
+
+
+def test_the_chat_command_refuses_before_any_turn(path, tmp_path):
+    assert "top_p is 7" in command.run("chat", path, "--top-p", "7", status=1)
+    assert "-n is -2" in command.run("chat", path, "-n", "-2", status=2)
+    changes = {"tokenizer.chat_template": None}, {"output_norm.weight": None}
+    broken = rewrite(path, tmp_path / "broken.gguf", *changes)
+    assert "no tokenizer.chat_template" in command.run("chat", broken, status=1)
+
+
+def test_a_refused_line_does_not_end_a_typed_chat(path):
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"hat\n" + b"x" * 100 + b"\nrat\n\x04")
+    arguments = [command.COMMAND, "chat", path, "-n", "2", "--context", "100"]
+    done = subprocess.run(arguments, stdin=terminal, capture_output=True, text=True, timeout=60)
+    os.close(keyboard)
+    os.close(terminal)
+    model = tw.Model(path)
+    assert (done.returncode, done.stdout) == (
+        0,
+        f"{model.chat('hat', 2)}\n\n{model.chat('rat', 2)}\n",
+    )
+    assert "the context holds 100" in done.stderr
 
 
 def test_ctrl_c_stops_only_the_reply(path):

@@ -108,6 +108,10 @@ def test_the_context_defaults_to_what_fits(tmp_path, device):
         (lambda model: model.generate([1], temperature=-1), ValueError, "temperature is -1"),
         (lambda model: model.generate([1], top_p=2), ValueError, "top_p is 2"),
         (lambda model: model.generate([1], topk=2), TypeError, "topk"),
+        (lambda model: model.generate([1], top_k=None), TypeError, "top_k is None"),
+        (lambda model: model.generate([1], 2**70), ValueError, "max_tokens is 1180"),
+        (lambda model: model.generate(b"the cat"), TypeError, "the prompt is bytes"),
+        (lambda model: model.chat({"role": "user"}), TypeError, "expected a list of dicts"),
         (lambda model: model.conversation(-1), ValueError, "context is -1"),
     ],
 )
