@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import io
 import sys
 from collections.abc import Iterator
 
@@ -39,7 +40,7 @@ def _turns() -> Iterator[str]:
             importlib.import_module("readline")  # gives input() editing and a history
     with contextlib.suppress(EOFError):
         while True:
-            line = input("> " if is_terminal else "").removeprefix("\ufeff").removesuffix("\r")
+            line = input("> " if is_terminal else "").removeprefix("\ufeff")
             if line.strip():
                 yield line
 
@@ -75,6 +76,10 @@ def _chat(options: argparse.Namespace) -> None:
 
 
 def main(arguments: list[str]) -> int:
+    # UTF-8 in any locale, as in the other commands, and any kind of line end.
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape", newline=None)
     try:
         _chat(_parse(arguments))
     except KeyboardInterrupt:

@@ -116,10 +116,11 @@ def test_the_run_command(path):
     assert "top_p is 7" in command.run("run", path, *options, "--top-p", "7", status=1)
 
 
-def test_the_chat_command(path):
+def test_the_chat_command(path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     model = tw.Model(path)
-    expected = "".join(model.chat(turn, 4, system="hat") + "\n" for turn in ["the cat", "a rat"])
-    lines = b"\xef\xbb\xbfthe cat\r\n\r\na rat"
+    expected = "".join(model.chat(turn, 4, system="hat") + "\n" for turn in ["café", "a", "rat"])
+    lines = "\ufeffcafé\r\n\r\na\rrat".encode()
     assert command.run("chat", path, "-n", "4", "--system", "hat", stdin=lines) == expected
     assert "is full" in command.run("chat", path, "--context", "50", stdin=b"hat\n", status=1)
 
