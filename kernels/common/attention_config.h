@@ -116,11 +116,11 @@ struct DecodeLayout {
   int bytes;
 
   static TW_INLINE constexpr DecodeLayout of(const AttentionConfig& config) {
-    const int row_bytes = 4 * config.value_size + 32;
+    const int pitch = 4 * config.value_size + 32;
     const int rings = config.resident_bytes(2);
     const int inbox = rings + config.warps * config.stages * config.stage_bytes(2);
-    const int barrier = inbox + config.rows * row_bytes;
-    return {row_bytes, rings, inbox, barrier, barrier + 8};
+    const int barrier = inbox + config.rows * pitch;
+    return {pitch, rings, inbox, barrier, barrier + 8};
   }
 };
 

@@ -103,6 +103,18 @@ Decoded decode_flat(Decoder& decoder, Transfer transfer) {
   return make_vectorized(Addressed{resolve, 1, {address}, {transfer}});
 }
 
+// Whether it has any of the bits that compilers give to atomic and volatile loads.
+bool has_wide_scope(const Decoder& decoder) {
+  if (decoder.target.generation == 12) {
+    return decoder.bits(50, 2) != 0;
+  }
+  if (!decoder.is_gfx9()) {
+    return decoder.bit(14);
+  }
+  return decoder.encoding == Encoding::buffer ? decoder.bits(14, 2) != 0
+                                              : decoder.bit(16) || decoder.bit(25);
+}
+
 // There are no caches, so controlling them only orders this thread's accesses.
 Decoded decode_cache_control(Decoder& decoder) {
   if (decoder.is_gfx9() || decoder.name == "global_inv") {
@@ -156,11 +168,12 @@ Decoded decode_memory(Decoder& decoder) {
   if (decoder.name_has("_inv") || decoder.name_has("_wb")) {
     return decode_cache_control(decoder);
   }
-  const std::optional<Transfer> transfer = Transfer::parse(
+  std::optional<Transfer> transfer = Transfer::parse(
       replaced(decoder.name.substr(decoder.name.find('_') + 1), "_lds", ""), decoder.target);
   if (!transfer) {
     return nullptr;
   }
+  transfer->is_cached = !has_wide_scope(decoder);
   return decoder.encoding == Encoding::buffer ? decode_buffer(decoder, *transfer)
                                               : decode_flat(decoder, *transfer);
 }

@@ -237,7 +237,7 @@ void Transfer::run(Wave& wave, Access& access, Resolvers::Resolve resolve, LaneM
     update(wave, *this, access, valid);
   }
   if (wave.spin.wants_accesses()) {
-    wave.spin.note_access(wave, access, valid);
+    wave.spin.note_access(wave, access, valid, use == Use::atomic || !is_cached);
   }
 }
 

@@ -30,6 +30,7 @@ struct Transfer {
   Use use = Use::read;
   int bytes = 0;
   bool is_signed = false;
+  bool is_cached = false;  // a real GPU could answer it from its first cache for ever
   Half half = Half::none;
   bool keeps_other_half = false;
   int transposed_bits = 0;  // the size of the elements that a load transposes among 16 lanes

@@ -135,7 +135,7 @@ bool resolve_scalar(Wave& wave, uint64_t address, int bytes, Use use) {
     watch_global(wave, access, LaneMask{1} << lane, *window);
   }
   if (wave.spin.wants_accesses()) {
-    wave.spin.note_access(wave, access, LaneMask{1} << lane);
+    wave.spin.note_access(wave, access, LaneMask{1} << lane, use == Use::atomic);
   }
   return true;
 }

@@ -17,7 +17,8 @@ bool SpinDetector::Recent<size>::is_repeat(uint64_t digest) {
   return false;
 }
 
-void SpinDetector::note_access(const Wave& wave, const Access& access, LaneMask valid) {
+void SpinDetector::note_access(const Wave& wave, const Access& access, LaneMask valid,
+                               bool may_poll) {
   // Scratch is left out: a loop may keep its count there.
   const auto scratch = reinterpret_cast<uint64_t>(wave.scratch.data());
   uint64_t digest = 0;
@@ -33,7 +34,7 @@ void SpinDetector::note_access(const Wave& wave, const Access& access, LaneMask 
   if (!accesses_.is_repeat(digest)) {
     --news_left_;
     repeated_loads_ = longest_silence_ = 0;
-  } else if (access.use != Use::write) {
+  } else if (may_poll && access.use != Use::write) {
     longest_silence_ = repeated_loads_++ == 0 ? 0 : std::max(longest_silence_, silent_turns_);
     silent_turns_ = 0;
   }

@@ -1,7 +1,7 @@
 // Tells a wave that waits for others from one that works. Either of two signs means waiting:
 // - it ends a turn with the same registers as a recent turn;
-// - its accesses to memory only repeat, with the same addresses and the same data. This finds the
-//   loops that count their rounds or back off.
+// - its accesses to memory only repeat, with the same addresses and the same data, and some are
+//   polls. This finds the loops that count their rounds or back off.
 #pragma once
 
 #include <array>
@@ -19,8 +19,8 @@ class SpinDetector {
   // A wave's first turn is not looked at, nor the rest of one in which it has clearly worked.
   [[nodiscard]] bool wants_accesses() const { return news_left_ > 0; }
 
-  // After the data has moved.
-  void note_access(const Wave& wave, const Access& access, LaneMask valid);
+  // After the data has moved. Only an access that can see another wave's store `may_poll`.
+  void note_access(const Wave& wave, const Access& access, LaneMask valid, bool may_poll);
   void note_end_of_turn(const Wave& wave);
 
   [[nodiscard]] bool is_spinning() const { return is_spinning_; }

@@ -64,7 +64,11 @@ def run_long(code_object, name, rounds, expected):
 
 @pytest.mark.parametrize(
     ("name", "rounds", "expected"),
-    [("long_loop", 2_000_000, 2_000_000), ("long_after_polls", 8_000_000, 8_020_000)],
+    [
+        ("long_loop", 2_000_000, 2_000_000),
+        ("long_rereading", 4_000_000, 4_000_000),
+        ("long_after_polls", 8_000_000, 8_020_000),
+    ],
 )
 def test_long_work_is_no_deadlock(name, rounds, expected):
     code_object = simulator.code_object("innocent.hip", "gfx942")

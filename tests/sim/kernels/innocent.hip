@@ -84,6 +84,16 @@ KERNEL long_loop(volatile u32* data, int rounds) {
   }
 }
 
+// Nor this, which reads the same word again and again, but plainly.
+KERNEL long_rereading(u32* data, int rounds) {
+  u32 sum = 0;
+  for (int round = 0; round < rounds; ++round) {
+    asm volatile("" ::: "memory");
+    sum += data[THREAD];
+  }
+  data[1] = sum;
+}
+
 // Nor is this one, which polls a little and then only computes.
 KERNEL long_after_polls(volatile u32* data, int rounds) {
   u32 sum = 0;
