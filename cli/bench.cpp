@@ -1,8 +1,6 @@
 // tilewright bench OP: checks an op against its reference, then times it.
 #include "bench.h"
 
-#include <cstdio>
-
 #include "commands.h"
 #include "core/device.h"
 #include "core/error.h"
@@ -47,7 +45,7 @@ void Report::add_row(const std::string& label, const tune::Result& result, const
   } else {
     fmt::print(row, label, width_, "-", "-", "-", "FAILED", "-", result.name);
   }
-  std::fflush(stdout);
+  flush_output();
 }
 
 void Report::finish() const {

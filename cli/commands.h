@@ -2,6 +2,9 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
 
 namespace tw::cli {
 
@@ -13,5 +16,12 @@ void add_quantize(CLI::App& app);
 void add_run(CLI::App& app);
 void add_chat(CLI::App& app);
 void add_sim(CLI::App& app);
+
+// Fails if what has been printed cannot be written, as on a full disk.
+inline void flush_output() {
+  if (std::fflush(stdout) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+  }
+}
 
 }  // namespace tw::cli

@@ -34,6 +34,7 @@ int main(int argc, char** argv) {
 #endif
   try {
     app.parse(argc, argv);
+    tw::cli::flush_output();
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_usage;
   } catch (const std::exception& error) {

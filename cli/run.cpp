@@ -26,7 +26,7 @@ using Clock = std::chrono::steady_clock;
 
 void show(std::string_view text) {
   fmt::print("{}", text);
-  std::fflush(stdout);
+  flush_output();
 }
 
 std::string speed_text(size_t tokens, Clock::duration time) {
@@ -45,6 +45,10 @@ void run(const Arguments& arguments) {
   const model::Tokenizer tokenizer = model::read_tokenizer(arguments.path);
   const std::vector<int32_t> prompt =
       tokenizer.encode(arguments.prompt, {.add_special = true, .parse_special = true});
+  model::check_context(arguments.context);
+  if (arguments.context > 0) {
+    model::check_prompt_length(prompt.size(), arguments.context);  // before the weights are read
+  }
   model::Conversation conversation(model::load_weights(arguments.path, device), arguments.context);
   model::Decoder decoder(tokenizer, {.skip_special = true, .is_continuation = true});
   tw_generate_args args = tw_default_generate_args({prompt.data(), prompt.size()});

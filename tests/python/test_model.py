@@ -20,6 +20,7 @@ ROPES = {
     "yarn": SCALED | SHORT | {"rope_type": "yarn"},
     "llama3": SCALED | SHORT | {"rope_type": "llama3", "low_freq_factor": 1.0},
 }
+ROPES["odd yarn"] = ROPES["yarn"] | {"attention_factor": 1.5, "truncate": False, "beta_fast": 4.0}
 ROPES["llama3"]["high_freq_factor"] = 4.0
 
 
@@ -49,6 +50,7 @@ def small(tmp_path_factory):
     ("architecture", "rope", "settings"),
     [
         *((name, rope, {}) for name in ["llama", "qwen2", "qwen3"] for rope in list(ROPES)[:3]),
+        ("qwen2", "odd yarn", {}),
         ("llama", "llama3", {"tie_word_embeddings": True}),
         ("llama", "plain", {"attention_bias": True, "mlp_bias": True, "num_key_value_heads": 4}),
         ("qwen2", "plain", {"num_key_value_heads": 1, "head_dim": 10, "intermediate_size": 111}),

@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -58,6 +59,16 @@ def test_only_text_needs_the_tokenizer(path, tmp_path):
     with pytest.raises(ValueError, match="novel"):
         model.generate("the cat")
     assert "novel" in command.run("run", odd, "-p", "the cat", status=1)
+
+
+def test_run_fails_if_its_text_cannot_be_written(path):
+    with open("/dev/full", "wb") as full:
+        arguments = [command.COMMAND, "run", path, "-p", "the cat", "-n", "2", "--ignore-end"]
+        done = subprocess.run(
+            arguments, stdout=full, stderr=subprocess.PIPE, text=True, check=False
+        )
+    assert done.returncode == 1
+    assert "No space left" in done.stderr
 
 
 def test_a_model_too_large_for_the_device(path, tmp_path, device):

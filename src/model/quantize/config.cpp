@@ -68,10 +68,17 @@ void read_rope(const Json& json, Config& config, Metadata& metadata) {
          kind);
   }
   if (kind == "yarn") {
-    require_usual(rope, "beta_fast", 32);
-    require_usual(rope, "beta_slow", 1);
-    require_usual(rope, "truncate", true);
-    for (const char* key : {"attention_factor", "mscale", "mscale_all_dim"}) {
+    for (const auto& [ours, theirs] : {std::pair{"beta_fast", "beta_fast"},
+                                       {"beta_slow", "beta_slow"},
+                                       {"attn_factor", "attention_factor"}}) {
+      if (const Json value = rope.value(theirs, Json()); !value.is_null()) {
+        metadata.add(entry_of(prefix + "scaling.yarn_" + ours, value.get<float>()));
+      }
+    }
+    if (!rope.value("truncate", true)) {
+      metadata.add(entry_of(prefix + "scaling.yarn_truncate", false));
+    }
+    for (const char* key : {"mscale", "mscale_all_dim"}) {
       require_usual(rope, key, nullptr);
     }
     const uint32_t context =

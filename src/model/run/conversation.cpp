@@ -20,10 +20,7 @@ int64_t rows_in_chunk(const Stream& stream) {
 }
 
 int64_t choose_context(const Weights& weights, const Stream& stream, int64_t wanted) {
-  if (wanted < 0 || wanted > TW_MAX_CONTEXT) {
-    fail(TW_ERROR_ARGUMENT, "context is {}; expected 1 to {}, or 0 for what fits", wanted,
-         TW_MAX_CONTEXT);
-  }
+  check_context(wanted);
   const auto bytes_for = [&](int64_t context) {
     return 1.0 * context * weights.cache_bytes_per_token() +
            1.0 * std::min(context, rows_in_chunk(stream)) * Transformer::bytes_per_row(weights) +
@@ -43,6 +40,22 @@ int64_t choose_context(const Weights& weights, const Stream& stream, int64_t wan
 }
 
 }  // namespace
+
+void check_context(int64_t wanted) {
+  if (wanted < 0 || wanted > TW_MAX_CONTEXT) {
+    fail(TW_ERROR_ARGUMENT, "context is {}; expected 1 to {}, or 0 for what fits", wanted,
+         TW_MAX_CONTEXT);
+  }
+}
+
+void check_prompt_length(size_t length, int64_t context) {
+  if (length == 0) {
+    fail(TW_ERROR_ARGUMENT, "the prompt has no tokens; expected at least one");
+  }
+  if (length > static_cast<size_t>(context)) {
+    fail(TW_ERROR_ARGUMENT, "the prompt has {} tokens; the context holds {}", length, context);
+  }
+}
 
 Conversation::Conversation(std::shared_ptr<const Weights> weights, int64_t context)
     : weights_(std::move(weights)),
@@ -157,12 +170,7 @@ void Conversation::settle() {
 // Makes this the sequence, and keeps the cache up to where it differs or logits are wanted.
 void Conversation::adopt(tw_tokens tokens, int64_t wanted) {
   const std::span ids = require_array(tokens.ids, tokens.count, "tokens.ids");
-  if (ids.empty()) {
-    fail(TW_ERROR_ARGUMENT, "the prompt has no tokens; expected at least one");
-  }
-  if (ids.size() > static_cast<size_t>(context_)) {
-    fail(TW_ERROR_ARGUMENT, "the prompt has {} tokens; the context holds {}", ids.size(), context_);
-  }
+  check_prompt_length(ids.size(), context_);
   for (const int32_t id : ids) {
     if (id < 0 || id >= weights_->vocabulary_size) {
       fail(TW_ERROR_ARGUMENT, "the prompt has the token {}; expected 0 to {}", id,

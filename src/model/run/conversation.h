@@ -13,6 +13,10 @@
 
 namespace tw::model {
 
+// What a Conversation refuses, for a caller that knows it before it has loaded the weights.
+void check_context(int64_t wanted);
+void check_prompt_length(size_t length, int64_t context);
+
 class Conversation {
  public:
   // With a context of 0, it takes what fits.

@@ -50,6 +50,10 @@ class Keys {
     return entry == nullptr ? fallback : entry->strings[0];
   }
 
+  bool flag(const char* key, bool fallback) const {
+    return metadata_.integer(prefix_ + key).value_or(fallback ? 1 : 0) != 0;
+  }
+
   // For a feature that we do not have.
   void require_usual(const char* key, int64_t usual) const {
     if (const int64_t value = metadata_.integer(prefix_ + key).value_or(usual); value != usual) {
@@ -88,8 +92,16 @@ std::pair<double, double> yarn_ramp(const Keys& keys, const Settings& settings, 
     return settings.rope_size * std::log(context / (2 * std::numbers::pi * turns)) /
            (2 * std::log(base));
   };
-  const double first = std::floor(pair_with(keys.positive("rope.scaling.yarn_beta_fast", 32)));
-  const double last = std::ceil(pair_with(keys.positive("rope.scaling.yarn_beta_slow", 1)));
+  double first = pair_with(keys.positive("rope.scaling.yarn_beta_fast", 32));
+  double last = pair_with(keys.positive("rope.scaling.yarn_beta_slow", 1));
+  if (keys.flag("rope.scaling.yarn_truncate", true)) {
+    first = std::floor(first);
+    last = std::ceil(last);
+  }
+  if (const double extrapolation = keys.positive("rope.scaling.yarn_ext_factor", 1);
+      extrapolation != 1) {
+    fail(TW_ERROR_FORMAT, "YaRN's yarn_ext_factor is {}; only 1 can be run", extrapolation);
+  }
   return {std::max(first, 0.0), std::min(last, settings.rope_size - 1.0)};
 }
 
@@ -137,8 +149,9 @@ Rope read_rope(const Metadata& metadata, const Settings& settings,
   Rope rope = {.frequencies = {}, .magnitude = keys.positive("rope.scaling.attn_factor", 1)};
   // Linear scaling slows every wave in full.
   const auto [first, last] = kind == "yarn" ? yarn_ramp(keys, settings, base) : std::pair(-2., -1.);
-  if (kind == "yarn" && factor > 1) {
-    rope.magnitude *= 1 + 0.1 * std::log(factor);
+  if (kind == "yarn") {
+    rope.magnitude *=
+        keys.positive("rope.scaling.yarn_attn_factor", 1 + 0.1 * std::log(std::max(factor, 1.0)));
   }
   for (int64_t pair = 0; pair < settings.rope_size / 2; ++pair) {
     const double slowed = std::clamp((pair - first) / std::max(last - first, 1e-3), 0.0, 1.0);

@@ -31,10 +31,12 @@ constexpr std::string_view tekken =
     R"(|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*)"
     R"(|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
 
-constexpr std::array<PreTokenizer, 6> known = {{
+constexpr std::array<PreTokenizer, 8> known = {{
     {.name = "gpt-2", .pattern = gpt2},
     {.name = "smollm", .pattern = smollm},
     {.name = "llama-bpe", .pattern = llama3, .takes_whole_words = true, .wants_start_token = true},
+    {.name = "llama3", .pattern = llama3, .takes_whole_words = true, .wants_start_token = true},
+    {.name = "llama-v3", .pattern = llama3, .takes_whole_words = true, .wants_start_token = true},
     {.name = "qwen2", .pattern = qwen2},
     {.name = "deepseek-r1-qwen", .pattern = qwen2},
     {.name = "tekken", .pattern = tekken, .takes_whole_words = true, .wants_start_token = true},
