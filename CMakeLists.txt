@@ -10,6 +10,8 @@ option(TILEWRIGHT_CLI "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
 cmake_dependent_option(TILEWRIGHT_SIM "Build the AMD GPU simulator" ON
   "TILEWRIGHT_CLI;CMAKE_SYSTEM_NAME STREQUAL Linux" OFF)
+cmake_dependent_option(TILEWRIGHT_TUNER "Build the command's tuner" ON
+  "TILEWRIGHT_CLI;TILEWRIGHT_GPU;CMAKE_SYSTEM_NAME STREQUAL Linux" OFF)
 option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the command"
   ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_TESTS "Build the tests" OFF)

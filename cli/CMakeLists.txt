@@ -7,6 +7,11 @@ set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)
 # Reading arguments is not hot, and CLI11 and the JSON library take long to optimise.
 target_compile_options(tilewright_cli PRIVATE -O1)
 
+if(TILEWRIGHT_TUNER)
+  target_sources(tilewright_cli PRIVATE tune.cpp)
+  target_link_libraries(tilewright_cli PRIVATE tw_tuner)
+endif()
+
 if(TILEWRIGHT_SIM)
   target_sources(tilewright_cli PRIVATE child_process.cpp sim.cpp)
   target_include_directories(tilewright_cli PRIVATE ${PROJECT_SOURCE_DIR}/sim)

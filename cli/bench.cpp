@@ -4,7 +4,7 @@
 #include "commands.h"
 #include "core/device.h"
 #include "core/error.h"
-#include "tune/resources.h"
+#include "tune/chosen_device.h"
 #include "tune/text.h"
 
 namespace tw::cli {
@@ -17,11 +17,7 @@ void BenchOptions::add_to(CLI::App& op) {
 }
 
 tw_device BenchOptions::device() const {
-  if (!device_text.empty()) {
-    return parse_device(device_text);
-  }
-  const std::vector<tw_device> devices = tune::available_devices();
-  return devices.size() > 1 ? devices[1] : cpu_device;
+  return tune::chosen_device(device_text);
 }
 
 void Report::add_row(const std::string& label, const tune::Result& result, const std::string& rate,

@@ -29,6 +29,10 @@ int main(int argc, char** argv) {
   tw::cli::add_quantize(app);
   tw::cli::add_run(app);
   tw::cli::add_chat(app);
+#ifdef TW_HAS_TUNER
+  tw::cli::add_tune(app);
+  tw::cli::add_rebuild(app);
+#endif
 #ifdef TW_HAS_SIM
   tw::cli::add_sim(app);
 #endif

@@ -1,8 +1,9 @@
 # Every library that the project uses: the system's if it has one, else a download, so that a user
 # needs no root. The downloads are Debian 12's versions, which are the oldest that must do.
 #
-# Nothing that we install needs them to run: PCRE2 is linked in, and of the rest, GoogleTest aside,
-# we use the headers alone. What goes into our binaries has its licence in THIRD_PARTY_NOTICES.
+# Nothing that we install needs them to run: PCRE2 and yaml-cpp are linked in, and of the rest,
+# GoogleTest aside, we use the headers alone. What goes into our binaries has its licence in
+# THIRD_PARTY_NOTICES.
 include(FetchContent)
 
 # Downloads an archive, and sets `source` to its folder. Only with BUILD are its targets added.
@@ -76,6 +77,25 @@ if((TILEWRIGHT_CLI OR TILEWRIGHT_BENCH) AND NOT TARGET CLI11::CLI11)
     tw_download(cli11 https://github.com/CLIUtils/CLI11/archive/refs/tags/v2.1.2.tar.gz
       26291377e892ba0e5b4972cdfd4a2ab3bf53af8dac1f4ea8fe0d1376b625c8cb)
     tw_add_headers(CLI11::CLI11 ${source}/include)
+  endif()
+endif()
+
+# Debian's archive is not position-independent, so only programs can link it.
+if(TILEWRIGHT_TUNER)
+  find_path(TILEWRIGHT_YAML_INCLUDE_DIR yaml-cpp/depthguard.h)  # which came with 0.7
+  find_library(TILEWRIGHT_YAML_ARCHIVE libyaml-cpp.a)
+  if(TILEWRIGHT_YAML_INCLUDE_DIR AND TILEWRIGHT_YAML_ARCHIVE
+      AND NOT FETCHCONTENT_SOURCE_DIR_TW_YAML)
+    tw_add_headers(tw_yaml ${TILEWRIGHT_YAML_INCLUDE_DIR})
+    target_link_libraries(tw_yaml INTERFACE ${TILEWRIGHT_YAML_ARCHIVE})
+  else()
+    tw_download(yaml https://github.com/jbeder/yaml-cpp/archive/refs/tags/yaml-cpp-0.7.0.tar.gz
+      43e6a9fcb146ad871515f0d0873947e5d497a1c9c60c58cb102a97b47208b7c3)
+    file(GLOB files ${source}/src/*.cpp)
+    add_library(tw_yaml STATIC ${files})
+    target_include_directories(tw_yaml SYSTEM PUBLIC ${source}/include)
+    # That version leaves out an include which newer compilers need.
+    target_compile_options(tw_yaml PRIVATE -w -O1 -include cstdint)
   endif()
 endif()
 

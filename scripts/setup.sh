@@ -76,7 +76,7 @@ sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
 step_build() {
   need_program "${CXX:-c++}" g++
   offer_packages cmake ninja-build ccache \
-    libcli11-dev libfmt-dev libhwy-dev libpcre2-dev libxxhash-dev nlohmann-json3-dev
+    libcli11-dev libfmt-dev libhwy-dev libpcre2-dev libxxhash-dev libyaml-cpp-dev nlohmann-json3-dev
   if ! has_new_cmake || ! has ninja; then
     pip_install 'cmake>=3.24' ninja
   fi

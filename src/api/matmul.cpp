@@ -10,6 +10,7 @@
 #include "api/matmul_options.h"
 #include "core/device.h"
 #include "core/overlap.h"
+#include "select/matmul_key.h"
 
 namespace tw::api {
 namespace {
@@ -33,9 +34,8 @@ void run_slices(const Call& call, BatchAxes<Problem> axes) {
     }
     set_last_kernel(kernel);
     if (is_logging()) {
-      fmt::print(stderr, "tilewright: matmul device={} dtype={} m={} n={} k={} batch={} -> {}\n",
-                 device_name(call.device), info(problem.a.dtype).name, problem.m, problem.n,
-                 problem.k, problem.batch.outer * problem.batch.inner, kernel);
+      fmt::print(stderr, "tilewright: matmul device={} {} -> {}\n", device_name(call.device),
+                 select::key_of(problem).text(), kernel);
     }
   }
 }

@@ -8,9 +8,11 @@
 #include "cpu/machine.h"
 #include "cpu/matmul/general.h"
 #include "cpu/matmul/matmul.h"
+#include "cpu/matmul/tuned.h"
 #include "cpu/memory.h"
 #include "cpu/rows/rows.h"
 #include "cpu/sample.h"
+#include "select/tuned_matmul.h"
 
 namespace tw::cpu {
 namespace {
@@ -48,10 +50,17 @@ class CpuBackend final : public Backend {
   }
 
   const char* matmul(const Context& context, const Matmul& problem) override {
-    return cpu::matmul(context, problem);
+    const char* tuned =
+        context.kernel.empty() && select::consults_tuned_picks()
+            ? tuned_matmul(context, describe().name, GeneralMatmul::of(problem), true)
+            : nullptr;
+    return tuned != nullptr ? tuned : cpu::matmul(context, problem);
   }
   const char* general_matmul(const Context& context, const GeneralMatmul& problem) override {
-    return cpu::general_matmul(context, problem);
+    const char* tuned = context.kernel.empty() && select::consults_tuned_picks()
+                            ? tuned_matmul(context, describe().name, problem, false)
+                            : nullptr;
+    return tuned != nullptr ? tuned : cpu::general_matmul(context, problem);
   }
   std::unique_ptr<PackedMatrix> pack(const Context& context, const Matrix& b, int64_t k,
                                      int64_t n) override {

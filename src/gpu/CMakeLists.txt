@@ -19,5 +19,5 @@ tw_add_part(tw_gpu
           relayout.cpp row_kernels.cpp row_lists.cpp rows.cpp
           runtime_compiler.cpp sample.cpp shared_library.cpp ${embedded}
           matmul_operand.cpp matmul_pass.cpp matmul_recipe.cpp
-          linear.cpp linear_kernels.cpp weights.cpp
+          edited_kernel.cpp linear.cpp linear_kernels.cpp weights.cpp
   LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

@@ -69,6 +69,11 @@ class CudaGpu final : public DriverGpu {
     return map;
   }
 
+  std::string assembly(const KernelSource& kernel) override {
+    const std::string stops_at_ptx = "compute" + target_.name.substr(target_.name.find('_'));
+    return compile_with_nvrtc(kernel, stops_at_ptx, cuda_version_).ptx;
+  }
+
  private:
   [[nodiscard]] std::string binary_kind() const override {
     return fmt::format("{}-cuda{}", target_.name, cuda_version_);

@@ -17,22 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string digest(std::string_view bytes) {
-  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
-  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
-}
-
-const std::string& headers_digest() {
-  static const std::string all = [] {
-    std::string digests;
-    for (const SourceFile& header : embedded_headers()) {
-      digests += digest(header.text);
-    }
-    return digest(digests);
-  }();
-  return all;
-}
-
 // An entry is this line, then the binary. The number is the format's version.
 std::string first_line(std::string_view binary) {
   return fmt::format("tilewright-kernel 1 {}", digest(binary));
@@ -92,6 +76,22 @@ fs::path default_folder() {
 }
 
 }  // namespace
+
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);
+}
+
+const std::string& headers_digest() {
+  static const std::string all = [] {
+    std::string digests;
+    for (const SourceFile& header : embedded_headers()) {
+      digests += digest(header.text);
+    }
+    return digest(digests);
+  }();
+  return all;
+}
 
 const std::string& cache_folder() {
   static const std::string folder = default_folder();

@@ -12,6 +12,10 @@
 
 namespace tw::gpu {
 
+// A hash, in 32 hexadecimal digits; and that of all the embedded headers.
+std::string digest(std::string_view bytes);
+const std::string& headers_digest();
+
 // The kernel's binary from `folder`, or else from `compile`, which then goes into the folder. If it
 // cannot, the first such failure is reported on stderr and the binary is still returned.
 std::string cached_binary(const std::filesystem::path& folder, const KernelSource& kernel,

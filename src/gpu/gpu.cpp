@@ -9,13 +9,15 @@ namespace tw::gpu {
 
 Function Gpu::function(const KernelSource& kernel) {
   std::unique_lock table_lock(mutex_);
-  Slot& slot = functions_[kernel.type];
+  Slot& slot = functions_[kernel.type + kernel.edited_binary];
   table_lock.unlock();
 
   const std::lock_guard slot_lock(slot.mutex);
   if (slot.function == nullptr) {
     const std::string binary =
-        cached_binary(cache_folder(), kernel, binary_kind(), [&] { return compile(kernel); });
+        kernel.edited_binary.empty()
+            ? cached_binary(cache_folder(), kernel, binary_kind(), [&] { return compile(kernel); })
+            : kernel.edited_binary;
     slot.function = load(binary, kernel);
   }
   return slot.function;

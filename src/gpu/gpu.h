@@ -63,6 +63,9 @@ class Gpu : public Backend {
   // From memory, else the disk cache, else the compiler. Threads compile different kernels at once.
   Function function(const KernelSource& kernel);
 
+  // Compiles a kernel to text: PTX, or AMD's assembly. It leaves files in the working directory.
+  virtual std::string assembly(const KernelSource& kernel) = 0;
+
   // Frees a buffer where nothing can be thrown. Only a lost context makes that fail, and it takes
   // the buffer with it.
   void discard(void* buffer) noexcept;

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "core/error.h"
+#include "core/whole_file.h"
 #include "gpu/driver_gpu.h"
 #include "gpu/runtime_compiler.h"
 
@@ -119,18 +120,25 @@ class HipGpu final : public DriverGpu {
     fail(TW_ERROR_DEVICE, "{} has no TMA", target_.name);
   }
 
+  // hipRTC has no call for it, but can leave it among its temporary files.
+  std::string assembly(const KernelSource& kernel) override {
+    compile_with(kernel, {"--save-temps"});
+    return read_whole_file(fmt::format("{}-hip-amdgcn-amd-amdhsa-{}.s", kernel.name, target_.name));
+  }
+
  private:
   [[nodiscard]] std::string binary_kind() const override {
     return fmt::format("{}-hip{}", target_.name, version_);
   }
 
-  std::string compile(const KernelSource& kernel) override {
+  std::string compile(const KernelSource& kernel) override { return compile_with(kernel, {}); }
+
+  std::string compile_with(const KernelSource& kernel, std::vector<const char*> options) {
     const std::string architecture = "--offload-arch=" + target_.name;
     // Its own header is large, and our kernels need none of it.
-    return hiprtc()
-        .compile(kernel, target_.name,
-                 {architecture.c_str(), "-std=c++20", "-O3", "--hiprtc-no-builtin-header"})
-        .binary;
+    options.insert(options.begin(),
+                   {architecture.c_str(), "-std=c++20", "-O3", "--hiprtc-no-builtin-header"});
+    return hiprtc().compile(kernel, target_.name, options).binary;
   }
 
   // HIP may read a module's binary again at any time.

@@ -5,6 +5,9 @@
 namespace tw::gpu {
 
 std::string KernelSource::text() const {
+  if (!edited_text.empty()) {
+    return edited_text;
+  }
   return fmt::format(
       "#include \"{}\"\n\n"
       "namespace tw {{\nusing Kernel = {};\n}}\n\n"

@@ -24,6 +24,10 @@ struct KernelSource {
   // memory.
   bool shares_processors = false;
 
+  // If not empty, these stand in for text() and for what it compiles to.
+  std::string edited_text = {};
+  std::string edited_binary = {};
+
   [[nodiscard]] std::string text() const;
 };
 

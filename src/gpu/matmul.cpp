@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "gpu/matmul_pass.h"
+#include "select/tuned_matmul.h"
 
 namespace tw::gpu {
 namespace {
@@ -57,7 +58,11 @@ const char* Gpu::general_matmul(const Context& context, const GeneralMatmul& pro
   if (problem.packed_b != nullptr) {
     (normal.a.data == problem.a.data ? shape.b : shape.a).padded = true;
   }
-  const Recipe& recipe = recipe_for(*this, shape, context.kernel);
+  const std::string_view kernel =
+      context.kernel.empty() && select::consults_tuned_picks()
+          ? select::tuned_gemm(describe().name, problem, shape, target())
+          : context.kernel;
+  const Recipe& recipe = recipe_for(*this, shape, kernel);
   if (normal.k == 0) {
     add_slices(*this, context.stream, recipe.add_slices, normal);
   } else if (recipe.fallback) {

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "gpu/edited_kernel.h"
 #include "gpu/matmul_kernels.h"
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
+#include "select/tuned_picks.h"
 
 namespace tw::gpu {
 namespace {
@@ -13,10 +15,10 @@ namespace {
 using select::GemmPlan;
 using select::GemmShape;
 
-Launch main_launch(Gpu& gpu, const GemmPlan& plan) {
+Launch main_launch(Gpu& gpu, const GemmPlan& plan, const KernelSource& kernel) {
   const GemmConfig& config = plan.config;
   const bool is_hopper = config.loop == MainLoop::hopper;
-  Launch launch = {.function = gpu.function(gemm_kernel(plan)),
+  Launch launch = {.function = gpu.function(kernel),
                    .threads = is_hopper ? hopper::thread_count(config, plan.layout)
                                         : config.multiplying_warps() * gpu.target().lanes,
                    .shared_bytes = select::shared_bytes(plan),
@@ -30,7 +32,8 @@ Launch main_launch(Gpu& gpu, const GemmPlan& plan) {
 
 Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   Recipe recipe;
-  recipe.plan = select::pick_gemm(shape, gpu.target(), kernel);
+  const size_t edit = kernel.find(select::edit_marker);
+  recipe.plan = select::pick_gemm(shape, gpu.target(), kernel.substr(0, edit));
   const GemmPlan& plan = recipe.plan;
   recipe.name = select::config_name(plan.config);
   const bool has_loop = shape.k > 0;
@@ -40,7 +43,12 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   if (!has_loop) {
     return recipe;
   }
-  recipe.launch = main_launch(gpu, plan);
+  KernelSource loop = gemm_kernel(plan);
+  if (edit != std::string_view::npos) {
+    apply_edit(loop, kernel.substr(edit + select::edit_marker.size()));
+    recipe.name += loop.edited_binary.empty() ? "" : kernel.substr(edit);
+  }
+  recipe.launch = main_launch(gpu, plan, loop);
   const bool splits = plan.layout.summing == GemmSumming::split;
   const auto decoder = [&](bool decodes, const select::OperandShape& operand) {
     const DType stored = operand.stored.value_or(shape.dtype);

@@ -40,7 +40,10 @@ Compiled RuntimeCompiler::compile(const KernelSource& kernel, const std::string&
     fail(TW_ERROR_COMPILER, "{} could not compile {} for {}: {}\n{}",
          kind == TW_CUDA ? "NVRTC" : "hipRTC", kernel.name, target, error_text(result), messages);
   }
-  return {read(program, binary_size, binary), std::move(messages)};
+  std::string ptx =
+      kind == TW_CUDA ? read(program, library["nvrtcGetPTXSize"], library["nvrtcGetPTX"]) : "";
+  std::erase(ptx, '\0');
+  return {read(program, binary_size, binary), std::move(messages), std::move(ptx)};
 }
 
 }  // namespace tw::gpu

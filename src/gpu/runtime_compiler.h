@@ -10,6 +10,7 @@ namespace tw::gpu {
 struct Compiled {
   std::string binary;
   std::string log;  // registers, spills and warnings
+  std::string ptx;  // from NVRTC
 };
 
 struct RuntimeCompiler {

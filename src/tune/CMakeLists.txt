@@ -24,3 +24,7 @@ add_library(tw_tune STATIC
   timing.cpp)
 target_link_libraries(tw_tune PUBLIC tw_reference tw_internal nlohmann_json::nlohmann_json)
 set_target_properties(tw_tune PROPERTIES EXCLUDE_FROM_ALL ON)
+
+if(TILEWRIGHT_TUNER)
+  add_subdirectory(tuner)
+endif()

@@ -1,0 +1,66 @@
+// What a config or a log asks the tuner to do.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <set>
+
+#include "select/matmul_key.h"
+#include "tune/matmul_case.h"
+
+namespace tw::tune {
+
+// A kernel that a config asks to have tried. A field of 0 is left to the tuner.
+struct Fork {
+  int tile_m = 0;
+  int tile_n = 0;
+  int tile_k = 0;
+  int splits = 0;  // of K
+  int band = 0;
+  int stages = 0;
+
+  auto operator<=>(const Fork&) const = default;
+};
+
+// NaN or an infinity that an input is to hold everywhere. With 0, it holds random numbers.
+struct SpecialValues {
+  double a = 0;
+  double b = 0;
+  double c = 0;
+  double bias = 0;
+};
+
+struct Problem {
+  std::string label;  // tells it from every other
+  MatmulCase matmul = {};
+  uint64_t indirect = 0;  // bits of tw_indirect
+  SpecialValues special = {};
+  std::optional<select::MatmulKey> key = {};  // of the logged call that it stands for
+  std::string origin = {};                    // "FILE:LINE"
+  std::set<Fork> forks = {};
+};
+
+class Job {
+ public:
+  static constexpr size_t max_problems = 100'000;
+
+  // Joins it with an earlier one of the same label.
+  void add(Problem problem);
+
+  std::vector<Problem> problems;
+  std::set<std::string> idle_keys;    // that mean nothing here, and do not change a result
+  std::set<std::string> notes;        // on what is done in another way than was asked
+  std::vector<std::string> refusals;  // of problems that need what the library lacks
+
+ private:
+  std::map<std::string, size_t> places_;
+};
+
+// These fail on a malformed file, naming it, the line and the key.
+Job read_tensile_config(const std::filesystem::path& path);
+Job read_log(const std::filesystem::path& path);
+
+// Makes up a call of this kind and size.
+Problem logged_problem(const select::MatmulKey& key);
+
+}  // namespace tw::tune

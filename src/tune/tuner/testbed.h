@@ -1,0 +1,50 @@
+// One problem's operands on a device, on which any kernel can be checked and timed.
+#pragma once
+
+#include "select/gemm_shape.h"
+#include "tune/matmul_trial.h"
+#include "tune/tuner/job.h"
+#include "tune/tuner/journal.h"
+
+namespace tw::tune {
+
+// A kernel's name is as in tw_context; the empty one is the library's pick.
+class Testbed {
+ public:
+  // To be timed, it needs enough copies of the operands for each to have left the cache.
+  Testbed(tw_device device, const Problem& problem, bool is_timed);
+
+  // What the library makes of the problem.
+  struct Untuned {
+    std::string kernel;
+    select::MatmulKey key;                   // has no kind if there is no work to do
+    std::optional<select::GemmShape> shape;  // on a GPU
+  };
+
+  // Takes no notice of TILEWRIGHT_TUNED. On the CPU it runs the problem.
+  Untuned probe();
+
+  Verdict check(const std::string& kernel, int64_t products = MatmulTrial::default_products);
+
+  // Seconds a call: medians of replays that alternate between the kernels.
+  std::vector<double> time(const std::vector<std::string>& kernels);
+
+  // Checks a kernel and, if it is right, takes its time roughly.
+  void try_out(Attempt& attempt, const std::string& kernel);
+
+  // After which a try_out counts as hung.
+  static double time_limit(tw_device device, const Problem& problem, double least_seconds);
+
+ private:
+  double time_roughly(const std::string& kernel);
+  void list_addresses(tw_device device, MatmulCall& call, uint64_t indirect);
+
+  Stream stream_;
+  int copies_;
+  MatmulTrial trial_;
+  std::vector<MatmulCall> calls_;  // one for each copy
+  std::vector<Buffer> lists_;
+  bool is_spoilt_ = false;  // a wrong kernel may have written anywhere
+};
+
+}  // namespace tw::tune
