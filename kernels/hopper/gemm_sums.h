@@ -3,6 +3,7 @@
 // Where it stops to add partial sums to its totals, the tensor cores serve the other warpgroups.
 #pragma once
 
+#include "common/split.h"
 #include "hopper/gemm_stages.h"
 
 namespace tw::hopper {
@@ -134,7 +135,7 @@ class TileSums {
     wait_for_wgmma<0>();
     stages_.release(high);
     stages_.release(middle);
-    promote(totals[0], [](int /*index*/) { return 1.0F; });
+    promote(totals[0], [](int /*index*/) { return 1 / (split_factor * split_factor); });
   }
 
   // What each of a lane's partial sums is multiplied by. Those of rows and blocks are read ahead of

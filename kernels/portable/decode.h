@@ -3,10 +3,11 @@
 #pragma once
 
 #include "common/gemm_extras.h"
+#include "common/split.h"
 
 namespace tw::portable {
 
-// Stands for f32 as three bf16 parts, which add up to it exactly.
+// Stands for f32 times split_factor as three bf16 parts, which add up to it exactly.
 struct SplitF32 {};
 
 template <DType from, class To>
@@ -63,8 +64,14 @@ struct Decode {
     return elements;
   }
 
-  // Fails for Inf and NaN, and for some values below 2^-109 or next to the largest.
+  // Fails for NaN, and for values whose products could overflow.
   static TW_INLINE bool split(float (&rest)[coded_run], BF16* parts) {
+    bool fits = true;
+#pragma unroll
+    for (float& value : rest) {
+      value *= split_factor;
+      fits = fits && value > -split_limit && value < split_limit;
+    }
 #pragma unroll
     for (int part = 1; part <= 3; ++part) {
       const Vector<BF16, coded_run> taken = store(rest, parts + part % 3 * split_depth);
@@ -73,12 +80,7 @@ struct Decode {
         rest[index] -= widen<float>(taken[index]);
       }
     }
-    bool is_exact = true;
-#pragma unroll
-    for (const float value : rest) {
-      is_exact = is_exact && value == 0;
-    }
-    return is_exact;
+    return fits;
   }
 };
 

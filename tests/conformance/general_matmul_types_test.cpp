@@ -183,7 +183,8 @@ const MatmulCase large_f32 = {.m = 1000, .n = 1000, .k = 530, .beta = 0.5, .in_p
 TEST_P(GeneralConformance, F32KeepsInfinitiesNanAndExtremes) {
   MatmulTrial trial = make_trial(
       GetParam().family == "hopper" ? large_f32 : MatmulCase{.m = 30, .n = 40, .k = 130});
-  for (const double special : {1.0, double{INFINITY}, double{NAN}, 3.4e38, 1.2345678e-37, 1.0}) {
+  for (const double special :
+       {1.0, double{INFINITY}, double{NAN}, 3.4e38, 1.7e13, 1.2345678e-37, 1.234e-41}) {
     // The row's only number meets a column of b's that keeps its product finite.
     trial.a.fill(Values::normal, 1);
     for (int64_t k = 0; k < trial.problem.k; ++k) {
@@ -191,7 +192,10 @@ TEST_P(GeneralConformance, F32KeepsInfinitiesNanAndExtremes) {
     }
     trial.b.fill(Values::normal, 2);
     for (int64_t column = 0; column < trial.problem.n; ++column) {
-      reference::store(trial.b.on_host(), {column, 3}, special < 1 ? 1e37 : 0.75);
+      reference::store(trial.b.on_host(), {column, 3}, special < 1e-30 ? 1e13 : 0.75);
+      if (trial.c) {
+        reference::store(trial.c->on_host(), {column, trial.problem.m - 1}, 0);
+      }
     }
     trial.upload();
     expect_right(trial);
