@@ -1,10 +1,10 @@
 #include "gpu/matmul_recipe.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "gpu/edited_kernel.h"
 #include "gpu/matmul_kernels.h"
+#include "gpu/recipes.h"
 #include "select/config_text.h"
 #include "select/gemm_pick.h"
 #include "select/tuned_picks.h"
@@ -73,28 +73,7 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
 
 // Each thread remembers its recent recipes, so a repeated call takes no lock and builds no text.
 const Recipe& recipe_for(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
-  struct Key {
-    const Gpu* gpu;
-    GemmShape shape;
-    std::string kernel;
-    bool operator==(const Key&) const = default;
-  };
-  const auto hash = [](const Key& key) {
-    constexpr size_t prime = 1000003;
-    return ((key.shape.m * prime + key.shape.n) * prime + key.shape.k) * prime + key.shape.batch();
-  };
-  constexpr size_t capacity = 4096;
-  thread_local std::unordered_map<Key, Recipe, decltype(hash)> recipes;
-
-  const Key key = {&gpu, shape, std::string(kernel)};
-  if (const auto known = recipes.find(key); known != recipes.end()) {
-    return known->second;
-  }
-  Recipe recipe = make_recipe(gpu, shape, key.kernel);
-  if (recipes.size() == capacity) {
-    recipes.clear();
-  }
-  return recipes.emplace(key, std::move(recipe)).first->second;
+  return remembered_recipe(gpu, shape, kernel, [&] { return make_recipe(gpu, shape, kernel); });
 }
 
 }  // namespace tw::gpu

@@ -1,61 +1,39 @@
 #include "select/config_text.h"
 
-#include <algorithm>
 #include <array>
 #include <sstream>
-#include <vector>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "select/config_fields.h"
 
 namespace tw::select {
 namespace {
 
 enum class Compiled { always, in_portable, in_hopper, never };
 
-struct Field {
-  std::string_view name;
-  int GemmConfig::*member;
-  int least;
-  int most;
+struct Field : ConfigField<GemmConfig> {
   Compiled compiled;
 };
 
 // In the struct's order, which a designated initializer must keep.
 constexpr std::array fields = {
-    Field{"tile_m", &GemmConfig::tile_m, 16, 512, Compiled::always},
-    Field{"tile_n", &GemmConfig::tile_n, 8, 256, Compiled::always},
-    Field{"tile_k", &GemmConfig::tile_k, 8, 256, Compiled::always},
-    Field{"warps_m", &GemmConfig::warps_m, 1, 12, Compiled::always},
-    Field{"warps_n", &GemmConfig::warps_n, 1, 8, Compiled::always},
-    Field{"teams", &GemmConfig::teams, 1, 2, Compiled::in_hopper},
-    Field{"store_slots", &GemmConfig::store_slots, 1, 8, Compiled::in_hopper},
-    Field{"stages", &GemmConfig::stages, 2, hopper::max_stages, Compiled::in_portable},
-    Field{"cluster_m", &GemmConfig::cluster_m, 1, 4, Compiled::never},
-    Field{"cluster_n", &GemmConfig::cluster_n, 1, 4, Compiled::never},
-    Field{"cluster_k", &GemmConfig::cluster_k, 1, 8, Compiled::never},
-    Field{"slices", &GemmConfig::slices, 1, 1024, Compiled::never},
-    Field{"band", &GemmConfig::band, 1, 1024, Compiled::never},
-    Field{"prefetch", &GemmConfig::prefetch, 0, 1024, Compiled::never},
-    Field{"swap", &GemmConfig::swap, 0, 1, Compiled::never},
+    Field{{"tile_m", &GemmConfig::tile_m, 16, 512}, Compiled::always},
+    Field{{"tile_n", &GemmConfig::tile_n, 8, 256}, Compiled::always},
+    Field{{"tile_k", &GemmConfig::tile_k, 8, 256}, Compiled::always},
+    Field{{"warps_m", &GemmConfig::warps_m, 1, 12}, Compiled::always},
+    Field{{"warps_n", &GemmConfig::warps_n, 1, 8}, Compiled::always},
+    Field{{"teams", &GemmConfig::teams, 1, 2}, Compiled::in_hopper},
+    Field{{"store_slots", &GemmConfig::store_slots, 1, 8}, Compiled::in_hopper},
+    Field{{"stages", &GemmConfig::stages, 2, hopper::max_stages}, Compiled::in_portable},
+    Field{{"cluster_m", &GemmConfig::cluster_m, 1, 4}, Compiled::never},
+    Field{{"cluster_n", &GemmConfig::cluster_n, 1, 4}, Compiled::never},
+    Field{{"cluster_k", &GemmConfig::cluster_k, 1, 8}, Compiled::never},
+    Field{{"slices", &GemmConfig::slices, 1, 1024}, Compiled::never},
+    Field{{"band", &GemmConfig::band, 1, 1024}, Compiled::never},
+    Field{{"prefetch", &GemmConfig::prefetch, 0, 1024}, Compiled::never},
+    Field{{"swap", &GemmConfig::swap, 0, 1}, Compiled::never},
 };
-
-void parse_field(std::string_view word, GemmConfig& config) {
-  const size_t equals = word.find('=');
-  const auto* field = std::ranges::find(fields, word.substr(0, equals), &Field::name);
-  if (field == fields.end() || equals == std::string_view::npos) {
-    std::vector<std::string_view> names(fields.size());
-    std::ranges::transform(fields, names.begin(), &Field::name);
-    fail(TW_ERROR_ARGUMENT, "the kernel has '{}'; expected NAME=VALUE with a name among {}", word,
-         fmt::join(names, ", "));
-  }
-  const int value = parse_integer(word.substr(equals + 1)).value_or(-1);
-  if (value < field->least || value > field->most) {
-    fail(TW_ERROR_ARGUMENT, "the kernel has '{}'; expected a value from {} to {}", word,
-         field->least, field->most);
-  }
-  config.*field->member = value;
-}
 
 }  // namespace
 
@@ -92,7 +70,7 @@ GemmConfig parse_config(std::string_view name, const GpuTarget& target) {
   std::string word;
   words >> word;
   while (words >> word) {
-    parse_field(word, config);
+    parse_field(fields, word, config);
   }
   return config;
 }

@@ -27,7 +27,7 @@ struct OperandShape {
   std::optional<DType> stored = {};  // its type, if that is not the one that is multiplied
   Coded coded = Coded::no;
 
-  bool operator==(const OperandShape&) const = default;
+  auto operator<=>(const OperandShape&) const = default;
 };
 
 struct GemmShape {
@@ -46,7 +46,7 @@ struct GemmShape {
   int64_t groups = 0;  // more than 1 if they share the m rows; 1 if each matrix of the batch is one
   bool is_fallback = false;  // it runs only if f32 operands turn out not to split
 
-  bool operator==(const GemmShape&) const = default;
+  auto operator<=>(const GemmShape&) const = default;
 
   [[nodiscard]] int64_t batch() const { return batch_outer * batch_inner; }
 
