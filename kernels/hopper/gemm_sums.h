@@ -22,19 +22,19 @@ class TileSums {
   TW_INLINE void start(const int& steps) {
     if constexpr (layout.summing == GemmSumming::direct) {
       add_directly(steps);
-      return;
-    }
+    } else {
 #pragma unroll
-    for (Sums& slab : totals) {
-      slab = {};
-    }
-    if constexpr (layout.summing == GemmSumming::split) {
-#pragma unroll 1
-      for (int step = 0; step < steps; step += 3) {
-        add_parts();
+      for (Sums& slab : totals) {
+        slab = {};
       }
-    } else if constexpr (layout.summing != GemmSumming::direct) {
-      add_stages(steps);
+      if constexpr (layout.summing == GemmSumming::split) {
+#pragma unroll 1
+        for (int step = 0; step < steps; step += 3) {
+          add_parts();
+        }
+      } else {
+        add_stages(steps);
+      }
     }
   }
 

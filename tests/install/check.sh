@@ -86,7 +86,7 @@ check_add_subdirectory() {
   grep -q '^CMAKE_BUILD_TYPE:STRING=$' example/CMakeCache.txt || fail "the parent's build type changed"
   grep '"command"' example/compile_commands.json >commands
   grep -q -- '-O3 .*/src/cpu/' commands || fail "the kernels are not optimised"
-  if grep 'linear\.c' commands | grep -E -- ' -(D|O|W|f|std)|/(src|kernels) '; then
+  if grep 'examples/c/linear\.c' commands | grep -E -- ' -(D|O|W|f|std)|/(src|kernels) '; then
     fail "our settings reach the parent's code"
   fi
 }
