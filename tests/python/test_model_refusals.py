@@ -3,6 +3,7 @@
 import math
 import os
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def test_only_text_needs_the_tokenizer(path, tmp_path):
 
 
 def test_run_fails_if_its_text_cannot_be_written(path):
-    with open("/dev/full", "wb") as full:
+    with Path("/dev/full").open("wb") as full:
         arguments = [command.COMMAND, "run", path, "-p", "the cat", "-n", "2", "--ignore-end"]
         done = subprocess.run(
             arguments, stdout=full, stderr=subprocess.PIPE, text=True, check=False
