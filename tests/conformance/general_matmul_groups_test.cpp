@@ -22,7 +22,7 @@ const MatmulCase ragged = {.m = 300,
 TEST_P(GeneralConformance, GroupsThatFollowEachOther) {
   expect_right(ragged);
   MatmulCase problem = block_scaled(ragged);
-  problem.scale_b->shape = {6, 3, 2};
+  problem.scale_b.value().shape = {6, 3, 2};
   expect_right(problem);
   problem.scale_a = Addend{{300}};
   problem.scale_b = Addend{{6, 1, 150}};

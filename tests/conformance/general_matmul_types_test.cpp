@@ -62,7 +62,7 @@ TEST_P(GeneralConformance, ScalesOfTensorsAndBatches) {
     problem.scale_b = Addend{shape.size() == 2 ? Sizes{2, 1, 1, 72} : Sizes{}};
     expect_right(problem);
   }
-  problem.scale_b->dtype = bf16;
+  problem.scale_b.value().dtype = bf16;
   problem.precision = TW_MATMUL_FAST_FP8;
   expect_right(problem);
 }
@@ -74,7 +74,7 @@ TEST_P(GeneralConformance, BlockScales) {
                                   {.m = 70, .n = 300, .k = 100}}) {
     MatmulCase problem = block_scaled(sizes);
     expect_right(problem);
-    problem.scale_a->layout = problem.scale_b->layout = transposed(unaligned);
+    problem.scale_a.value().layout = problem.scale_b.value().layout = transposed(unaligned);
     problem.out = transposed(aligned);
     expect_right(problem);
   }
@@ -90,9 +90,9 @@ TEST_P(GeneralConformance, BlocksOfOtherShapes) {
   problem.scale_a = blocks_of(203, 700, 4, 64);
   expect_right(problem);
   problem = block_scaled({.m = 30, .n = 140, .k = 256, .a_batch = {3}});
-  problem.scale_a->shape = {3, 30, 2};
+  problem.scale_a.value().shape = {3, 30, 2};
   expect_right(problem);
-  problem.scale_b->shape = {3, 2, 2};
+  problem.scale_b.value().shape = {3, 2, 2};
   expect_right(problem);
 }
 
