@@ -86,6 +86,13 @@ TEST_P(AttentionHugeSizes, EightBitErrorOnNormalInputs) {
 
 TEST_P(AttentionHugeSizes, EightBitAt200000Keys) {
   expect_right({.queries = 256, .keys = 200'000, .head_size = 128, .eight_bit = true});
+  // With this many tasks a GPU does not split the keys, so one loop adds them all up.
+  expect_right({.heads = 72,
+                .key_heads = 1,
+                .queries = 17,
+                .keys = 200'000,
+                .head_size = 128,
+                .eight_bit = true});
 }
 
 class AttentionHugeSums : public AttentionConformance {};

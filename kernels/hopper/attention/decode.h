@@ -80,11 +80,12 @@ class AttentionDecode {
     return lengths[batch * problem.key_lengths.stride];
   }
 
-  // Always a valid sequence, so a bad length never matches it.
+  // Always within the cache, and valid unless more keys are appended than it holds. The kernel that
+  // appends reports that.
   static TW_INLINE Sequence guess(const Attention& problem, int batch) {
     const int least = problem.new_k.data == nullptr ? 0 : problem.queries;
     return Sequence::cached(problem,
-                            larger(smaller(read_length(problem, batch), problem.keys), least));
+                            smaller(larger(read_length(problem, batch), least), problem.keys));
   }
 
   // The last warp has the fewest keys.
