@@ -24,6 +24,9 @@ Function Gpu::function(const KernelSource& kernel) {
 }
 
 uint64_t* Gpu::fault_word() {
+  if (uint64_t* word = fault_word_; word != nullptr) {
+    return word;
+  }
   const std::lock_guard lock(mutex_);
   if (fault_word_ == nullptr) {
     fault_memory_ = allocate_mapped(sizeof(uint64_t));

@@ -71,7 +71,6 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
 
 }  // namespace
 
-// Each thread remembers its recent recipes, so a repeated call takes no lock and builds no text.
 const Recipe& recipe_for(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   return remembered_recipe(gpu, shape, kernel, [&] { return make_recipe(gpu, shape, kernel); });
 }

@@ -39,31 +39,31 @@ int64_t bytes_of_rows(const WeightType& type, const TiledWeights& weights, int64
 std::unique_ptr<PackedWeights> Gpu::pack_weights(const Context& context,
                                                  const StoredWeights& stored) {
   const WeightType& type = *stored.type;
+  const bool has_tiles = is_tiled(type.block);
   auto packed = std::make_unique<WeightsOnGpu>(stored);
   TiledWeights& whole = packed->tiled;
   whole = {.data = nullptr,
            .row_scales = nullptr,
            .n = static_cast<int>(packed->n),
            .k = static_cast<int>(packed->k)};
-  Function kernel = is_tiled(type.block) ? function(pack_weights_kernel(type)) : nullptr;
+  Function kernel = has_tiles ? function(pack_weights_kernel(type)) : nullptr;
   const int64_t bytes = bytes_of_rows(type, whole, whole.n);
-  const int64_t scale_bytes =
-      is_tiled(type.block) ? round_up(whole.n, WeightTile::rows) * sizeof(float) : 0;
+  const int64_t scale_bytes = has_tiles ? round_up(whole.n, WeightTile::rows) * sizeof(float) : 0;
   packed->memory = {allocate(bytes + scale_bytes), [this](void* memory) { discard(memory); }};
   whole.data = static_cast<char*>(packed->memory.get());
-  whole.row_scales = is_tiled(type.block) ? reinterpret_cast<float*>(whole.data + bytes) : nullptr;
+  whole.row_scales = has_tiles ? reinterpret_cast<float*>(whole.data + bytes) : nullptr;
 
   const int64_t row_bytes = type.bytes_of(whole.k);
   const int64_t panel_rows =
       std::min(round_up(divide_up(panel_bytes, row_bytes), WeightTile::rows), packed->n);
-  const Scratch blocks(*this, context, is_tiled(type.block) ? panel_rows * row_bytes : 0);
+  const Scratch blocks(*this, context, has_tiles ? panel_rows * row_bytes : 0);
   std::vector<char> room;
   for (int64_t first = 0; first < whole.n; first += panel_rows) {
     const int64_t rows = std::min(panel_rows, whole.n - first);
     char* const to = whole.data + bytes_of_rows(type, whole, first);
-    copy(context.stream, is_tiled(type.block) ? blocks.data() : to,
+    copy(context.stream, has_tiles ? blocks.data() : to,
          in_one_run(stored.rows.subspan(first, rows), row_bytes, room), rows * row_bytes);
-    if (is_tiled(type.block)) {
+    if (has_tiles) {
       const PackWeightsArguments arguments = {
           blocks.data(), {to, whole.row_scales + first, static_cast<int>(rows), whole.k}};
       launch(context.stream,

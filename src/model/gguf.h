@@ -36,10 +36,6 @@ void require_at_most(uint64_t value, uint64_t limit, std::string_view what);
 void require_distinct_names(std::span<const StoredTensor> tensors);
 size_t alignment_of(const Metadata& metadata);
 
-constexpr size_t round_up(size_t size, size_t alignment) {
-  return (size + alignment - 1) / alignment * alignment;
-}
-
 struct Gguf {
   uint32_t version = 0;
   Metadata metadata;

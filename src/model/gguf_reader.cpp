@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/arithmetic.h"
 #include "model/gguf.h"
 
 namespace tw::model {

@@ -1,3 +1,4 @@
+#include "common/arithmetic.h"
 #include "model/gguf.h"
 
 namespace tw::model {

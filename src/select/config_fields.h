@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 #include <vector>
 
@@ -17,6 +18,10 @@ struct ConfigField {
   int least;
   int most;
 };
+
+inline bool is_power_of_two(int value) {
+  return std::has_single_bit(static_cast<unsigned>(value));
+}
 
 // Reads "NAME=VALUE" into the field of that name.
 template <class Fields, class Config>

@@ -1,11 +1,11 @@
 #include "select/gemm_rules.h"
 
 #include <algorithm>
-#include <bit>
 #include <initializer_list>
 #include <limits>
 
 #include "core/dtype.h"
+#include "select/config_fields.h"
 
 namespace tw::select {
 namespace {
@@ -18,10 +18,6 @@ struct Rule {
 const char* first_broken(std::initializer_list<Rule> rules) {
   const auto* broken = std::ranges::find(rules, false, &Rule::holds);
   return broken == rules.end() ? nullptr : broken->text;
-}
-
-bool is_power_of_two(int value) {
-  return std::has_single_bit(static_cast<unsigned>(value));
 }
 
 const char* broken_hopper_rule(const GemmPlan& plan, const GpuTarget& target) {

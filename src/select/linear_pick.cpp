@@ -1,7 +1,6 @@
 #include "select/linear_pick.h"
 
 #include <array>
-#include <bit>
 #include <sstream>
 
 #include "select/config_fields.h"
@@ -22,10 +21,6 @@ constexpr std::array fields = {
 };
 
 constexpr int kib = 1024;
-
-bool is_power_of_two(int value) {
-  return std::has_single_bit(static_cast<unsigned>(value));
-}
 
 int needed_bytes(const LinearConfig& config, const LinearShape& shape) {
   const int tile_bytes = WeightTile::of(shape.type->block).bytes();
