@@ -9,7 +9,14 @@
 #define TW_VERSION_MINOR 1
 #define TW_VERSION_PATCH 0
 
+/* On Windows a caller needs no dllimport, so one header serves the DLL and the static library. */
+#if !defined(_WIN32)
 #define TW_API __attribute__((visibility("default")))
+#elif defined(TW_BUILDING_LIBRARY)
+#define TW_API __declspec(dllexport)
+#else
+#define TW_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {
