@@ -33,9 +33,10 @@ typedef enum tw_status {
   TW_ERROR_COMPILER = 5,  /* the GPU compiler is missing or failed */
   TW_ERROR_DEVICE = 6,    /* the driver reported a failure */
   TW_ERROR_INTERNAL = 7,
-  TW_ERROR_FILE = 8,    /* a file cannot be read or written */
-  TW_ERROR_FORMAT = 9,  /* a file's contents are damaged, unknown or past a limit */
-  TW_ERROR_STOPPED = 10 /* a callback asked for the work to stop */
+  TW_ERROR_FILE = 8,     /* a file cannot be read or written */
+  TW_ERROR_FORMAT = 9,   /* a file's contents are damaged, unknown or past a limit */
+  TW_ERROR_STOPPED = 10, /* a callback asked for the work to stop */
+  TW_ERROR_PEER = 11     /* another process, or the store at which they meet, does not answer */
 } tw_status;
 
 /* The loaded library's version, as "major.minor.patch". */

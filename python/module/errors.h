@@ -36,6 +36,8 @@ inline void check(tw_status status) {
       fail(PyExc_TypeError, "%s", tw_last_error());
     case TW_ERROR_MEMORY:
       fail(PyExc_MemoryError, "%s", tw_last_error());
+    case TW_ERROR_PEER:
+      fail(PyExc_ConnectionError, "%s", tw_last_error());
     case TW_ERROR_STOPPED:  // by a callback, which left its exception set
       throw nb::python_error();
     default:
