@@ -35,6 +35,7 @@ struct AttentionGradients {
   Matrix first;                 // d_q or d_k
   Matrix value;                 // d_v
   QueryStatistics* statistics;  // dense: [batch, or 1 if packed, heads, query_rows]
+  float* corrections;           // likewise, under a float mask: factors for coarse rows' weights
 };
 
 // With split keys, the problem's out and lse are f32 scratch of [splits * batch, heads, queries].

@@ -44,6 +44,10 @@ struct AttentionConfig {
     return pass >= AttentionPass::d_kv;
   }
 
+  [[nodiscard]] TW_INLINE constexpr bool adds_mask() const {
+    return mask != DType::i32 && mask != DType::boolean;
+  }
+
   // Whether a block goes through many tasks, and has warps that only load.
   [[nodiscard]] TW_INLINE constexpr bool is_persistent() const {
     return loop == MainLoop::hopper && !decodes();

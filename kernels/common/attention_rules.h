@@ -77,6 +77,20 @@ struct Sequence {
   }
 };
 
+// Where a mask adds a huge number to all of a row, such as -1e9, its f32 lse is too coarse to hold
+// the log of the softmax's sum. The backward pass then finds that sum again.
+TW_INLINE bool is_coarse(float lse) {
+  const float size = lse < 0 ? -lse : lse;
+  return size >= 0x1p14F && size <= 0x1.fffffep127F;
+}
+
+// What rounding took from an lse, in powers of two, given the sum of exp(score - lse). The bound
+// keeps an lse that also covers other keys, as in ring attention.
+TW_INLINE float lost_log2(float lse, float sum) {
+  const float bound = (lse < 0 ? -lse : lse) * 0x1p-23F;
+  return sum > 0x1p-120F ? smaller(larger(log2_fast(sum), -bound), bound) : 0;
+}
+
 // Dropout for one head. Each weight's fate is a hash of its place, so the backward pass finds it
 // again in whatever order it goes.
 class Dropout {

@@ -24,13 +24,15 @@ class OptionReader {
     return value.is_none() ? nullptr : (arrays_.at(held_++) = call_.input(value, name)).get();
   }
 
+  // Returns whether the option was given.
   template <class Number>
-  void number(const char* name, Number& field) {
+  bool number(const char* name, Number& field) {
     const nb::handle value = next();
     if (!value.is_none() && !nb::try_cast(value, field)) {
       fail(PyExc_TypeError, "%s is %R; expected %s of %zu bits", name, value.ptr(),
            std::is_integral_v<Number> ? "an integer" : "a float", 8 * sizeof(Number));
     }
+    return !value.is_none();
   }
 
   // Which of two names the option is. None is the first.
@@ -75,7 +77,9 @@ void read_options(OptionReader& options, tw_attention_args& args) {
   args.key_starts = options.array("key_starts");
   args.key_lengths = options.array("key_lengths");
   args.page_table = options.array("page_table");
-  options.number("scale", args.scale);
+  if (options.number("scale", args.scale) && std::isnan(args.scale)) {
+    fail(PyExc_ValueError, "scale is %s; expected a finite number or None", "nan");
+  }
   args.precision = options.choice("precision", "full", "8bit");
   args.alignment = options.choice("alignment", "bottom_right", "top_left");
   options.number("causal", args.causal);

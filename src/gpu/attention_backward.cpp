@@ -47,8 +47,10 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
   const Operand d_out = query_operand(*this, layout, problem, backward.d_out, problem.value_size);
   const Operand k = key_operand(*this, layout, problem, problem.k, problem.head_size);
   const Operand v = key_operand(*this, layout, problem, problem.v, problem.value_size);
-  const size_t statistics_offset = layout.reserve(
-      sizeof(QueryStatistics) * query_batch(problem).outer * problem.heads * problem.query_rows);
+  const int64_t queries = int64_t{query_batch(problem).outer} * problem.heads * problem.query_rows;
+  const size_t statistics_offset = layout.reserve(sizeof(QueryStatistics) * queries);
+  const size_t corrections_offset =
+      layout.reserve(plans[0].config.adds_mask() ? sizeof(float) * queries : 0);
   AttentionCall call = describe_call(*this, problem);
   const Scratch scratch(*this, context, layout.bytes());
 
@@ -61,7 +63,8 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
       .d_out = d_out.readable(context.stream, scratch),
       .first = {},
       .value = backward.d_v,
-      .statistics = reinterpret_cast<QueryStatistics*>(scratch.data() + statistics_offset)};
+      .statistics = reinterpret_cast<QueryStatistics*>(scratch.data() + statistics_offset),
+      .corrections = reinterpret_cast<float*>(scratch.data() + corrections_offset)};
   const StatisticsArguments arguments = {call, gradients.d_out, backward.d_lse,
                                          gradients.statistics,
                                          plans[0].config.general ? 1 : log2_e};

@@ -253,6 +253,28 @@ TEST_P(AttentionFaults, BadLengths) {
   }
 }
 
+// No length is valid then. A memory checker sees any access past the cache.
+TEST_P(AttentionFaults, MoreNewKeysThanTheCacheHolds) {
+  AttentionCase problem = laid_out(ragged(KeyStore::cached), {.guarded = false});
+  problem.queries = problem.keys = 8;
+  problem.key_lengths = {8, 8, 8};
+  problem.append = true;
+  AttentionTrial trial = make_trial(problem);
+  Sizes shape = problem.k_shape();
+  shape[2] = 4;
+  const tune::Operand k(device(), dtype(), shape, {.guarded = false});
+  const tune::Operand v(device(), dtype(), shape, {.guarded = false});
+  k.upload();
+  v.upload();
+  AttentionCall call = trial.call();
+  call["k"] = k.on_device();
+  call["v"] = v.on_device();
+  const tw_context on_target = context();
+  EXPECT_TRUE(
+      refused(outcome(tw_attention(&on_target, &call.args)), TW_ERROR_ARGUMENT, "key_lengths"));
+  EXPECT_TRUE(k.matches_device() && v.matches_device());
+}
+
 TEST_P(AttentionFaults, BadPages) {
   for (const int64_t page_size : {16, 128}) {
     for (const int64_t queries : {1, 70}) {

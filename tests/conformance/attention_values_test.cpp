@@ -81,6 +81,44 @@ TEST_P(AttentionOptions, MaskOfTheLowestFiniteNumber) {
   expect_right(trial);
 }
 
+// With q or k of zeros, all scores of a row are the mask's number for it, which then changes
+// nothing.
+TEST_P(AttentionConformance, GradientsOfRowsThatAHugeNumberMasksWhole) {
+  constexpr int64_t queries = 150;
+  const std::array numbers = {-1e9F, 0.0F, std::numeric_limits<float>::lowest(), -6e7F, 3e12F};
+  for (const char* zeros : {"q", "k"}) {
+    const auto run_with = [&](bool is_masked) {
+      AttentionTrial trial = make_trial({.heads = 2,
+                                         .key_heads = 1,
+                                         .queries = queries,
+                                         .keys = 300,
+                                         .backward = true,
+                                         .causal = true,
+                                         .mask = Mask{DType::f32, tune::columns}});
+      trial[zeros].fill(0);
+      trial["mask"].fill(0);
+      for (int64_t row = 0; is_masked && row < 100; ++row) {
+        store(trial["mask"].on_host(), {0, row}, numbers[row % numbers.size()]);
+      }
+      trial.upload();
+      expect_right(trial);
+      return trial;
+    };
+    AttentionTrial plain = run_with(false);
+    AttentionTrial masked = run_with(true);
+    for (const char* name : {"d_q", "d_k", "d_v"}) {
+      double errors = 0;
+      double squares = 0;
+      for (int64_t row = 0; row < queries; ++row) {
+        const double expected = reference::load(plain[name].on_host(), {3, row});
+        errors += std::pow(reference::load(masked[name].on_host(), {3, row}) - expected, 2);
+        squares += expected * expected;
+      }
+      EXPECT_LE(std::sqrt(errors), 0x1p-7 * std::sqrt(squares)) << name << ", zero " << zeros;
+    }
+  }
+}
+
 TEST_P(AttentionConformance, FullyMaskedRowsGiveZerosAndMinusInfinity) {
   for (const auto& [type, hidden] : {std::pair{DType::boolean, 0.0F}, {dtype(), -INFINITY}}) {
     AttentionTrial trial = make_trial(

@@ -190,6 +190,7 @@ def test_merge_in_place(device):
         ({"window": -3}, ValueError, "window"),
         ({"block_size": 2**40}, TypeError, "block_size is"),
         ({"seed": -1}, ValueError, "seed is -1"),
+        ({"scale": math.nan}, ValueError, "scale is nan"),
         ({"mask": torch.ones(5, 5)}, ValueError, "mask"),
         ({"mask": [True]}, TypeError, "mask is a list"),
         ({"key_lengths": torch.tensor([1, 1])}, TypeError, "key_lengths has type i64"),

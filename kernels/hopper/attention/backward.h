@@ -25,6 +25,7 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
     }
     WgmmaSums<T, config.head_size> first = {};
     WgmmaSums<T, config.value_size> value = {};
+    CoarseRows<config, Scores> coarse;
     pipeline.acquire(pipeline.residents);
 
     bool is_last = false;
@@ -42,17 +43,19 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
         finish_tiles(scores, second_products, band, is_last);
       };
       const QueryStatistics* of_columns = pipeline.statistics() + Scores::first_column();
-      differentiate(task, row, notice.visit(), scores, gradients, fetch, [&](int slot, int offset) {
+      const auto statistics = [&](int slot, int offset) {
         using Pair = Vector<QueryStatistics, 2>;
         return config.rows_are_keys()
                    ? reinterpret_cast<const Pair*>(of_columns)[offset / 2][offset % 2]
                    : of_rows[slot];
-      });
+      };
+      differentiate(task, row, notice.visit(), scores, gradients, coarse, fetch, statistics);
       accumulate(first, value, scores, gradients);
     }
 
     if constexpr (config.has_first_gradient()) {
       auto band = as_band(first);
+      coarse.finish(task, row, band);
       store_gradient<Out, false>(task, row, band);
     }
     if constexpr (config.has_value_gradient()) {

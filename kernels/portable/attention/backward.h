@@ -24,6 +24,7 @@ struct AttentionBackward {
     const int row = block.band_row(0);
     typename Block::template Outputs<false> first[1] = {};
     typename Block::template Outputs<true> value[1] = {};
+    CoarseRows<config, Scores> coarse;
 
     block.stream([&](const Visit& visit) {
       Scores scores[1] = {};
@@ -33,7 +34,7 @@ struct AttentionBackward {
         block.template multiply_tiles<true>(gradients);
       }
       differentiate(
-          task, row, visit, scores[0], gradients[0], [](Scores&) {},
+          task, row, visit, scores[0], gradients[0], coarse, [](Scores&) {},
           [&](int slot, int offset) {
             const int column = visit.column + Scores::first_column() + offset;
             return statistics_of(task, visit.head,
@@ -49,6 +50,7 @@ struct AttentionBackward {
 
     allow_next_kernel();
     if constexpr (config.has_first_gradient()) {
+      coarse.finish(task, row, first[0]);
       store_gradient<Out, false>(task, row, first[0]);
     }
     if constexpr (config.has_value_gradient()) {

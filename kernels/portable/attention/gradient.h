@@ -1,6 +1,7 @@
 // The arithmetic of the backward passes between their products, and the store of their results.
 #pragma once
 
+#include "portable/attention/coarse_rows.h"
 #include "portable/attention/scores.h"
 
 namespace tw {
@@ -10,7 +11,8 @@ namespace tw {
 // statistics(slot, offset) gives those of each place's query.
 template <AttentionConfig config, class Band, class Fetch, class Statistics>
 TW_INLINE void differentiate(const Task<config>& task, int row, const Visit& visit, Band& scores,
-                             Band& gradients, Fetch fetch, Statistics statistics) {
+                             Band& gradients, CoarseRows<config, Band>& coarse, Fetch fetch,
+                             Statistics statistics) {
   const ScoreRules<config, Band> rules(task, row, visit);
   const float to_log2 = task.problem().scale * log2_e;
   const float kept_factor = config.general ? 1 / (1 - task.problem().dropout) : 1;
@@ -27,6 +29,7 @@ TW_INLINE void differentiate(const Task<config>& task, int row, const Visit& vis
   scores.for_each([&](float& score, int slot, int offset) {
     score = weight_of<config>(score, statistics(slot, offset).level, to_log2);
   });
+  coarse.take(task, visit, scores, statistics);
   if constexpr (!config.general) {
     start_gradients();
   }

@@ -50,6 +50,7 @@ class BackwardWorker {
 
  private:
   void start(const Chunk& chunk, int index) const;
+  void refine_levels(const Chunk& chunk, const KeyRows& keys) const;
   void step(const Strip& strip, int index, const Runs& runs, const KeySums& sums) const;
 
   const BackwardPlan& plan_;
@@ -58,7 +59,7 @@ class BackwardWorker {
   QueryOperand d_out_;
   Words out_;
   Words d_q_;
-  float* lse_;
+  QueryLevel* levels_;
   float* deltas_;
   Words scores_;
   Words d_weights_;

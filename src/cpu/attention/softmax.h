@@ -46,6 +46,12 @@ struct RunningSoftmax {
   }
 };
 
+// A weight is exp(score - lse - lost).
+struct QueryLevel {
+  float lse;
+  float lost;  // 0 unless the lse is coarse
+};
+
 // The operands of the backward pass's products, which take the place of their inputs.
 struct ScoreGradients {
   ConstWords weights;        // after dropout, as a panel across the keys
@@ -65,7 +71,7 @@ struct SoftmaxKernels {
   void (*add_deltas)(ConstWords out, ConstWords d_out, int rows, int64_t words, float* deltas);
 
   // From products of queries and keys, and of d_out and values. Both have room for one more row.
-  ScoreGradients (*differentiate)(const Scores& scores, Words d_weights, const float* lse,
+  ScoreGradients (*differentiate)(const Scores& scores, Words d_weights, const QueryLevel* levels,
                                   const float* deltas);
 };
 

@@ -81,8 +81,8 @@ class GradientRow {
 // In f32, rows and panels across the keys are one layout. In bf16, the two rows of scores of a pair
 // of queries become their row of each panel. The strip has one head.
 template <class Lane>
-HWY_FLATTEN ScoreGradients differentiate(const Scores& scores, Words d_weights, const float* lse,
-                                         const float* deltas) {
+HWY_FLATTEN ScoreGradients differentiate(const Scores& scores, Words d_weights,
+                                         const QueryLevel* levels, const float* deltas) {
   constexpr int group = word_bytes / sizeof(Lane);
   const Attention& problem = scores.problem;
   const GradientRow::Options options = {deferred_scale(problem), problem.scale, problem.dropout > 0,
@@ -100,7 +100,12 @@ HWY_FLATTEN ScoreGradients differentiate(const Scores& scores, Words d_weights, 
     if (options.has_dropout) {
       score_row.draw_dropout(factors[row % group].dropout.data());
     }
-    return GradientRow(floats_at(words, row), floats_at(d_weights, row), lse[row], deltas[row]);
+    float* const values = floats_at(words, row);
+    const auto [lse, lost] = levels[row];
+    for (int column = 0; lost != 0 && column < columns; column += lanes) {
+      store_floats(load_floats(values + column) - lse, values + column);
+    }
+    return GradientRow(values, floats_at(d_weights, row), lost != 0 ? lost : lse, deltas[row]);
   };
   for (int row = 0; row < rows; row += group) {
     const bool is_pair = group == 2 && row + 1 < rows;
