@@ -13,6 +13,7 @@
 #include "matmul_peer.h"
 #include "tune/random.h"
 #include "tune/text.h"
+#include "tune/timing.h"
 
 namespace tw::bench {
 namespace {
@@ -140,7 +141,7 @@ void print_summary(const std::vector<tune::MatmulMeasurement>& measurements) {
 // Returns whether all our results were right.
 bool run(const Options& options, const PeerLibrary& library) {
   const std::vector<Row> rows = choose_rows(options, library);
-  const tune::Stream stream(library.device);
+  const tune::TimedStream stream(library.device);
   if (!options.json) {
     fmt::print("Beside {} on {}\n", library.name, tune::describe(library.device).name);
     fmt::print("MxNxK: our time, rate and error | peer's time, error, our speed-up | our kernel\n");

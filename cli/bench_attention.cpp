@@ -4,6 +4,7 @@
 #include "bench.h"
 #include "core/device.h"
 #include "tune/attention_measurement.h"
+#include "tune/timing.h"
 
 namespace tw::cli {
 namespace {
@@ -62,7 +63,7 @@ AttentionCase with_options(AttentionCase problem, const Options& options) {
 
 void run(const Options& options) {
   const tw_device device = options.device();
-  const tune::Stream stream(device);
+  const tune::TimedStream stream(device);
   const tw_context context = stream.context(options.kernel.c_str());
   Report report(options, "attention", "type and sizes", 42);
   for (const AttentionCase& problem : cases_to_run(options, device)) {

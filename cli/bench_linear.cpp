@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "tune/linear_measurement.h"
 #include "tune/text.h"
+#include "tune/timing.h"
 
 namespace tw::cli {
 namespace {
@@ -58,7 +59,7 @@ void run(const Options& options) {
     fail(TW_ERROR_ARGUMENT, "there are {} sizes; expected M N K, any number of times",
          options.sizes.size());
   }
-  const tune::Stream stream(options.device());
+  const tune::TimedStream stream(options.device());
   const tw_context context = stream.context(options.kernel.c_str());
   Report report(options, "linear", "type and MxNxK", 36);
   for (const std::string& type : options.types) {

@@ -3,6 +3,7 @@
 #include "core/device.h"
 #include "tune/matmul_measurement.h"
 #include "tune/text.h"
+#include "tune/timing.h"
 
 namespace tw::cli {
 namespace {
@@ -66,7 +67,7 @@ tune::MatmulCase make_case(const Options& options, const tune::Sizes& sizes, DTy
 
 void run(const Options& options) {
   const tw_device device = options.device();
-  const tune::Stream stream(device);
+  const tune::TimedStream stream(device);
   const tw_context context = stream.context(options.kernel.c_str());
   Report report(options, "matmul", "type and MxNxK", 30);
   for (const DType dtype : types_to_run(options)) {

@@ -60,7 +60,7 @@ Measurement measure(const tw_context& context, const tune::RowCase& problem, boo
 }
 
 void run(const Options& options) {
-  const tune::Stream stream(options.device());
+  const tune::TimedStream stream(options.device());
   tune::RowCase problem = options.problem;
   problem.dtype = parse_dtype(options.dtype);
   problem.activation = tune::parse_activation(options.activation);

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "api/boundary.h"
-#include "tune/resources.h"
 
 namespace tw::tune {
 namespace {
@@ -48,6 +47,14 @@ Recording record_short_replay(const tw_context& context, const Call& call, int c
 }
 
 }  // namespace
+
+TimedStream::TimedStream(tw_device device) : scratch_(api::backend_for(device)), stream_(device) {}
+
+tw_context TimedStream::context(const char* kernel) const {
+  tw_context context = stream_.context(kernel);
+  context.allocator = scratch_.allocator();
+  return context;
+}
 
 Replay record(const tw_context& context, std::function<void()> work) {
   return api::backend_for(context.device).record(context.stream, std::move(work));

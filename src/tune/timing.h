@@ -7,10 +7,23 @@
 #include <functional>
 #include <vector>
 
-#include "core/backend.h"
-#include "tilewright/device.h"
+#include "core/kept_scratch.h"
+#include "tune/resources.h"
 
 namespace tw::tune {
+
+// A stream whose ops get their scratch memory as they do under PyTorch and in a model.
+class TimedStream {
+ public:
+  explicit TimedStream(tw_device device);
+
+  // `kernel` is as in tw_context.
+  [[nodiscard]] tw_context context(const char* kernel = nullptr) const;
+
+ private:
+  KeptScratch scratch_;
+  Stream stream_;
+};
 
 // Records what `work` queues on the context's stream, which is not a GPU's default one.
 Replay record(const tw_context& context, std::function<void()> work);

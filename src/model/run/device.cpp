@@ -1,7 +1,6 @@
 #include "model/run/device.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "api/boundary.h"
@@ -35,14 +34,9 @@ tw_tensor batch_of_one(tw_tensor tensor) {
 
 Stream::Stream(tw_device device)
     : backend_(api::backend_for(device)),
-      allocator_{[](void* self, size_t bytes, tw_stream /*stream*/) {
-                   return static_cast<Stream*>(self)->take_block(bytes);
-                 },
-                 [](void* self, void* block, tw_stream /*stream*/) {
-                   static_cast<Stream*>(self)->return_block(block);
-                 },
-                 this},
-      context_{sizeof(tw_context), device, backend_.create_stream(), &allocator_, nullptr} {}
+      scratch_(backend_),
+      context_{sizeof(tw_context), device, backend_.create_stream(), scratch_.allocator(),
+               nullptr} {}
 
 Stream::~Stream() {
   drain();
@@ -76,27 +70,6 @@ Array Stream::upload(std::span<const float> values) const {
   backend_.copy(context_.stream, array.view.data, values.data(), values.size_bytes());
   synchronize();
   return array;
-}
-
-// A graph goes on using its blocks, so none is ever freed. Their sizes are powers of two, so that
-// prompts of ever new lengths add few.
-void* Stream::take_block(size_t bytes) noexcept {
-  const auto size = static_cast<int64_t>(std::bit_ceil(bytes));
-  auto found = std::ranges::find_if(blocks_, [&](const Block& block) {
-    return !block.is_taken && block.array.view.shape[0] >= size;
-  });
-  const auto add = [&] { found = blocks_.insert(found, {allocate(DType::i8, {size}), false}); };
-  if (found == blocks_.end() && api::guard(add) != TW_OK) {
-    return nullptr;
-  }
-  found->is_taken = true;
-  return found->array.view.data;
-}
-
-void Stream::return_block(const void* start) noexcept {
-  for (Block& block : blocks_) {
-    block.is_taken = block.is_taken && block.array.view.data != start;
-  }
 }
 
 std::string bytes_text(double bytes) {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/kept_scratch.h"
 #include "core/tensor.h"
 
 namespace tw::model {
@@ -33,9 +33,7 @@ tw_tensor split_heads(const tw_tensor& matrix, int64_t head_size);
 // With a new first axis of size 1.
 tw_tensor batch_of_one(tw_tensor tensor);
 
-// A stream of its own on a device. Ops that are queued through context() get their scratch from
-// blocks that the stream keeps, so a graph of them holds nothing but kernels: any other node would
-// stop the kernels around it from overlapping.
+// A stream of its own on a device, with scratch memory for the ops that context() queues.
 class Stream {
  public:
   explicit Stream(tw_device device);
@@ -61,18 +59,9 @@ class Stream {
   void drain() const noexcept;
 
  private:
-  struct Block {
-    Array array;
-    bool is_taken;
-  };
-
-  void* take_block(size_t bytes) noexcept;
-  void return_block(const void* start) noexcept;
-
   Backend& backend_;
-  tw_allocator allocator_;
+  KeptScratch scratch_;
   tw_context context_;
-  std::vector<Block> blocks_;
 };
 
 // "1.5 GiB"

@@ -3,6 +3,7 @@
 
 #include "select/gemm_shape.h"
 #include "tune/matmul_trial.h"
+#include "tune/timing.h"
 #include "tune/tuner/job.h"
 #include "tune/tuner/journal.h"
 
@@ -39,7 +40,7 @@ class Testbed {
   double time_roughly(const std::string& kernel);
   void list_addresses(tw_device device, MatmulCall& call, uint64_t indirect);
 
-  Stream stream_;
+  TimedStream stream_;
   int copies_;
   MatmulTrial trial_;
   std::vector<MatmulCall> calls_;  // one for each copy
