@@ -24,6 +24,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/module.cpp
   module/numpy_library.cpp
   module/quantize.cpp
+  module/quantize_rows.cpp
   module/rows.cpp
   module/tokenizer.cpp
   module/torch_library.cpp

@@ -12,6 +12,7 @@ void bind_linear(nanobind::module_& module);
 void bind_matmul(nanobind::module_& module);
 void bind_model(nanobind::module_& module);
 void bind_quantize(nanobind::module_& module);
+void bind_quantize_rows(nanobind::module_& module);
 void bind_rows(nanobind::module_& module);
 void bind_tokenizer(nanobind::module_& module);
 void bind_training(nanobind::module_& module);

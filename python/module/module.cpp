@@ -11,6 +11,7 @@ NB_MODULE(_core, module) {
   tw::python::bind_matmul(module);
   tw::python::bind_model(module);
   tw::python::bind_quantize(module);
+  tw::python::bind_quantize_rows(module);
   tw::python::bind_rows(module);
   tw::python::bind_tokenizer(module);
   tw::python::bind_training(module);

@@ -18,6 +18,7 @@ from tilewright._linear import FusedRope, embedding, linear
 from tilewright._matmul import matmul, pack
 from tilewright._model import Conversation, Model
 from tilewright._quantize import quantize
+from tilewright._quantize_rows import FusedNorm, quantize_rows
 from tilewright._rows import glu, layer_norm, rms_norm, rope, softmax, swiglu
 from tilewright._tokenizer import Tokenizer
 from tilewright._weights import Weights
@@ -29,6 +30,7 @@ __all__ = [
     "GGUF",
     "Conversation",
     "Device",
+    "FusedNorm",
     "FusedRope",
     "GGUFTensor",
     "Model",
@@ -46,6 +48,7 @@ __all__ = [
     "merge_attention",
     "pack",
     "quantize",
+    "quantize_rows",
     "read_gguf",
     "rms_norm",
     "rope",

@@ -1,7 +1,7 @@
 // The C functions of the norms, the gate and softmax.
 #include "tilewright/rows.h"
 
-#include "api/row_call.h"
+#include "api/row_inputs.h"
 #include "common/rows/ops.h"
 
 namespace tw::api {
@@ -30,12 +30,8 @@ void norm(const tw_context* context, const tw_norm_args& args, bool is_layer_nor
   using Op = rows::Norm;
   RowCall call(context, args.x, "x");
   RowPart& part = call.add(RowOp::norm, args.x, "x");
-  const std::optional<Tensor> residual = read_norm<Op>(part, args, is_layer_norm);
-  part.read_broadcast(Op::shift, args.shift, "shift");
+  bind_norm(part, args, is_layer_norm);
   part.write(Op::out, args.out, "out", &part.first());
-  if (args.sum != nullptr) {
-    part.write(Op::sum, args.sum, "sum", residual ? &*residual : nullptr);
-  }
   part.add_column(Op::mean, args.mean, "mean", Access::write);
   part.add_column(Op::rstd, args.rstd, "rstd", Access::write);
   call.run();
@@ -59,13 +55,6 @@ void norm_backward(const tw_context* context, const tw_norm_backward_args& args,
   part.write_sums(Op::d_scale, args.d_scale, "d_scale", forward.scale, "scale");
   part.write_sums(Op::d_shift, args.d_shift, "d_shift", forward.shift, "shift");
   call.run();
-}
-
-int32_t check_activation(int32_t activation) {
-  if (activation < TW_ACTIVATION_NONE || activation > TW_ACTIVATION_SILU) {
-    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation up to SiLU", activation);
-  }
-  return activation;
 }
 
 void gate(const tw_context* context, const tw_gate_args& args) {
@@ -108,6 +97,23 @@ void softmax_backward(const tw_context* context, const tw_softmax_backward_args&
 }
 
 }  // namespace
+
+void bind_norm(RowPart& part, const tw_norm_args& args, bool is_layer_norm) {
+  using Op = rows::Norm;
+  const std::optional<Tensor> residual = read_norm<Op>(part, args, is_layer_norm);
+  part.read_broadcast(Op::shift, args.shift, "shift");
+  if (args.sum != nullptr) {
+    part.write(Op::sum, args.sum, "sum", residual ? &*residual : nullptr);
+  }
+}
+
+int32_t check_activation(int32_t activation) {
+  if (activation < TW_ACTIVATION_NONE || activation > TW_ACTIVATION_SILU) {
+    fail(TW_ERROR_ARGUMENT, "activation is {}; expected a tw_activation up to SiLU", activation);
+  }
+  return activation;
+}
+
 }  // namespace tw::api
 
 using tw::api::guard;

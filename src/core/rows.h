@@ -25,6 +25,8 @@ inline constexpr std::array row_op_table = {
     RowOpInfo{"cross_entropy", "CrossEntropy"},
     RowOpInfo{"cross_entropy_backward", "CrossEntropyBackward", true},
     RowOpInfo{"adamw", "AdamW", true},
+    RowOpInfo{"quantize", "Quantize"},
+    RowOpInfo{"norm_quantize", "NormQuantize"},
 };
 
 constexpr const RowOpInfo& info(RowOp op) {

@@ -12,9 +12,9 @@ std::string arguments(RowOp op, std::span<const RowConfig> configs) {
   for (const RowConfig& config : configs) {
     fmt::format_to(std::back_inserter(text),
                    ", RowConfig{{.threads = {}, .lanes = {}, .width = {}, .steps = {}, .axes = {}, "
-                   ".variant = {}, .types = {:#x}, .sums = {}}}",
+                   ".variant = {}, .types = {:#x}, .sums = {}, .group = {}}}",
                    config.threads, config.lanes, config.width, config.steps, config.axes,
-                   config.variant, config.types, config.sums);
+                   config.variant, config.types, config.sums, config.group);
   }
   return text + ">";
 }

@@ -20,6 +20,7 @@ bool is_aligned(const RowOperand& operand, int width) {
     strides |= stride;
   }
   const int size = info(operand.dtype).size;
+  width = operand.dtype == DType::e2m1_x2 ? width / 2 : width;
   const int64_t bytes = reinterpret_cast<intptr_t>(operand.data) | strides * size;
   return operand.column_stride == 1 && bytes % std::min(width * size, access_bytes) == 0;
 }
@@ -67,12 +68,33 @@ void shape_team(RowConfig& config, const RowProblem& problem, const GpuTarget& t
   }
 }
 
+// A quantiser waits for a peak between its loads and its stores, so it wants more loads in flight.
+void shape_quantizer_team(RowConfig& config, const RowProblem& problem, const GpuTarget& target) {
+  const int64_t accesses = problem.columns / config.width;
+  const int narrowness = config.width > 2 ? 1 : 2;
+  const bool is_small = accesses * problem.rows <= int64_t{target.processors} * 512;
+  const int wanted = is_small ? 1 : 4 * narrowness;
+  config.lanes = lanes_for(accesses, wanted, problem.is_elementwise ? least_threads : 1024);
+  // A group lies in part of a warp, or else in the whole team.
+  const int group_lanes = config.group / config.width;
+  config.lanes = group_lanes > target.lanes ? group_lanes : std::max(config.lanes, group_lanes);
+  const int64_t steps = divide_up(accesses, config.lanes);
+  if (problem.is_elementwise) {
+    config.steps = static_cast<int>(std::min<int64_t>(steps, wanted));
+  } else if (steps <= 4 * narrowness) {
+    config.steps = static_cast<int>(steps);
+  }
+}
+
 // All but the shape of the team.
 RowConfig describe(const RowProblem& problem) {
-  RowConfig config = {
-      .width = width_for(problem), .axes = problem.axes, .variant = problem.variant};
+  RowConfig config = {.width = width_for(problem),
+                      .axes = problem.axes,
+                      .variant = problem.variant,
+                      .group = problem.settings.quantizing.group};
   for (int slot = 0; slot < max_row_operands; ++slot) {
-    config.types |= static_cast<uint64_t>(problem.operands[slot].dtype) << 4 * slot;
+    config.types |= static_cast<uint64_t>(problem.operands[slot].dtype)
+                    << RowConfig::type_bits * slot;
   }
   for (int sum = 0; sum < max_column_sums; ++sum) {
     config.sums |= problem.sums[sum].groups > 0 ? 1U << sum : 0;
@@ -84,7 +106,8 @@ RowConfig describe(const RowProblem& problem) {
 
 RowConfig pick_rows(const RowProblem& problem, const GpuTarget& target) {
   RowConfig config = describe(problem);
-  shape_team(config, problem, target);
+  const bool quantizes = problem.op == RowOp::quantize || problem.op == RowOp::norm_quantize;
+  (quantizes ? shape_quantizer_team : shape_team)(config, problem, target);
   config.threads = config.lanes > target.lanes ? config.lanes : least_threads;
   return config;
 }

@@ -12,8 +12,11 @@ struct RowConfig {
   int steps = 0;  // accesses that cover a thread's part of a row; 0 for as many as it takes
   int axes = 0;
   int variant = 0;
-  uint64_t types = 0;  // a hexadecimal digit for each operand
+  uint64_t types = 0;  // `type_bits` for each operand
   uint32_t sums = 0;   // a bit for each column sum
+  int group = 0;       // columns that share a quantiser's scale; 0 for a whole row
+
+  static constexpr int type_bits = 5;
 
   // Room for each warp's share of two reductions in turn.
   static constexpr int most_reduced = 4;

@@ -26,6 +26,20 @@ struct NormInput {
     return reciprocal_root_fast(sum_of_squares / count + settings.epsilon);
   }
 
+  // The forward pass's statistics.
+  TW_INLINE float find_rstd() {
+    find_mean();
+    return rstd(row.sum([&](Columns at) TW_STEP {
+      const Real centred = added(at) - mean;
+      return centred * centred;
+    }));
+  }
+
+  [[nodiscard]] TW_INLINE Real normed(const Real& sum, float factor, Columns at) const {
+    const Real y = plus(weighted((sum - mean) * factor, at), Op::bias, at);
+    return plus(scaled(y, at), Op::shift, at);
+  }
+
   [[nodiscard]] TW_INLINE Real added(Columns at) const {
     const Real x = row.load(Op::x, at);
     return row.has(Op::residual) ? x + row.load(Op::residual, at) : x;
@@ -53,15 +67,10 @@ struct Norm {
   static TW_INLINE void run(Row& row, const RowSettings& settings) {
     using Real = typename Row::Real;
     NormInput<Norm, Row> input = {row, settings};
-    input.find_mean();
-    const float factor = input.rstd(row.sum([&](Columns at) TW_STEP {
-      const Real centred = input.added(at) - input.mean;
-      return centred * centred;
-    }));
+    const float factor = input.find_rstd();
     row.each([&](Columns at) TW_STEP {
       const Real added = input.added(at);
-      const Real y = input.plus(input.weighted((added - input.mean) * factor, at), bias, at);
-      row.store(out, at, input.plus(input.scaled(y, at), shift, at));
+      row.store(out, at, input.normed(added, factor, at));
       if (row.has(sum)) {
         row.store(sum, at, added);
       }

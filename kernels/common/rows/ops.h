@@ -5,6 +5,7 @@
 #include "common/rows/cross_entropy.h"
 #include "common/rows/gate.h"
 #include "common/rows/norm.h"
+#include "common/rows/quantize.h"
 #include "common/rows/rope.h"
 #include "common/rows/softmax.h"
 
@@ -15,6 +16,6 @@ struct OpList {};
 
 // In the order of RowOp.
 using AllOps = OpList<Norm, NormBackward, Gate, GateBackward, Softmax, SoftmaxBackward, Rope,
-                      CrossEntropy, CrossEntropyBackward, AdamW>;
+                      CrossEntropy, CrossEntropyBackward, AdamW, Quantize, NormQuantize>;
 
 }  // namespace tw::rows

@@ -7,6 +7,7 @@
 //   has(slot), variant(), columns(), column_numbers()   the last counts from 0 across a Real
 //   load(slot, at), store(slot, at, value)        at some Columns
 //   number(slot), integer(slot), set(slot, value) of an operand that has one element a row
+//   offset(slot)                                  of the row in an operand, in elements
 //   seek(slot, place)                             moves an operand there; false if it lacks it
 //   raise(fault, slot)                            reports the integer of that slot
 //   each(step), each(begin, end, step)            calls step(at) across the row, or part of it
@@ -16,7 +17,8 @@
 //
 // On a GPU the operands, their types and the variant are constants, so unused branches vanish.
 // Slots below the op's `kept` are inputs that the back end fetches ahead of their use. Only the
-// last pass may store, and it loads first: an output may be one of the inputs.
+// last pass may store, and it loads first: an output may be one of the inputs. An op that has
+// `is_wanted(row)` leaves out the rows for which that is false.
 #pragma once
 
 #include "common/arithmetic.h"
@@ -34,7 +36,9 @@ enum class RowOp : int32_t {
   rope,
   cross_entropy,
   cross_entropy_backward,
-  adamw
+  adamw,
+  quantize,
+  norm_quantize
 };
 
 constexpr int max_row_axes = 7;
@@ -76,6 +80,21 @@ struct AdamWFactors {
   float least_rounding = 0;
 };
 
+// The values are those of tw_scale_rounding.
+enum class ScaleRounding : uint8_t { nearest, power_of_two, ocp };
+
+struct Quantizing {
+  static constexpr int largest_group = 1024;
+
+  int32_t group = 0;  // 0 for a whole row
+  float limit = 0;    // the highest element
+  float lowest = 0;
+  float least_peak = 0;
+  ScaleRounding rounding = ScaleRounding::nearest;
+  bool clamps = false;      // the limits are narrower than the type's
+  bool is_inverse = false;  // the tensor's scale is given as its reciprocal
+};
+
 // Each op reads those that it names.
 struct RowSettings {
   float epsilon = 0;
@@ -85,6 +104,7 @@ struct RowSettings {
   int32_t pairs = 0;
   int64_t ignore_index = 0;
   AdamWFactors adamw = {};
+  Quantizing quantizing = {};
 };
 
 // There is something to write, but it may be only column sums or scalars: rows or columns may be 0.

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/rows/ops.h"
+#include "portable/rows/narrower.h"
 #include "portable/rows/row.h"
 
 namespace tw::portable {

@@ -6,11 +6,16 @@
 namespace tw::portable {
 
 template <class Op, RowConfig config>
+class RowNarrower;
+
+template <class Op, RowConfig config>
 class Row {
  public:
   static constexpr int width = config.width;
   using Real = Run<float, width>;
   using Team = RowTeam<config>;
+  using Narrower = RowNarrower<Op, config>;
+  friend Narrower;
 
   // A team with no row left gets the task's first, and no columns of it. It still takes part in
   // the reductions of its warp.
@@ -24,6 +29,10 @@ class Row {
 
   // Starts all the loads of the kept operands at once.
   TW_INLINE void fetch() {
+    if constexpr (requires { Op::is_wanted(*this); }) {
+      is_live_ = is_live_ && Op::is_wanted(*this);
+      end_ = is_live_ ? end_ : 0;
+    }
 #pragma unroll
     for (int slot = 0; slot < kept; ++slot) {
       if (has(slot)) {
@@ -77,6 +86,10 @@ class Row {
     }
   }
 
+  [[nodiscard]] TW_INLINE int64_t offset(int slot) const {
+    return index_.offset_in(operand(slot));
+  }
+
   TW_INLINE bool seek(int slot, int64_t place) {
     places_[slot] = place;
     return place >= 0 && place < operand(slot).places;
@@ -84,7 +97,7 @@ class Row {
 
   TW_INLINE void raise(Fault fault, int slot) const {
     if (is_live_ && Team::lane() == 0) {
-      launch_->fault.raise(fault, static_cast<int>(index_.offset_in(operand(slot))));
+      launch_->fault.raise(fault, static_cast<int>(offset(slot)));
     }
   }
 
@@ -135,7 +148,7 @@ class Row {
   static constexpr int kept = config.steps > 0 ? Op::kept : 0;
 
   static TW_INLINE constexpr DType type(int slot) {
-    return static_cast<DType>(config.types >> 4 * slot & 15);
+    return static_cast<DType>(config.types >> RowConfig::type_bits * slot & 31);
   }
 
   [[nodiscard]] TW_INLINE const RowOperand& operand(int slot) const {

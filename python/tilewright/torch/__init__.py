@@ -1,9 +1,11 @@
 """Tilewright's ops for PyTorch: with autograd, autocast and torch.compile."""
 
 from tilewright._attention import attention, merge_attention
+from tilewright._quantize_rows import quantize_rows
 from tilewright._rows import glu, layer_norm, rms_norm, rope, softmax, swiglu
 from tilewright.torch import _attention as _attention
 from tilewright.torch import _merge as _merge
+from tilewright.torch import _quantize_rows as _quantize_rows
 from tilewright.torch import _rows as _rows
 from tilewright.torch._accelerate import accelerate, restore, unserved
 from tilewright.torch._adamw import AdamW
@@ -23,6 +25,7 @@ __all__ = [
     "matmul",
     "merge_attention",
     "pack",
+    "quantize_rows",
     "restore",
     "rms_norm",
     "rope",

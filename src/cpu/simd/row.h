@@ -5,6 +5,7 @@
 #pragma once
 
 #include "cpu/simd/row_access.h"
+#include "cpu/simd/row_narrower.h"
 
 #include <hwy/cache_control.h>
 
@@ -20,6 +21,8 @@ class Row {
  public:
   static constexpr int width = View::width;
   using Real = typename View::Real;
+  using Narrower = RowNarrower<Op, Row>;
+  friend Narrower;
   static constexpr int remembered_columns = 8192;
   using Memory = std::array<Real, remembered_columns / width>;
 
@@ -82,6 +85,10 @@ class Row {
     }
   }
 
+  [[nodiscard]] HWY_INLINE int64_t offset(int slot) const {
+    return index_.offset_in(problem_.operands[slot], problem_.axes);
+  }
+
   HWY_INLINE bool seek(int slot, int64_t place) {
     const RowOperand& operand = problem_.operands[slot];
     const bool is_there = place >= 0 && place < operand.places;
@@ -90,7 +97,7 @@ class Row {
   }
 
   HWY_INLINE void raise(Fault fault, int slot) const {
-    fault_.raise(fault, static_cast<int>(index_.offset_in(problem_.operands[slot], problem_.axes)));
+    fault_.raise(fault, static_cast<int>(offset(slot)));
   }
 
   template <class Step>
@@ -212,7 +219,7 @@ class Row {
   HWY_INLINE auto reduce(Step&& step) const {
     constexpr int count = parts_in<decltype(step(Columns{}))>;
     Run<Floats, count> totals = How::start;
-    each(0, columns(), [&](Columns at) HWY_ATTR {
+    each(task_.first_column, task_.end_column, [&](Columns at) HWY_ATTR {
       const auto values = step(at);
       TW_UNROLL
       for (int index = 0; index < count; ++index) {
@@ -261,6 +268,11 @@ template <class Op>
   Row<Op> row(problem, task, fault, memory);
   for (int ordinal = 0; ordinal < task.rows; ++ordinal) {
     row.move_to(task.first_row + ordinal);
+    if constexpr (requires { Op::is_wanted(row); }) {
+      if (!Op::is_wanted(row)) {
+        continue;
+      }
+    }
     Op::run(row, settings);
   }
   hwy::FlushStream();

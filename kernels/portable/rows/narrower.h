@@ -1,0 +1,141 @@
+// What a quantiser needs beyond a Row, on a GPU: common/rows/quantize.h lists it.
+//
+// A group's columns lie in neighbouring lanes at one step. The config makes those either part of a
+// warp or the whole team.
+#pragma once
+
+#include "common/rows/quantize.h"
+#include "portable/rows/row.h"
+#include "prelude/fp8.h"
+
+namespace tw::portable {
+
+template <class Op, RowConfig config>
+class RowNarrower {
+  using Whole = Row<Op, config>;
+  using Team = typename Whole::Team;
+  using Real = typename Whole::Real;
+  static constexpr int width = config.width;
+  static constexpr DType out_type = Whole::type(Op::out);
+  static constexpr bool is_packed = out_type == DType::e2m1_x2;
+
+ public:
+  explicit TW_INLINE RowNarrower(Whole& row) : row_(row) {}
+
+  static TW_INLINE constexpr DType type(int slot) { return Whole::type(slot); }
+  static TW_INLINE constexpr int group() { return config.group; }
+
+  TW_INLINE Real remember(Columns at, const Real& value) { return remembered_[at.step] = value; }
+
+  template <class Step>
+  TW_INLINE Real recall(Columns at, Step&& step, bool was_remembered) const {
+    return config.steps > 0 && was_remembered ? remembered_[at.step] : step(at);
+  }
+
+  TW_INLINE void store(int slot, Columns at, const Real& value) const {
+    constexpr int count = is_packed ? divide_up(width, 2) : width;
+    Vector<uint8_t, count> bytes;
+    if constexpr (is_packed && width == 1) {
+      const uint32_t own = element(value.parts[0]) & 15;
+      bytes[0] = static_cast<uint8_t>(own | exchange_lanes(own, 1) << 4);
+      at.count = at.first % 2 == 0 ? at.count : 0;
+    } else {
+      bytes = narrowed<count>(value);
+    }
+    if (at.count > 0) {
+      const int64_t stride = width > 1 ? 1 : row_.operand(slot).column_stride;
+      const int64_t offset = row_.offset(slot) + (at.first >> (is_packed ? 1 : 0)) * stride;
+      *reinterpret_cast<decltype(bytes)*>(static_cast<char*>(row_.operand(slot).data) + offset) =
+          bytes;
+    }
+  }
+
+  TW_INLINE void store_scale(int slot, Columns at, float scale) const {
+    if (Team::lane() % group_lanes == 0 && at.count > 0 && row_.is_live_) {
+      const RowOperand& scales = row_.operand(slot);
+      const uint32_t column = static_cast<uint32_t>(at.first) / larger(config.group, 1);
+      rows::store_scale(scales.data, type(slot), row_.offset(slot) + column * scales.column_stride,
+                        scale);
+    }
+  }
+
+  // Floats that are not negative are ordered as their bits are, with NaN last.
+  TW_INLINE void raise_to(int slot, float value) const {
+    if (Team::lane() == 0 && row_.is_live_) {
+      raise_atomically(static_cast<uint32_t*>(row_.operand(slot).data), bit_cast<uint32_t>(value));
+    }
+  }
+
+  // Lanes past the end of the row take part in the exchanges too, with a count of 0.
+  template <class Source, class Factor, class Finish>
+  TW_INLINE void each_group(Source source, Factor factor, Finish finish) const {
+    constexpr int stride = config.lanes * width;
+    const auto step = [&](int index, int kept_at) {
+      const int first = row_.begin_ + Team::lane() * width + index * stride;
+      const Columns at = {first, first < row_.end_ ? width : 0, kept_at};
+      const Real value = at.count > 0 ? source(at) : Real{0};
+      finish(at, value * factor(at, group_peak(value)));
+    };
+    if constexpr (config.steps == 0) {
+      for (int index = 0; index < divide_up(row_.columns(), stride); ++index) {
+        step(index, 0);
+      }
+    } else {
+#pragma unroll
+      for (int index = 0; index < config.steps; ++index) {
+        step(index, index);
+      }
+    }
+  }
+
+ private:
+  static constexpr int group_lanes = config.group > 0 ? config.group / width : config.lanes;
+
+  [[nodiscard]] TW_INLINE float group_peak(const Real& value) const {
+    const Real sizes = rows::size_of(value);
+    Run<float, 1> peak = sizes.parts[0];
+#pragma unroll
+    for (int index = 1; index < width; ++index) {
+      peak.parts[0] = maximum(peak.parts[0], sizes.parts[index]);
+    }
+    if constexpr (group_lanes <= lane_count) {
+      return across_lanes<group_lanes>(peak.parts[0], maximum);
+    } else {
+      row_.team_->reduce(peak, maximum);
+      return peak.parts[0];
+    }
+  }
+
+  static TW_INLINE uint32_t element(float value) {
+    return out_type == DType::i8 ? rows::ElementRounder::integer_bits(value)
+                                 : rows::ElementRounder(out_type).bits(value);
+  }
+
+  template <int count>
+  static TW_INLINE Vector<uint8_t, count> narrowed(const Real& value) {
+    constexpr bool is_fp8 = out_type == DType::e4m3 || out_type == DType::e5m2;
+    if constexpr (rounds_to_fp8 && is_fp8 && width > 1) {
+      Vector<uint16_t, width / 2> pairs;
+#pragma unroll
+      for (int index = 0; index < width / 2; ++index) {
+        pairs[index] = f32_to_fp8_pair<small_float_format(out_type).exponent_bits>(
+            value.parts[2 * index], value.parts[2 * index + 1]);
+      }
+      return bit_cast<Vector<uint8_t, count>>(pairs);
+    } else {
+      Vector<uint8_t, count> bytes;
+#pragma unroll
+      for (int index = 0; index < count; ++index) {
+        bytes[index] = static_cast<uint8_t>(is_packed ? element(value.parts[2 * index]) +
+                                                            16 * element(value.parts[2 * index + 1])
+                                                      : element(value.parts[index]));
+      }
+      return bytes;
+    }
+  }
+
+  Whole& row_;
+  Real remembered_[larger(config.steps, 1)];
+};
+
+}  // namespace tw::portable
