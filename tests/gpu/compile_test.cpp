@@ -208,9 +208,14 @@ TEST_F(LinearKernels, ThoseOfALlamaLayerCompileWithNoSpill) {
 
 using RowKernels = NeedsNvrtc<testing::Test>;
 
+// From a hexadecimal digit for each operand's type.
+uint64_t row_types(uint64_t digits) {
+  return digits == 0 ? 0 : row_types(digits >> 4) << RowConfig::type_bits | (digits & 15);
+}
+
 TEST_F(RowKernels, CompileWithNoSpill) {
   const auto kernel = [](RowOp op, uint64_t types, int steps, uint32_t sums = 0) {
-    const RowConfig config = {256, 256, 8, steps, 1, 1, types, sums};
+    const RowConfig config = {256, 256, 8, steps, 1, 1, row_types(types), sums};
     return op == RowOp::adamw ? gpu::row_list_kernel(op, config)
                               : gpu::row_kernel(op, {&config, 1});
   };
