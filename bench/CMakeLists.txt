@@ -24,3 +24,12 @@ if(TARGET CUDA::cublasLt)
 else()
   message(NOTICE "Leaving out bench_matmul_cublaslt: there is no CUDA toolkit of 12 or later")
 endif()
+
+# The cost model's tools. They have no peer, so `make bench` does not run them.
+if(TARGET tw_tuner)
+  add_executable(gemm_picks gemm_picks.cpp)
+  target_link_libraries(gemm_picks PRIVATE tw_tuner CLI11::CLI11)
+  target_compile_options(gemm_picks PRIVATE -O0)
+endif()
+add_executable(gemm_fit gemm_fit.cpp)
+target_link_libraries(gemm_fit PRIVATE tw_tune)

@@ -28,6 +28,7 @@ struct GemmConfig {
   int cluster_n = 1;  // Hopper: blocks that share each tile of A
   int cluster_k = 1;  // Hopper: blocks that split K and add up through shared memory
   int slices = 1;     // splits of K that go to scratch memory, for a second kernel to add up
+  int stream_k = 0;   // last waves of tiles whose steps are shared out evenly; 0 is another kernel
   int band = 8;       // rows of tiles that are visited together, to share operands in L2
   int prefetch = 0;   // Hopper: tiles of K asked into L2 while the previous kernel still runs
   int swap = 0;       // 1: work out the transposed product, so that a small M meets a narrow tile_n
@@ -73,6 +74,7 @@ struct GemmLayout {
   GemmFinish finish = GemmFinish::basic;
   bool is_grouped = false;
   bool is_conditional = false;  // see Condition
+  bool is_streamed = false;     // see StreamK
 
   [[nodiscard]] TW_INLINE constexpr bool has_block_scales() const {
     return summing == GemmSumming::block_scaled || summing == GemmSumming::column_scaled;
@@ -81,7 +83,8 @@ struct GemmLayout {
     return is_grouped || is_conditional;
   }
   [[nodiscard]] TW_INLINE constexpr bool has_extras() const {
-    return summing != GemmSumming::direct || finish != GemmFinish::basic || may_have_no_tiles();
+    return summing != GemmSumming::direct || finish != GemmFinish::basic || may_have_no_tiles() ||
+           is_streamed;
   }
 };
 

@@ -6,6 +6,7 @@
 #include "common/gemm_arguments.h"
 #include "common/gemm_config.h"
 #include "common/groups.h"
+#include "common/stream_k.h"
 #include "common/whole_epilogue.h"
 
 namespace tw {
@@ -40,6 +41,8 @@ struct GemmExtras {
   Condition condition;
   Groups groups;
   GroupSchedule schedule;
+  StreamK stream = {};
+  StreamKParts parts;
   RareSteps rare;
 };
 

@@ -13,6 +13,7 @@
 #include "hopper/gemm_scales.h"
 #include "hopper/gemm_store.h"
 #include "hopper/gemm_sums.h"
+#include "portable/join_pieces.h"
 
 namespace tw::hopper {
 
@@ -25,7 +26,7 @@ class Gemm {
   static TW_INLINE void run(const Arguments& arguments) {
     Gemm gemm(arguments);
     if constexpr (layout.may_have_no_tiles()) {
-      if (!gemm.tiles_.has(cluster_index())) {
+      if (!gemm.tiles_.has(gemm.tiles_.first_piece(cluster_index()).tile)) {
         return;
       }
     }
@@ -101,7 +102,8 @@ class Gemm {
   // of it runs beside the barriers' initialisation.
   template <int rows, bool k_major, Operand which>
   TW_INLINE void load(bool is_loader, int offset_in_stage) {
-    const OperandLoader<T, rows, k_major, which, layout.is_grouped> loader(arguments_, tiles_);
+    const OperandLoader<T, rows, k_major, which, layout.is_grouped, layout.is_streamed> loader(
+        arguments_, tiles_);
     if (is_loader && elect_lane()) {
       loader.prefetch();
     }
@@ -116,11 +118,25 @@ class Gemm {
     ScaleLoader<T, layout, config> loader(arguments_, *tiles_.extras, stages_);
     publish_barriers(threads);
     wait_for_earlier_kernels();
-    for (uint32_t tile = cluster_index(); tile < tiles_.grid().count; tile += cluster_count()) {
-      loader.load(corner(tile));
+    for (Piece piece = tiles_.first_piece(cluster_index()); piece.tile < tiles_.grid().count;
+         piece = tiles_.piece_after(piece, cluster_index(), cluster_count())) {
+      loader.load(corner(piece.tile), piece.first_step, tiles_.steps(piece));
     }
     close_copy_group();
     wait_for_copies<0>();
+  }
+
+  // Whether the sums are then those of the whole tile.
+  template <class Sums>
+  TW_INLINE bool join(Sums (&sums)[slabs], const Piece& piece) const {
+    constexpr int count = config.tile_n / 2;
+    const auto sum_at = [&](int index) -> auto& {
+      return sums[index / count].bits[index % count];
+    };
+    const int warp = cluster_rank(place_x(), place_y(), 0) * config.warps_m + warp_index();
+    return PieceJoiner<SumOf<T>, slabs * count, decltype(sum_at)>(
+               *tiles_.extras, warp, cluster_size() * config.warps_m, sum_at)
+        .join(piece, cluster_index());
   }
 
   template <class Store>
@@ -138,24 +154,27 @@ class Gemm {
     if (config.teams > 1 && team > 0) {
       stages_.ring.skip(steps);
     }
-    for (uint32_t tile = cluster_index() + team * cluster_count(); tile < tiles_.grid().count;
-         tile += config.teams * cluster_count()) {
-      Position at = prepares_first ? prepare(tile) : Position{};
+    for (Piece piece = tiles_.first_piece(cluster_index() + team * cluster_count());
+         piece.tile < tiles_.grid().count;
+         piece = tiles_.piece_after(piece, cluster_index(), config.teams * cluster_count())) {
+      Position at = prepares_first ? prepare(piece.tile) : Position{};
       if constexpr (config.teams > 1) {
         turn(team).wait(turn_parity);
         turn_parity ^= 1;
       }
       TileSums<T, layout, config> sums(stages_, warpgroup_row);
-      sums.start(steps);
+      sums.start(tiles_.steps(piece));
       if constexpr (config.teams > 1) {
         if (lane_index() == 0) {
           turn(team ^ 1).arrive();
         }
         stages_.ring.skip(steps);
       }
-      at = prepares_first ? at : prepare(tile);
+      at = prepares_first ? at : prepare(piece.tile);
       sums.wait();
-      store.store(sums.totals, at);
+      if (!layout.is_streamed || join(sums.totals, piece)) {
+        store.store(sums.totals, at);
+      }
     }
   }
 
@@ -194,7 +213,7 @@ class Gemm {
   }
 
   const HopperGemmArguments& arguments_;
-  const Tiles<layout.is_grouped> tiles_;
+  const Tiles<layout.is_grouped, layout.is_streamed> tiles_;
   const uint32_t base_ = shared_address(shared_memory());
   Stages stages_;
 };

@@ -10,16 +10,17 @@ namespace tw::hopper {
 
 enum class Operand { a, b };
 
-template <class T, int rows, bool k_major, Operand which, bool is_grouped>
+template <class T, int rows, bool k_major, Operand which, bool is_grouped, bool is_streamed>
 class OperandLoader {
  public:
-  TW_INLINE OperandLoader(const HopperGemmArguments& arguments, const Tiles<is_grouped>& tiles)
+  TW_INLINE OperandLoader(const HopperGemmArguments& arguments,
+                          const Tiles<is_grouped, is_streamed>& tiles)
       : arguments_(arguments),
         tiles_(tiles),
         map_(is_a ? arguments.a_map : arguments.b_map),
         operand_(is_a ? arguments.a : arguments.b),
-        first_tile_(tiles.grid().locate(cluster_index())),
-        first_box_(first_box(first_tile_)) {}
+        first_tile_(tiles.grid().locate(first_piece_.tile)),
+        first_box_(moved(first_box(first_tile_), first_piece_.first_step, 0)) {}
 
   // While the previous kernel ends, memory would be idle. The clusters that need the same boxes
   // take turns to ask for them, since asking twice costs as much as loading.
@@ -38,15 +39,14 @@ class OperandLoader {
 
   // Loads all this block's tiles. The one of stage i goes to `first_stage + i * stage_bytes`.
   TW_INLINE void run(Ring ring, uint32_t first_stage, int stage_bytes) const {
-    const GemmWork& work = arguments_.work;
     const uint16_t ranks = sharers();
     const uint32_t first_share = first_stage + first_line() * row_bytes;
-    uint32_t index = cluster_index();
+    Piece piece = first_piece_;
     Coordinates at = first_box_;
     wait_for_earlier_kernels();
     while (true) {
 #pragma unroll 1
-      for (int step = 0; step < work.steps; ++step, at = moved(at, 1, 0)) {
+      for (int step = 0; step < tiles_.steps(piece); ++step, at = moved(at, 1, 0)) {
         const Barrier full = ring.full(ring.stage());
         const uint32_t share = first_share + ring.stage() * stage_bytes;
         ring.wait_until_empty();
@@ -62,11 +62,11 @@ class OperandLoader {
         }
         ring.advance();
       }
-      index += cluster_count();
-      if (index >= tiles_.grid().count) {
+      piece = tiles_.piece_after(piece, cluster_index(), cluster_count());
+      if (piece.tile >= tiles_.grid().count) {
         break;
       }
-      at = first_box(tiles_.grid().locate(index));
+      at = moved(first_box(tiles_.grid().locate(piece.tile)), piece.first_step, 0);
     }
     // Any sooner, and what the next kernel prefetches would only delay our own loads.
     allow_next_kernel();
@@ -118,9 +118,10 @@ class OperandLoader {
   }
 
   const HopperGemmArguments& arguments_;
-  const Tiles<is_grouped> tiles_;
+  const Tiles<is_grouped, is_streamed> tiles_;
   const TensorMap& map_;
   const TmaOperand operand_;
+  const Piece first_piece_ = tiles_.first_piece(cluster_index());
   const Position first_tile_;
   const Coordinates first_box_;
 };

@@ -77,17 +77,18 @@ class ScaleLoader {
     }
   }
 
-  // Loads those of one tile.
-  TW_INLINE void load(const Position& corner) {
+  // Loads those of one piece of a tile.
+  TW_INLINE void load(const Position& corner, int skipped_steps, const int& steps) {
     constexpr int spacing = layout.summing == GemmSumming::column_scaled ? 1 : 64;
     const Output& output = arguments_.output;
     const LineScales<config.tile_m, 1> a(extras_.a_scales, corner, corner.row, output.m);
     const LineScales<config.tile_n, spacing> b(extras_.b_scales, corner, corner.column, output.n);
     const GemmWork& work = arguments_.work;
-    const int first_step = (work.slice(corner) * cluster_size_z() + place_z()) * work.steps;
+    const int first_step =
+        (work.slice(corner) * cluster_size_z() + place_z()) * work.steps + skipped_steps;
     Ring& ring = stages_.ring;
 #pragma unroll 1
-    for (int step = first_step; step < first_step + work.steps; ++step) {
+    for (int step = first_step; step < first_step + steps; ++step) {
       // Steps past the end of K have sums of zero, and repeat the last scales.
       const int k = smaller(step, extras_.last_step) * config.tile_k;
       const uint32_t to = shared_address(stages_.scales(ring.stage()));

@@ -1,4 +1,4 @@
-// out = epilogue(A * B) on any GPU, one block per tile of the output.
+// out = epilogue(A * B) on any GPU, one block per tile of the output or per Stream-K worker.
 //
 // All threads copy tiles of A and B into a ring of stages in shared memory, several steps ahead of
 // their use. Each warp multiplies its own part of the tile, and loads the fragments of the next
@@ -6,6 +6,7 @@
 #pragma once
 
 #include "portable/finisher.h"
+#include "portable/join_pieces.h"
 #include "portable/plain_step.h"
 #include "portable/shared_tile.h"
 #include "portable/static_for.h"
@@ -20,16 +21,30 @@ class Gemm {
   static constexpr int threads = config.multiplying_warps() * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
-    const Tiles<layout.is_grouped> tiles = {arguments.basic.work, arguments.extras()};
-    if (layout.may_have_no_tiles() && !tiles.has(block_index())) {
+    const Tiles<layout.is_grouped, layout.is_streamed> tiles = {arguments.basic.work,
+                                                                arguments.extras()};
+    Piece piece = tiles.first_piece(block_index());
+    if (layout.may_have_no_tiles() && !tiles.has(piece.tile)) {
       return;
     }
-    const Position corner = tiles.corner(block_index(), config.tile_m, config.tile_n);
-    wait_for_earlier_kernels();
-    Gemm gemm;
-    gemm.multiply(arguments.basic, corner);
-    allow_next_kernel();
-    gemm.store({arguments.basic.output, arguments.extras()}, corner);
+    while (true) {
+      const Position corner = tiles.corner(piece.tile, config.tile_m, config.tile_n);
+      wait_for_earlier_kernels();
+      Gemm gemm;
+      gemm.multiply(arguments.basic, corner, piece.first_step, tiles.steps(piece));
+      allow_next_kernel();
+      // The patches of the store take the ring's place.
+      wait_for_copies<0>();
+      sync_block();
+      if (!layout.is_streamed || gemm.join(arguments.extras(), piece)) {
+        gemm.store({arguments.basic.output, arguments.extras()}, corner);
+      }
+      piece = tiles.piece_after(piece, block_index(), 0);
+      if (!layout.is_streamed || piece.tile == StreamK::no_tile) {
+        return;
+      }
+      sync_block();  // and the ring theirs
+    }
   }
 
  private:
@@ -116,10 +131,11 @@ class Gemm {
     }
   }
 
-  TW_INLINE void multiply(const GemmArguments& arguments, const Position& corner) {
+  TW_INLINE void multiply(const GemmArguments& arguments, const Position& corner, int first_step,
+                          const int& steps) {
     const Output& output = arguments.output;
-    const int depth = arguments.work.steps * config.tile_k;
-    const int k_begin = arguments.work.slice(corner) * depth;
+    const int depth = steps * config.tile_k;
+    const int k_begin = arguments.work.slice(corner) * depth + first_step * config.tile_k;
     const int k_end = smaller(arguments.k, k_begin + depth);
     Loaders loaders = {
         {arguments.a, output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end},
@@ -142,15 +158,23 @@ class Gemm {
       take_step<true>(loaders);
     }
 #pragma unroll 1
-    for (; step < arguments.work.steps; ++step) {
+    for (; step < steps; ++step) {
       take_step<false>(loaders);
     }
   }
 
+  // Whether the sums are then those of the whole tile.
+  TW_INLINE bool join(const GemmExtras* extras, const Piece& piece) {
+    constexpr int count = Step::sum_count;
+    const auto sum_at = [&](int index) -> Sum& {
+      return sums_[index / count / steps_n][index / count % steps_n][index % count];
+    };
+    return PieceJoiner<Sum, steps_m * steps_n * count, decltype(sum_at)>(
+               *extras, warp_index(), config.multiplying_warps(), sum_at)
+        .join(piece, block_index());
+  }
+
   TW_INLINE void store(Finisher<Out, layout> finisher, const Position& corner) const {
-    // The patches take the ring's place.
-    wait_for_copies<0>();
-    sync_block();
     char* memory = shared_memory() + warp_index() * staged_sum_bytes(Step::m, warp_n, sizeof(Sum));
     const Patch<Sum, Step::m, warp_n> patch = {reinterpret_cast<Sum*>(memory)};
 #pragma unroll 1

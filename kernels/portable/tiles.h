@@ -1,11 +1,12 @@
-// The tiles that a GEMM kernel is to work out: those that the host laid out, or those of groups.
+// The tiles that a GEMM kernel is to work out: those that the host laid out, or those of groups;
+// and the pieces of them that each worker takes.
 #pragma once
 
 #include "common/gemm_extras.h"
 
 namespace tw {
 
-template <bool is_grouped>
+template <bool is_grouped, bool is_streamed = false>
 struct Tiles {
   const GemmWork& work;
   const GemmExtras* extras;
@@ -31,6 +32,29 @@ struct Tiles {
 
   TW_INLINE Position corner(uint32_t index, int tile_m, int tile_n) const {
     return corner(grid().locate(index), tile_m, tile_n);
+  }
+
+  // Without Stream-K, a worker's pieces are whole tiles, `stride` apart. Either way they end with
+  // one that is not in the grid.
+  TW_INLINE Piece first_piece(uint32_t worker) const {
+    if constexpr (is_streamed) {
+      return extras->stream.first(worker);
+    } else {
+      return {worker};
+    }
+  }
+
+  TW_INLINE Piece piece_after(const Piece& piece, uint32_t worker, uint32_t stride) const {
+    if constexpr (is_streamed) {
+      return extras->stream.after(piece, worker);
+    } else {
+      return {piece.tile + stride};
+    }
+  }
+
+  // A reference, so that a whole tile's count stays among the kernel's arguments.
+  TW_INLINE const int& steps(const Piece& piece) const {
+    return is_streamed ? piece.steps : work.steps;
   }
 
   // For a kernel with extras, whose launch may have been for more tiles than there turn out to be.

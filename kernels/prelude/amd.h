@@ -158,6 +158,14 @@ TW_INLINE void raise_atomically(uint32_t* word, uint32_t value) {
   __hip_atomic_fetch_max(word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
+TW_INLINE uint32_t count_arrival(uint32_t* word) {
+  return __hip_atomic_fetch_add(word, 1, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+TW_INLINE uint32_t read_acquiring(const uint32_t* word) {
+  return __hip_atomic_load(word, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 TW_INLINE float f16_to_f32(uint16_t bits) {
   return bit_cast<_Float16>(bits);
 }

@@ -205,6 +205,21 @@ TW_INLINE void raise_atomically(uint32_t* word, uint32_t value) {
   asm volatile("red.global.max.u32 [%0], %1;" ::"l"(__cvta_generic_to_global(word)), "r"(value));
 }
 
+// Adds 1 to a word of global memory, and returns what it was. The thread then sees all that was
+// written before the earlier arrivals, anywhere on the GPU.
+TW_INLINE uint32_t count_arrival(uint32_t* word) {
+  uint32_t before;
+  asm volatile("atom.acq_rel.gpu.add.u32 %0, [%1], 1;" : "=r"(before) : "l"(word) : "memory");
+  return before;
+}
+
+// Sees the same, and adds nothing.
+TW_INLINE uint32_t read_acquiring(const uint32_t* word) {
+  uint32_t value;
+  asm volatile("ld.acquire.gpu.u32 %0, [%1];" : "=r"(value) : "l"(word) : "memory");
+  return value;
+}
+
 TW_INLINE float f16_to_f32(uint16_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -40,7 +40,7 @@ void multiply_split(Gpu& gpu, const Context& context, const Recipe& recipe,
   const MatmulPass plain(gpu, layout, *recipe.fallback, problem);
   const Scratch scratch(gpu, context, layout.bytes());
   auto* flag = reinterpret_cast<uint32_t*>(scratch.data());
-  add_slices(gpu, context.stream, recipe.clear_flag, GeneralMatmul::of(Matmul::clearing(flag)));
+  clear_words(gpu, context.stream, recipe, flag, 1);
   split.run(context.stream, scratch, {.flag = flag, .if_set = false});
   plain.run(context.stream, scratch, {.flag = flag, .if_set = true});
 }

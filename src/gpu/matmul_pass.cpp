@@ -40,6 +40,13 @@ void add_slices(Gpu& gpu, tw_stream stream, Function kernel, const GeneralMatmul
              &arguments);
 }
 
+void clear_words(Gpu& gpu, tw_stream stream, const Recipe& recipe, uint32_t* words, int64_t count) {
+  GeneralMatmul zeros = GeneralMatmul::of(Matmul::clearing(words));
+  zeros.n = count;
+  zeros.epilogue.out.column_stride = 1;
+  add_slices(gpu, stream, recipe.clear_words, zeros);
+}
+
 MatmulPass::MatmulPass(Gpu& gpu, ScratchLayout& scratch, const Recipe& recipe,
                        const GeneralMatmul& problem)
     : gpu_(gpu),
@@ -49,10 +56,21 @@ MatmulPass::MatmulPass(Gpu& gpu, ScratchLayout& scratch, const Recipe& recipe,
       turned_(plan_.config.swap != 0 ? problem.transposed() : problem),
       a_(gpu, scratch, recipe, turned_, MatmulOperand::Side::a),
       b_(gpu, scratch, recipe, turned_, MatmulOperand::Side::b) {
-  const int64_t sums = is_sliced() ? batch().outer * batch().inner * plan_.m * plan_.n : 0;
+  const GemmConfig& config = plan_.config;
+  const int64_t sums =
+      is_sliced() ? batch().outer * batch().inner * plan_.m * plan_.n
+                  : stream_blocks() * StreamKParts::per_worker * config.tile_m * config.tile_n;
   own_offset_ =
       scratch.reserve(plan_.layout.is_grouped ? sizeof(TileGrid) + tile_rows() * sizeof(GroupTile)
-                                              : sums * info(plan_.out_dtype).size);
+                                              : sums * info(info(problem.multiplied).sum).size);
+  arrivals_offset_ =
+      scratch.reserve(stream_blocks() * config.multiplying_warps() * sizeof(uint32_t));
+}
+
+StreamKParts MatmulPass::clear_parts(tw_stream stream, const Scratch& scratch) const {
+  auto* arrivals = reinterpret_cast<uint32_t*>(scratch.data() + arrivals_offset_);
+  clear_words(gpu_, stream, recipe_, arrivals, stream_blocks() * plan_.config.multiplying_warps());
+  return {scratch.data() + own_offset_, arrivals};
 }
 
 Batch MatmulPass::batch() const {
@@ -129,6 +147,8 @@ void MatmulPass::run(tw_stream stream, const Scratch& scratch, const Condition& 
       .condition = condition,
       .groups = problem_.groups,
       .schedule = is_grouped ? schedule_groups(stream, own) : GroupSchedule{},
+      .stream = recipe_.stream,
+      .parts = plan_.layout.is_streamed ? clear_parts(stream, scratch) : StreamKParts{},
       .rare = is_sliced() ? RareSteps{} : turned_.rare};
   if (config.loop == MainLoop::hopper) {
     const WithExtras<HopperGemmArguments> arguments = {hopper_arguments(gemm), extras};

@@ -18,6 +18,11 @@ class MatmulPass {
   [[nodiscard]] Batch batch() const;  // with the slices as its outer axis, if there are any
   [[nodiscard]] int64_t tile_rows() const { return plan_.clusters / plan_.cluster_columns; }
 
+  [[nodiscard]] int64_t stream_blocks() const {
+    return int64_t{recipe_.stream.workers} * plan_.config.cluster_size();
+  }
+
+  [[nodiscard]] StreamKParts clear_parts(tw_stream stream, const Scratch& scratch) const;
   [[nodiscard]] GroupSchedule schedule_groups(tw_stream stream, char* memory) const;
   [[nodiscard]] HopperGemmArguments hopper_arguments(const GemmArguments& gemm) const;
 
@@ -28,8 +33,12 @@ class MatmulPass {
   const GeneralMatmul turned_;  // as the loop meets it
   const MatmulOperand a_;
   const MatmulOperand b_;
-  size_t own_offset_;  // of the slices or the groups' schedule
+  size_t own_offset_;  // of the slices, Stream-K's sums or the groups' schedule
+  size_t arrivals_offset_;
 };
+
+// Queues the zeroing of 32-bit words.
+void clear_words(Gpu& gpu, tw_stream stream, const Recipe& recipe, uint32_t* words, int64_t count);
 
 // Queues out = epilogue(the sum of `slices` dense batches of sums).
 void add_slices(Gpu& gpu, tw_stream stream, Function kernel, const GeneralMatmul& problem,

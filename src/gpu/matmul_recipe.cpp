@@ -49,6 +49,10 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
     recipe.name += loop.edited_binary.empty() ? "" : kernel.substr(edit);
   }
   recipe.launch = main_launch(gpu, plan, loop);
+  if (plan.layout.is_streamed) {
+    recipe.stream = select::stream_of(plan, gpu.resident_clusters(recipe.launch));
+    recipe.launch.clusters = recipe.stream.workers;
+  }
   const bool splits = plan.layout.summing == GemmSumming::split;
   const auto decoder = [&](bool decodes, const select::OperandShape& operand) {
     const DType stored = operand.stored.value_or(shape.dtype);
@@ -63,7 +67,9 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
     GemmShape plain = shape;
     plain.is_fallback = true;
     recipe.fallback = std::make_unique<Recipe>(make_recipe(gpu, plain, "portable"));
-    recipe.clear_flag =
+  }
+  if (splits || plan.layout.is_streamed) {
+    recipe.clear_words =
         gpu.function(add_slices_kernel({.out_dtype = DType::f32, .a = {}, .b = {}}));
   }
   return recipe;

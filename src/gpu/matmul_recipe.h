@@ -17,10 +17,11 @@ struct Recipe {
   Function decode_b = nullptr;
   Function schedule_groups = nullptr;
   Function add_slices = nullptr;
+  Function clear_words = nullptr;
+  StreamK stream = {};  // of no workers, unless the plan has Stream-K
 
-  // If f32 is split: the plain recipe for operands that cannot be, and what clears its flag.
+  // If f32 is split: the plain recipe for operands that cannot be.
   std::unique_ptr<Recipe> fallback;
-  Function clear_flag = nullptr;
 };
 
 // Valid until this thread asks again.

@@ -30,6 +30,7 @@ constexpr std::array fields = {
     Field{{"cluster_n", &GemmConfig::cluster_n, 1, 4}, Compiled::never},
     Field{{"cluster_k", &GemmConfig::cluster_k, 1, 8}, Compiled::never},
     Field{{"slices", &GemmConfig::slices, 1, 1024}, Compiled::never},
+    Field{{"stream_k", &GemmConfig::stream_k, 0, 1 << 20}, Compiled::never},
     Field{{"band", &GemmConfig::band, 1, 1024}, Compiled::never},
     Field{{"prefetch", &GemmConfig::prefetch, 0, 1024}, Compiled::never},
     Field{{"swap", &GemmConfig::swap, 0, 1}, Compiled::never},

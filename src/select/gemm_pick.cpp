@@ -147,6 +147,22 @@ class Candidates {
       in_slices.slices = static_cast<int>(parts);
       add(in_slices);
     }
+    add_streams(whole, plan.steps, blocks);
+  }
+
+  // Stream-K repays its further kernel and its pieces only if a long loop ends in a thin wave.
+  // Small tiles are picked for products that memory limits, and there it never has.
+  void add_streams(GemmConfig config, int64_t steps, int64_t blocks) {
+    const int64_t waves = divide_up(blocks, target_.processors);
+    const int64_t idle = waves * target_.processors - blocks;
+    if (shape_.is_fallback || config.tile_m * config.tile_n < 128 * 128 ||
+        4 * blocks < target_.processors || steps * idle < int64_t{12} * target_.processors ||
+        25 * idle < blocks) {
+      return;
+    }
+    for (config.stream_k = 1; config.stream_k <= std::min<int64_t>(waves, 2); ++config.stream_k) {
+      add(config);
+    }
   }
 
   // As much as memory delivers in the two microseconds between one kernel's last load and the next
@@ -168,10 +184,11 @@ class Candidates {
     const bool finishes_in_f64 =
         plan.out_dtype == DType::i32 && plan.layout.store != GemmStore::tma;
     const bool is_whole = plan.layout.finish == GemmFinish::whole && shape_.dtype != DType::f64;
+    const bool is_looped = plan.layout.is_streamed && config.loop == MainLoop::portable;
     // On RDNA 3 each half of a wave holds whole fragments, which doubles their registers.
     return sums_per_thread > (target_.is_rdna() ? 32 : 192) ||
            ((finishes_in_f64 || plan.layout.has_extras()) && sums_per_thread > 128) ||
-           ((is_whole || plan.layout.summing == GemmSumming::column_scaled) &&
+           ((is_whole || is_looped || plan.layout.summing == GemmSumming::column_scaled) &&
             sums_per_thread > 96);
   }
 

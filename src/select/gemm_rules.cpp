@@ -88,6 +88,12 @@ const char* broken_rule(const GemmPlan& plan, const GemmShape& shape, const GpuT
        "f32 in three parts has a K of at most 2^29"},
       {shape.groups == 0 || (config.slices * config.cluster_k == 1 && config.swap == 0),
        "groups can neither split K nor swap the operands"},
+      {config.stream_k == 0 ||
+           (config.slices * config.cluster_k * config.teams == 1 && shape.groups == 0),
+       "Stream-K has one team, no groups and no other split of K"},
+      {config.stream_k == 0 ||
+           plan.steps <= StreamK::max_steps / std::max<int64_t>(plan.clusters, 1),
+       "Stream-K takes at most 2^30 steps in all tiles"},
       {plan.clusters * config.cluster_size() <= std::numeric_limits<int32_t>::max(),
        "one call can have at most 2^31 - 1 tiles"},
   });

@@ -177,7 +177,8 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config) {
                  .summing = by_columns ? GemmSumming::column_scaled : summing,
                  .finish = finish_for(shape, config),
                  .is_grouped = shape.groups > 0,
-                 .is_conditional = summing == GemmSumming::split || shape.is_fallback};
+                 .is_conditional = summing == GemmSumming::split || shape.is_fallback,
+                 .is_streamed = config.stream_k > 0};
   choose_types(plan, shape);
 
   // No matrix instruction transposes bytes, and wgmma transposes only whole lines of 16 bits.
@@ -206,6 +207,11 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config) {
   plan.cluster_columns = divide_up(plan.n, config.tile_n * config.cluster_n);
   plan.clusters = plan.cluster_rows * plan.cluster_columns * shape.batch() * config.slices;
   return plan;
+}
+
+StreamK stream_of(const GemmPlan& plan, int64_t workers) {
+  const int unit = plan.layout.summing == GemmSumming::split ? 3 : 1;
+  return StreamK::of(plan.clusters, plan.steps, unit, workers, plan.config.stream_k);
 }
 
 int shared_bytes(const GemmPlan& plan) {

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "common/gemm_config.h"
+#include "common/stream_k.h"
 #include "core/general_matmul.h"
 
 namespace tw::select {
@@ -85,6 +86,9 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config);
 int element_size(const GemmShape& shape, MainLoop loop);
 
 GemmSumming summing_of(const GemmShape& shape, MainLoop loop);
+
+// For a plan with Stream-K, on a GPU that runs this many of its clusters at once.
+StreamK stream_of(const GemmPlan& plan, int64_t workers);
 
 int shared_bytes(const GemmPlan& plan);
 

@@ -28,6 +28,7 @@ target_sources(tilewright_tests PRIVATE
   matmul_ordering_test.cpp
   matmul_random_test.cpp
   matmul_shapes_test.cpp
+  matmul_stream_k_test.cpp
   matmul_suite.cpp
   rows_test.cpp
   sample_test.cpp

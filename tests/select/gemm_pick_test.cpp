@@ -68,6 +68,12 @@ TEST(GemmPick, SplitsALongKOverTheGpu) {
   }
 }
 
+TEST(GemmPick, StreamsALongLoopThatEndsInAThinWave) {
+  const GemmShape shape = {.m = 2304, .n = 2048, .k = 16384, .a = {}, .b = {}};
+  EXPECT_GT(pick_gemm(shape, h100(), "").config.stream_k, 0);
+  EXPECT_EQ(pick_gemm(square(4096), h100(), "").config.stream_k, 0);
+}
+
 TEST(GemmPick, AFamilyKeepsToItsLoop) {
   EXPECT_EQ(pick_gemm(square(4096), h100(), "").config.loop, MainLoop::hopper);
   EXPECT_EQ(pick_gemm(square(4096), h100(), "Portable").config.loop, MainLoop::portable);
@@ -86,6 +92,7 @@ TEST(GemmPick, RefusesAKernelAndSaysWhy) {
   refusal("hopper tile_m=64};int", "from 16 to 512");
   refusal("hopper tile_m=96", "multiple of 16");
   refusal("hopper stages=20", "shared memory");
+  refusal("hopper stream_k=1 slices=2", "no other split of K");
   refusal("portable cluster_m=2", "belong to the Hopper loop");
   EXPECT_THAT([] { pick_gemm(square(512), a100(), "hopper"); },
               ThrowsMessage<Error>(HasSubstr("sm_80")));

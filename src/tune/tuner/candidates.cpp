@@ -45,8 +45,10 @@ int side(int asked, int otherwise, int least, int most) {
 }
 
 GemmConfig config_of(const Fork& fork, const GemmConfig& untuned, const GemmShape& shape) {
-  GemmConfig config = {.loop = untuned.loop, .band = fork.band > 0 ? fork.band : untuned.band};
-  const int splits = std::max(fork.splits, 1);
+  GemmConfig config = {.loop = untuned.loop,
+                       .stream_k = fork.stream_k,
+                       .band = fork.band > 0 ? fork.band : untuned.band};
+  const int splits = fork.stream_k > 0 ? 1 : std::max(fork.splits, 1);
   if (config.loop == MainLoop::hopper) {
     config.tile_m = side(fork.tile_m, untuned.tile_m, 64, 256);
     config.tile_n = side(fork.tile_n, untuned.tile_n, 16, config.tile_m == 256 ? 128 : 256);
@@ -85,14 +87,14 @@ std::vector<std::string> gpu_candidates(const std::string& untuned, const GemmSh
   const GemmPlan pick = select::pick_gemm(shape, target, untuned);
   const double limit = hopeless * select::estimate_seconds(pick, shape, target);
   std::vector<std::string> names = {untuned};
-  const auto add_best = [&](const std::vector<GemmPlan>& plans, size_t count) {
+  const auto add_best = [&](const std::vector<GemmPlan>& plans, size_t count, size_t least) {
     std::multimap<double, GemmConfig> ranking;
     for (const GemmPlan& plan : plans) {
       ranking.emplace(select::estimate_seconds(plan, shape, target), plan.config);
     }
-    const size_t most = names.size() + count;
+    const size_t before = names.size();
     for (const auto& [seconds, config] : ranking) {
-      if (seconds <= limit && names.size() < most) {
+      if (names.size() - before < (seconds <= limit ? count : least)) {
         add_once(names, select::config_name(config));
       }
     }
@@ -103,14 +105,14 @@ std::vector<std::string> gpu_candidates(const std::string& untuned, const GemmSh
     std::ranges::copy(select::gemm_candidates(shape, target, MainLoop::portable),
                       std::back_inserter(plans));
   }
-  add_best(plans, most_own);
+  add_best(plans, most_own, 0);
   plans.clear();
   for (const Fork& fork : forks) {
     if (const auto plan = fitted(config_of(fork, pick.config, shape), shape, target)) {
       plans.push_back(*plan);
     }
   }
-  add_best(plans, most_forks);
+  add_best(plans, most_forks, 1);
   return names;
 }
 

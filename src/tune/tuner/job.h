@@ -18,6 +18,7 @@ struct Fork {
   int splits = 0;  // of K
   int band = 0;
   int stages = 0;
+  int stream_k = 0;  // as in GemmConfig
 
   auto operator<=>(const Fork&) const = default;
 };

@@ -20,8 +20,9 @@ constexpr double noise = 0.01;  // a smaller gain does not displace the library'
 
 std::string hash_of(const std::set<Fork>& forks) {
   std::string text;
-  for (const auto& [tile_m, tile_n, tile_k, splits, band, stages] : forks) {
-    text += fmt::format("{} {} {} {} {} {},", tile_m, tile_n, tile_k, splits, band, stages);
+  for (const auto& [tile_m, tile_n, tile_k, splits, band, stages, stream_k] : forks) {
+    text += fmt::format("{} {} {} {} {} {} {},", tile_m, tile_n, tile_k, splits, band, stages,
+                        stream_k);
   }
   return gpu::digest(text).substr(0, 8);
 }

@@ -7,6 +7,7 @@ namespace tw::tune {
 namespace {
 
 constexpr size_t max_forks = 100'000;
+constexpr int all_waves = 1 << 20;
 
 int small_number(const Yaml& value) {
   return static_cast<int>(std::clamp<int64_t>(value.integer(-1 << 20, 1 << 20), 0, 1024));
@@ -46,13 +47,18 @@ Fork fork_of(const Yaml& value, Job& job) {
   if (value.has_key("PrefetchGlobalRead")) {
     return {.stages = small_number(value) + 2};
   }
+  if (value.has_key("StreamK")) {
+    // 1 shares out all tiles, and the others all but whole waves, so that each worker has over one.
+    const int64_t mode = value.integer(0, 9);
+    return {.stream_k = mode == 1 ? all_waves : (mode == 0 ? 0 : 2)};
+  }
   job.idle_keys.insert(value.key());
   return {};
 }
 
 Fork overlaid(Fork fork, const Fork& later) {
-  for (const auto field :
-       {&Fork::tile_m, &Fork::tile_n, &Fork::tile_k, &Fork::splits, &Fork::band, &Fork::stages}) {
+  for (const auto field : {&Fork::tile_m, &Fork::tile_n, &Fork::tile_k, &Fork::splits, &Fork::band,
+                           &Fork::stages, &Fork::stream_k}) {
     fork.*field = later.*field != 0 ? later.*field : fork.*field;
   }
   return fork;

@@ -30,6 +30,8 @@ class Testbed {
   // Seconds a call: medians of replays that alternate between the kernels.
   std::vector<double> time(const std::vector<std::string>& kernels);
 
+  double time_roughly(const std::string& kernel);
+
   // Checks a kernel and, if it is right, takes its time roughly.
   void try_out(Attempt& attempt, const std::string& kernel);
 
@@ -37,7 +39,6 @@ class Testbed {
   static double time_limit(tw_device device, const Problem& problem, double least_seconds);
 
  private:
-  double time_roughly(const std::string& kernel);
   void list_addresses(tw_device device, MatmulCall& call, uint64_t indirect);
 
   TimedStream stream_;
