@@ -68,11 +68,11 @@ struct GemmCosts {
   double spilled_sum = 1.92e-4;
   double padding_line = 1.64e-4;  // that TMA fills with zeros
   double copied_byte = 3.55e-7;
-  double stream_launch = 3;
-  double stream_stored_byte = 2e-7;    // by any worker
-  double stream_joined_byte = 1.5e-5;  // by one
-  double stream_reloaded_byte = 5e-8;
-  double stream_cached_bytes = 5e7;  // of operands, at which half of those loads miss L2
+  double stream_launch = 3.66;
+  double stream_stored_byte = 2.71e-7;  // by any worker
+  double stream_joined_byte = 2.21e-5;  // by one
+  double stream_reloaded_byte = 1.13e-7;
+  double stream_cached_bytes = 3.8e7;  // of operands, at which half of those loads miss L2
 };
 
 inline constexpr GemmCosts fitted_costs;

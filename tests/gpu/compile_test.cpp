@@ -48,9 +48,9 @@ std::vector<KernelSource> default_kernels(const Case& tested) {
   std::mt19937 random(1);
   for (int round = 0; round < 1000; ++round) {
     const auto plan = select::pick_gemm(random_shape(random, tested.dtype), tested.target, "");
-    by_config.emplace(
-        select::config_source(plan.config) + std::to_string(static_cast<int>(plan.layout.store)),
-        gpu::gemm_kernel(plan));
+    by_config.emplace(fmt::format("{} {} {}", select::config_source(plan.config),
+                                  static_cast<int>(plan.layout.store), plan.layout.is_streamed),
+                      gpu::gemm_kernel(plan));
   }
   std::vector<KernelSource> kernels = {
       gpu::relayout_kernel(tested.dtype),
