@@ -28,6 +28,7 @@ add_subdirectory(src/cpu)
 add_subdirectory(src/gpu)
 add_subdirectory(src/api)
 add_subdirectory(src/model)
+add_subdirectory(src/dist)
 include(cmake/libraries.cmake)
 
 # Compiled only for the programs that link them.

@@ -3,7 +3,7 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help demo test test-vendor bench bench-sim lint format coverage install wheel
+.PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -46,6 +46,12 @@ test: ## Build, and run every test that this machine can run
 	$(with_nvrtc) ctest --preset develop
 	PYTHONPATH=build/develop/python python -m pytest
 
+test-dist: ## Kill, cut off and fine-tune DiLoCo workers; takes half an hour, and root
+	scripts/setup.sh test namespaces
+	$(configure) develop $(with_python)
+	cmake --build --preset develop --target tilewright_python
+	PYTHONPATH=$(CURDIR)/build/develop/python python -m pytest tests/dist -m long -s
+
 test-vendor: ## Run ROCm's own tests, and llama.cpp, on the simulator; takes hours
 	scripts/setup.sh test gguf
 	$(configure) develop $(with_python)
@@ -58,7 +64,7 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	$(configure) everything $(with_python) $(with_peers)
 	cmake --build --preset everything
 	shopt -s nullglob; for program in build/everything/bench/bench_*; do $$program; done
-	for program in gemm attention rows call_cost first_call; do \
+	for program in gemm attention rows collectives call_cost first_call; do \
 	  PYTHONPATH=build/everything/python python bench/$$program.py; \
 	done
 

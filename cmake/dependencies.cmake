@@ -2,8 +2,8 @@
 # needs no root. The downloads are Debian 12's versions, which are the oldest that must do.
 #
 # Nothing that we install needs them to run: PCRE2 and yaml-cpp are linked in, and of the rest,
-# GoogleTest aside, we use the headers alone. What goes into our binaries has its licence in
-# THIRD_PARTY_NOTICES.
+# GoogleTest aside, we use the headers alone; Gloo and hiredis load on first use. What goes into our
+# binaries or the wheel has its licence in THIRD_PARTY_NOTICES.
 include(FetchContent)
 
 # Downloads an archive, and sets `source` to its folder. Only with BUILD are its targets added.
@@ -70,6 +70,7 @@ if(NOT TARGET nlohmann_json::nlohmann_json)
 endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/pcre2.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/gloo.cmake)
 
 if((TILEWRIGHT_CLI OR TILEWRIGHT_BENCH) AND NOT TARGET CLI11::CLI11)
   find_package(CLI11 2.1 QUIET)

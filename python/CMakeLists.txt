@@ -14,9 +14,11 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/attention.cpp
   module/call.cpp
   module/devices.cpp
+  module/diloco.cpp
   module/dlpack_library.cpp
   module/dtypes.cpp
   module/gguf.cpp
+  module/group.cpp
   module/linear.cpp
   module/matmul.cpp
   module/matmul_options.cpp
@@ -26,6 +28,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/quantize.cpp
   module/quantize_rows.cpp
   module/rows.cpp
+  module/tiers.cpp
   module/tokenizer.cpp
   module/torch_library.cpp
   module/training.cpp)
@@ -53,6 +56,9 @@ file(GENERATE OUTPUT interpreter.txt CONTENT ${Python_EXECUTABLE})
 
 if(SKBUILD)
   install(TARGETS tilewright_python DESTINATION tilewright COMPONENT wheel)
+  if(TILEWRIGHT_DIST)
+    tw_bundle_gloo(tilewright/lib)
+  endif()
   if(TARGET tilewright_cli)
     install(TARGETS tilewright_cli DESTINATION tilewright/bin COMPONENT wheel)
   endif()

@@ -75,7 +75,7 @@ sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
 
 step_build() {
   need_program "${CXX:-c++}" g++
-  offer_packages cmake ninja-build ccache \
+  offer_packages cmake ninja-build ccache libgloo-dev libhiredis-dev \
     libcli11-dev libfmt-dev libhwy-dev libpcre2-dev libxxhash-dev libyaml-cpp-dev nlohmann-json3-dev
   if ! has_new_cmake || ! has ninja; then
     pip_install 'cmake>=3.24' ninja
@@ -91,7 +91,7 @@ step_python() {
 step_test() {
   step_build
   step_python
-  offer_packages git libgmock-dev libgtest-dev pkg-config
+  offer_packages git libgmock-dev libgtest-dev pkg-config redis-server
   pip_install --requirement scripts/requirements-test.txt
 }
 
@@ -110,6 +110,10 @@ step_format() {
 step_lint() {
   step_format
   need_program "${CLANG_TIDY:-clang-tidy-22}" clang-tidy-22
+}
+
+step_namespaces() {
+  need_program ip iproute2
 }
 
 step_gguf() {

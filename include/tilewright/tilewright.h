@@ -5,7 +5,9 @@
 #include "tilewright/attention.h"
 #include "tilewright/base.h"
 #include "tilewright/device.h"
+#include "tilewright/diloco.h"
 #include "tilewright/gguf.h"
+#include "tilewright/group.h"
 #include "tilewright/linear.h"
 #include "tilewright/matmul.h"
 #include "tilewright/model.h"
@@ -14,6 +16,7 @@
 #include "tilewright/rows.h"
 #include "tilewright/sample.h"
 #include "tilewright/tensor.h"
+#include "tilewright/tiers.h"
 #include "tilewright/tokenizer.h"
 #include "tilewright/training.h"
 

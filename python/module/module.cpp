@@ -6,13 +6,16 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   tw::python::bind_attention(module);
   tw::python::bind_devices(module);
+  tw::python::bind_diloco(module);
   tw::python::bind_gguf(module);
+  tw::python::bind_group(module);
   tw::python::bind_linear(module);
   tw::python::bind_matmul(module);
   tw::python::bind_model(module);
   tw::python::bind_quantize(module);
   tw::python::bind_quantize_rows(module);
   tw::python::bind_rows(module);
+  tw::python::bind_tiers(module);
   tw::python::bind_tokenizer(module);
   tw::python::bind_training(module);
 }

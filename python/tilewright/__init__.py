@@ -9,7 +9,7 @@ from tilewright import _neighbours
 # This must come before the compiled module is loaded.
 _neighbours.load_pytorch_openmp()
 
-from tilewright import _core
+from tilewright import _core, dist
 from tilewright._attention import attention, merge_attention
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
@@ -39,6 +39,7 @@ __all__ = [
     "Weights",
     "attention",
     "devices",
+    "dist",
     "embedding",
     "glu",
     "last_kernel",

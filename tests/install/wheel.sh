@@ -25,5 +25,8 @@ import tilewright as tw
 
 a = np.arange(60, dtype=np.float32).reshape(6, 10)
 np.testing.assert_array_equal(tw.matmul(a, a.T), a @ a.T)
+
+with tw.dist.DiLoCo({"a": a}, url="file://store"), open("/proc/self/maps") as maps:
+    assert "tilewright/lib/libgloo" in maps.read(), "the wheel's own Gloo is not in use"
 PYTHON
 echo "The wheel works."

@@ -9,12 +9,14 @@ from tilewright.torch import _quantize_rows as _quantize_rows
 from tilewright.torch import _rows as _rows
 from tilewright.torch._accelerate import accelerate, restore, unserved
 from tilewright.torch._adamw import AdamW
+from tilewright.torch._diloco import DiLoCo
 from tilewright.torch._loss import cross_entropy, linear_cross_entropy
 from tilewright.torch._matmul import linear, matmul, pack
 from tilewright.torch._sdpa import scaled_dot_product_attention
 
 __all__ = [
     "AdamW",
+    "DiLoCo",
     "accelerate",
     "attention",
     "cross_entropy",
