@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,7 +131,7 @@ def test_ctrl_c_ends_a_wait(url):
         raise KeyboardInterrupt
 
     def press():
-        wait_until(lambda: os.path.exists(url.removeprefix("file://") + "/diloco1.turn.0"), "it")
+        wait_until(lambda: Path(url.removeprefix("file://"), "diloco1.turn.0").exists(), "it")
         os.kill(os.getpid(), signal.SIGUSR1)
 
     before = signal.signal(signal.SIGUSR1, interrupt)
