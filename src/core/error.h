@@ -1,13 +1,11 @@
 // The one exception that the library throws. The C boundary turns it into a status and a message.
 #pragma once
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <stdexcept>
 #include <string>
 #include <utility>
 
+#include "core/format.h"
 #include "tilewright/base.h"
 
 namespace tw {

@@ -1,8 +1,7 @@
 #include "gpu/attention_kernels.h"
 
-#include <fmt/format.h>
-
 #include "core/dtype.h"
+#include "core/format.h"
 #include "select/config_text.h"
 
 namespace tw::gpu {

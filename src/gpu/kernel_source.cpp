@@ -1,6 +1,6 @@
 #include "gpu/kernel_source.h"
 
-#include <fmt/format.h>
+#include "core/format.h"
 
 namespace tw::gpu {
 

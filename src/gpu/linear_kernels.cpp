@@ -1,9 +1,8 @@
 #include "gpu/linear_kernels.h"
 
-#include <fmt/format.h>
-
 #include "common/linear_arguments.h"
 #include "core/dtype.h"
+#include "core/format.h"
 #include "select/config_text.h"
 
 namespace tw::gpu {

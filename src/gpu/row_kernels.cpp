@@ -1,7 +1,6 @@
 #include "gpu/row_kernels.h"
 
-#include <fmt/format.h>
-
+#include "core/format.h"
 #include "core/rows.h"
 
 namespace tw::gpu {

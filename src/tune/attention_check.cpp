@@ -1,10 +1,9 @@
 #include "tune/attention_check.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <set>
 
+#include "core/format.h"
 #include "tune/attention_tolerance.h"
 
 namespace tw::tune {

@@ -1,11 +1,11 @@
 #include "tune/attention_trial.h"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "common/arithmetic.h"
+#include "core/format.h"
 #include "reference/attention.h"
 #include "tune/attention_check.h"
 #include "tune/text.h"

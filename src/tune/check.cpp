@@ -1,6 +1,7 @@
 #include "tune/check.h"
 
-#include <fmt/format.h>
+#include "core/format.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>

@@ -1,7 +1,6 @@
 #include "tune/linear_case.h"
 
-#include <fmt/format.h>
-
+#include "core/format.h"
 #include "tune/text.h"
 
 namespace tw::tune {

@@ -1,12 +1,11 @@
 #include "tune/linear_trial.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <span>
 
+#include "core/format.h"
 #include "tune/linear_oracle.h"
 #include "tune/text.h"
 
