@@ -1,6 +1,8 @@
 // The one exception that the library throws. The C boundary turns it into a status and a message.
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <stdexcept>
 #include <string>
 #include <utility>
