@@ -1,7 +1,7 @@
 // The turn that RoPE gives a pair of numbers.
 #pragma once
 
-#include "prelude/prelude.h"
+#include "common/rows/turn.h"
 
 namespace tw {
 
@@ -9,13 +9,9 @@ struct Rotation {
   float cosine = 1;
   float sine = 0;
 
-  // `angle` may be millions of turns, so the whole ones come off with 2 pi in two parts.
   static TW_INLINE Rotation by(float angle, float magnitude) {
-    constexpr float rounder = 0x1.8p23F;
-    const float turns = multiply_add(angle, 0.159154943F, rounder) - rounder;
-    const float rest =
-        multiply_add(turns, 1.74845553e-7F, multiply_add(turns, -6.28318548F, angle));
-    return {magnitude * cosine_fast(rest), magnitude * sine_fast(rest)};
+    const Turn<float> turn = turn_by(angle);
+    return {magnitude * turn.cosine, magnitude * turn.sine};
   }
 
   TW_INLINE void apply(float& first, float& second) const {

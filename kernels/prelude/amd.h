@@ -202,15 +202,6 @@ TW_INLINE float reciprocal_root_fast(float x) {
   return __builtin_amdgcn_rcpf(__builtin_sqrtf(x));
 }
 
-// The instructions take their angles in turns.
-TW_INLINE float sine_fast(float x) {
-  return __builtin_amdgcn_sinf(x * 0.159154943F);
-}
-
-TW_INLINE float cosine_fast(float x) {
-  return __builtin_amdgcn_cosf(x * 0.159154943F);
-}
-
 TW_INLINE float multiply_add(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
 }

@@ -267,17 +267,6 @@ TW_INLINE float reciprocal_root_fast(float x) {
   return x;
 }
 
-// Of an angle from -pi to pi, within 2^-20.
-TW_INLINE float sine_fast(float x) {
-  asm("sin.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-TW_INLINE float cosine_fast(float x) {
-  asm("cos.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
 TW_INLINE float multiply_add(float a, float b, float c) {
   return fmaf(a, b, c);
 }
