@@ -7,7 +7,7 @@ from tilewright.torch import _attention as _attention
 from tilewright.torch import _merge as _merge
 from tilewright.torch import _quantize_rows as _quantize_rows
 from tilewright.torch import _rows as _rows
-from tilewright.torch._accelerate import accelerate, restore, unserved
+from tilewright.torch._accelerate import accelerate, restore, served, unserved
 from tilewright.torch._adamw import AdamW
 from tilewright.torch._diloco import DiLoCo
 from tilewright.torch._loss import cross_entropy, linear_cross_entropy
@@ -32,6 +32,7 @@ __all__ = [
     "rms_norm",
     "rope",
     "scaled_dot_product_attention",
+    "served",
     "softmax",
     "swiglu",
     "unserved",

@@ -16,7 +16,7 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
 from tilewright._attention import Precision
-from tilewright.torch import _layers, _limits, _llama, _redirect, _row_layers
+from tilewright.torch import _layers, _limits, _llama, _offload, _redirect, _row_layers
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -46,7 +46,8 @@ def accelerate(
 ) -> Model:
     """Serves the linear layers, attention, norms, gates and RoPE of `model`, in place.
 
-    Returns the model, and warns of the layers that are left to PyTorch; unserved() lists them all.
+    Returns the model, and warns of the layers that are left to PyTorch. served() and unserved()
+    list them all.
 
     Args:
         model: Any module.
@@ -71,7 +72,7 @@ def accelerate(
             setattr(layer, _redirect.PRECISION, attention)
     for layer in layers:
         if _llama.is_part(type(layer), "DecoderLayer"):
-            _mark_norms(layer)
+            _serve_decoder(layer)
     for layer in causal:
         _restore_layer(layer)
         if fuse_loss:
@@ -90,12 +91,21 @@ def restore(model: Model) -> Model:
     return model
 
 
+def served(model: nn.Module) -> dict[str, str]:
+    """The layers that our ops would compute now: their names, and those of their classes."""
+    left = unserved(model)
+    layers = ((name, layer) for name, layer in model.named_modules() if name not in left)
+    return {name: type(layer).__name__ for name, layer in layers if _is_served(layer)}
+
+
 def unserved(model: nn.Module) -> dict[str, str]:
     """The layers of kinds that we serve but PyTorch would compute now: their names, and why."""
 
     def reason(layer: nn.Module) -> str | None:
         if not _is_served(layer):
             return _bar(layer) or "accelerate() was not called on it"
+        if _offload.is_offloaded(layer) or _llama.is_part(type(layer), "DecoderLayer"):
+            return None
         if isinstance(layer, _layers.Projection):
             return _limits.tensor_bar(layer.weight, "its weight")
         if isinstance(layer, (_layers.MultiheadAttention, *_ROW_LAYERS)):
@@ -145,13 +155,13 @@ def _serve(layer: nn.Module) -> None:
 
 def _change_class(layer: nn.Module) -> None:
     original: type = type(layer)
-    layer.__class__ = _served_class(original)
+    _offload.set_class(layer, _served_class(original))
 
 
 def _restore_layer(layer: nn.Module) -> None:
     state = vars(layer)
-    if issubclass(served := type(layer), _Served):
-        layer.__class__ = served.original
+    if issubclass(layer_class := type(layer), _Served):
+        _offload.set_class(layer, layer_class.original)
     if state.pop(_redirect.PRECISION, False) is not False and "config" in state:
         state["config"] = vars(state["config"]).get("_config", state["config"])
     if _FAST_PATH in state:
@@ -159,8 +169,10 @@ def _restore_layer(layer: nn.Module) -> None:
     state.pop("feeds_only_projections", None)
 
 
-def _mark_norms(decoder_layer: nn.Module) -> None:
-    for norm in (decoder_layer.input_layernorm, decoder_layer.post_attention_layernorm):
+def _serve_decoder(layer: nn.Module) -> None:
+    if not _is_served(layer) and _llama.is_plain_decoder(type(layer)):
+        _change_class(layer)
+    for norm in (layer.input_layernorm, layer.post_attention_layernorm):
         if isinstance(norm, _row_layers.LlamaNorm):
             norm.feeds_only_projections = True
 
@@ -174,6 +186,8 @@ def _mixin_for(layer_class: type) -> type | None:
 def _served_class(original: type) -> type[nn.Module]:
     if _llama.is_part(original, "ForCausalLM"):
         return _with_forward(original, _llama.with_fused_loss)
+    if _llama.is_part(original, "DecoderLayer"):
+        return _with_forward(original, _llama.with_fused_residual)
     if _llama.is_part(original, "Attention") and _redirect.attends_by_registry(original):
         return _with_forward(original, _llama.with_our_rope)
     methods = _redirect.attending_methods(original)
@@ -201,7 +215,7 @@ def _bar(layer: nn.Module) -> str | None:
     methods = _redirect.attending_methods(type(layer))
     owner = next(base for base in type(layer).__mro__ if "forward" in vars(base))
     is_known = bool(methods) or (owner.__module__, owner.__name__) in _MIXINS
-    if not is_known or any(name in vars(layer) for name in methods or ["forward"]):
+    if not is_known or any(_offload.overrides(layer, name) for name in methods or ["forward"]):
         return "it has a forward() of its own"
     if isinstance(layer, fx.GraphModule):
         return "it is a traced graph"

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor, nn
 
-from tilewright.torch import _limits, _redirect
-from tilewright.torch._matmul import linear, matmul
+from tilewright.torch import _limits, _lowered, _redirect
+from tilewright.torch._matmul import linear
 from tilewright.torch._sdpa import scaled_dot_product_attention
 
 _MultiheadAttention = nn.MultiheadAttention if TYPE_CHECKING else object
@@ -25,7 +25,7 @@ class Projection:
         if reason := _projection_bar(x, weight, bias):
             _limits.warn("a linear layer", reason)
             return self.original.forward(self, x)
-        return matmul(x, weight.t() if transposed else weight, bias)
+        return _lowered.project(x, weight.t() if transposed else weight, bias)
 
 
 class Linear(Projection):

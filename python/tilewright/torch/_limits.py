@@ -44,13 +44,17 @@ def input_bar(x: Tensor) -> str | None:
 
 def has_hooks(layer: torch.nn.Module) -> bool:
     """Whether anything would notice that the layer is not called."""
+    return has_pytorch_hooks(layer) or "forward" in layer.__dict__
+
+
+def has_pytorch_hooks(layer: torch.nn.Module) -> bool:
     hooks = (
         layer._forward_hooks,
         layer._forward_pre_hooks,
         layer._backward_hooks,
         layer._backward_pre_hooks,
     )
-    return any(len(each) > 0 for each in hooks) or "forward" in layer.__dict__
+    return any(len(each) > 0 for each in hooks)
 
 
 def transform_bar() -> str | None:

@@ -1,10 +1,11 @@
-"""Serves RoPE and the loss in transformers' Llama and Qwen models.
+"""Serves RoPE, the residual sum and the loss in transformers' Llama and Qwen models.
 
-Neither is a layer of its own there. Their code differs between versions of transformers, so it is
+None is a layer of its own there. Their code differs between versions of transformers, so it is
 kept, and only the step that we serve is changed.
 """
 
 import functools
+import inspect
 from collections.abc import Callable
 from types import CellType, FunctionType
 from typing import Any
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from tilewright._rows import rope
-from tilewright.torch import _layers, _limits
+from tilewright.torch import _layers, _limits, _row_layers
 from tilewright.torch._loss import linear_cross_entropy
 
 _FAMILIES = {"llama": "Llama", "qwen2": "Qwen2", "qwen3": "Qwen3"}
@@ -61,6 +62,29 @@ def _rotary_or(stock: Callable[..., Any]) -> Callable[..., Any]:
         return rope(q, k, cos=cos[:, None, :, :pairs], sin=sin[:, None, :, :pairs])
 
     return apply
+
+
+def is_plain_decoder(layer_class: Any) -> bool:
+    """Whether a decoder layer only calls its four parts, and returns one tensor."""
+    forward = inspect.unwrap(layer_class.forward)
+    parts = ("input_layernorm", "self_attn", "post_attention_layernorm", "mlp")
+    return forward.__code__.co_names == parts and forward.__annotations__.get("return") is Tensor
+
+
+def with_fused_residual(forward: Callable[..., Any]) -> Callable[..., Any]:
+    """A plain decoder layer's forward() whose second norm adds the residual."""
+
+    @functools.wraps(forward)
+    def fused(self: Any, hidden_states: Tensor, *args: Any, **kwargs: Any) -> Any:
+        norm = self.post_attention_layernorm
+        has_defaults = "attention_mask" not in kwargs or "position_embeddings" not in kwargs
+        if args or has_defaults or not isinstance(norm, _row_layers.LlamaNorm):
+            return forward(self, hidden_states, *args, **kwargs)
+        attended, _ = self.self_attn(hidden_states=self.input_layernorm(hidden_states), **kwargs)
+        normed, residual = norm.of_sum(attended, hidden_states)
+        return residual + self.mlp(normed)
+
+    return fused
 
 
 def with_fused_loss(forward: Callable[..., Any]) -> Callable[..., Any]:

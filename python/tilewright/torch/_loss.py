@@ -11,7 +11,7 @@ from tilewright import _core
 from tilewright.torch import _routing, _row_op
 
 # Long chunks make efficient products, and few passes over the weight's gradient.
-_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 27}
+_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 28}
 _TILE_ROWS = 256
 
 
@@ -50,7 +50,7 @@ def linear_cross_entropy(
         target: [...], int32 or int64.
         ignore_index: Rows with this target do not count.
         reduction: How the rows' losses become one.
-        chunk_rows: How many rows of logits exist at once. By default they hold about 2**27
+        chunk_rows: How many rows of logits exist at once. By default they hold about 2**28
             elements on a GPU and 2**26 on a CPU.
     """
     _require_reduction(reduction, ("mean", "sum"))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from tilewright._arrays import Activation
 from tilewright._rows import glu, layer_norm, rms_norm
-from tilewright.torch import _limits, _redirect, _routing
+from tilewright.torch import _limits, _offload, _redirect, _routing
 
 # By module and name, so that transformers need not be imported.
 _ACTIVATIONS: dict[tuple[str, str], Activation] = {
@@ -109,10 +109,27 @@ class LlamaNorm(Norm):
     def forward(self, hidden_states: Tensor) -> Any:
         return self._serve(hidden_states, self.weight.shape)
 
+    def of_sum(self: Any, x: Tensor, residual: Tensor) -> Any:
+        """The norm of residual + x, and that sum: in one pass, unless anything could tell."""
+        is_fused = (
+            not _limits.has_hooks(self)
+            and not (_limits.input_bar(x) or _limits.input_bar(residual) or self.bar())
+            and x.shape == residual.shape
+            and x.device == residual.device
+            and torch.promote_types(x.dtype, residual.dtype) == residual.dtype
+        )
+        if not is_fused:
+            total = residual + x
+            return self(total), total
+        dtype = self._result_type(residual)
+        return rms_norm(x, self.weight, self.variance_epsilon, residual=residual, out_dtype=dtype)
+
     def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
+        return rms_norm(x, weight, self.variance_epsilon, out_dtype=self._result_type(x))
+
+    def _result_type(self, x: Tensor) -> torch.dtype:
         dtype = _routing.autocast_type(x) if self.feeds_only_projections else None
-        dtype = dtype or torch.promote_types(x.dtype, weight.dtype)
-        return rms_norm(x, weight, self.variance_epsilon, out_dtype=dtype)
+        return dtype or torch.promote_types(x.dtype, self.weight.dtype)
 
 
 class GatedMLP:
@@ -135,7 +152,10 @@ class GatedMLP:
         """Why no call can be served."""
         if self._activation_class() not in _ACTIVATIONS:
             return f"its activation is {type(self.act_fn).__name__}"
-        return "its activation has hooks" if _limits.has_hooks(self.act_fn) else None
+        is_watched = _limits.has_pytorch_hooks(self.act_fn) or (
+            "forward" in self.act_fn.__dict__ and not _offload.only_moves_tensors(self.act_fn)
+        )
+        return "its activation has hooks" if is_watched else None
 
     def _activation_class(self) -> tuple[str, str]:
         return type(self.act_fn).__module__, type(self.act_fn).__name__
