@@ -56,10 +56,14 @@ typedef struct tw_adamw_tensors {
   /* Optional: the parameter with more bits. An element that is further from the parameter's than
    * rounding explains starts again from that, so it may begin as zeros and never goes stale. */
   const tw_tensor* master;
+  /* Optional: an f32 scalar that is added to `step` when the op runs. The caller counts in it, so
+   * that each replay of a graph takes the next step. */
+  const tw_tensor* step_offset;
 } tw_adamw_tensors;
 
 /* One step of AdamW, as torch.optim.AdamW takes it. On a GPU, dense tensors of the same types and
- * alignment share a launch, 64 at a time. No two entries' written tensors may overlap. */
+ * alignment share a launch: up to 512 on NVIDIA's, and 64 on AMD's. No two entries' written tensors
+ * may overlap. */
 typedef struct tw_adamw_args {
   size_t struct_size;
   const tw_adamw_tensors* tensors;
@@ -70,10 +74,27 @@ typedef struct tw_adamw_args {
   double beta2;
   double epsilon;
   double weight_decay;
-  const tw_tensor* gradient_scale; /* optional; a scalar that multiplies the gradients, to clip */
+  /* Optional f32 scalars, which are read when the op runs. */
+  const tw_tensor* gradient_scale;         /* multiplies the gradients, to clip them */
+  const tw_tensor* learning_rate_override; /* takes the place of learning_rate */
 } tw_adamw_args;
 
 TW_API tw_status tw_adamw(const tw_context* context, const tw_adamw_args* args);
+
+/* What torch.nn.utils.clip_grad_norm_ finds. The gradients are only read: give `scale` to tw_adamw.
+ *
+ *   norm  = the root of the sum of all their squares
+ *   scale = min(max_norm / (norm + 1e-6), 1) */
+typedef struct tw_gradient_norm_args {
+  size_t struct_size;
+  const tw_tensor* const* gradients;
+  int64_t count;
+  double max_norm;        /* above 0, if there is a scale */
+  const tw_tensor* norm;  /* an f32 scalar */
+  const tw_tensor* scale; /* optional; an f32 scalar */
+} tw_gradient_norm_args;
+
+TW_API tw_status tw_gradient_norm(const tw_context* context, const tw_gradient_norm_args* args);
 
 #ifdef __cplusplus
 }

@@ -61,8 +61,8 @@ nb::tuple linear_cross_entropy(nb::handle x, nb::handle weight, nb::handle targe
   return call.run(tw_linear_cross_entropy, args, element_count(*args.weight));
 }
 
-// Each entry is a tuple in the order of tw_adamw_tensors.
-nb::tuple adamw(nb::handle entries, nb::handle gradient_scale, int64_t step, double lr,
+// Each entry is a tuple in the order of tw_adamw_tensors, and ends in its count of earlier steps.
+nb::tuple adamw(nb::handle entries, nb::handle gradient_scale, nb::handle lr_tensor, double lr,
                 double beta1, double beta2, double eps, double weight_decay) {
   const nb::object first = entries[0][0];
   RowCall call(first, "parameter");
@@ -72,12 +72,30 @@ nb::tuple adamw(nb::handle entries, nb::handle gradient_scale, int64_t step, dou
     const tw_tensor* parameter = call.required(entry[0], "parameter");
     tensors.push_back({parameter, call.input(entry[1], "gradient"),
                        call.writable(entry[2], "exp_avg"), call.writable(entry[3], "exp_avg_sq"),
-                       call.writable(entry[4], "master")});
+                       call.writable(entry[4], "master"), call.required(entry[5], "step")});
     elements += element_count(*parameter);
   }
-  return call.run(tw_adamw,
-                  {sizeof(tw_adamw_args), tensors.data(), std::ssize(tensors), step, lr, beta1,
-                   beta2, eps, weight_decay, call.input(gradient_scale, "gradient_scale")},
+  return call.run(
+      tw_adamw,
+      {sizeof(tw_adamw_args), tensors.data(), std::ssize(tensors), 1, lr, beta1, beta2, eps,
+       weight_decay, call.input(gradient_scale, "gradient_scale"), call.input(lr_tensor, "lr")},
+      elements);
+}
+
+// Returns the norm, and the scale that clips it.
+nb::tuple gradient_norm(nb::handle gradients, double max_norm) {
+  const nb::object first = gradients[0];
+  RowCall call(first, "a gradient");
+  std::vector<const tw_tensor*> views;
+  double elements = 0;
+  for (const nb::handle gradient : gradients) {
+    views.push_back(call.required(gradient, "a gradient"));
+    elements += element_count(*views.back());
+  }
+  const tw_tensor scalar = tw_dense_tensor(nullptr, TW_F32, call.first()->device, 0, nullptr);
+  return call.run(tw_gradient_norm,
+                  {sizeof(tw_gradient_norm_args), views.data(), std::ssize(views), max_norm,
+                   call.result(&scalar), call.result(&scalar)},
                   elements);
 }
 
@@ -88,6 +106,7 @@ void bind_training(nb::module_& module) {
   define(module, "cross_entropy_backward", cross_entropy_backward);
   define(module, "linear_cross_entropy", linear_cross_entropy);
   define(module, "adamw", adamw);
+  define(module, "gradient_norm", gradient_norm);
 }
 
 }  // namespace tw::python

@@ -35,20 +35,23 @@ RowSettings settings_for(const tw_adamw_args& args) {
   require_range(args.beta2, "beta2", 1);
   const auto correction = [&](double beta) { return 1 - std::pow(beta, args.step); };
   return {.epsilon = check_epsilon(args.epsilon),
-          .adamw = {.decay = static_cast<float>(1 - args.learning_rate * args.weight_decay),
+          .adamw = {.learning_rate = static_cast<float>(args.learning_rate),
+                    .weight_decay = static_cast<float>(args.weight_decay),
+                    .decay = static_cast<float>(1 - args.learning_rate * args.weight_decay),
                     .mean_gain = static_cast<float>(1 - args.beta1),
                     .beta2 = static_cast<float>(args.beta2),
                     .square_gain = static_cast<float>(1 - args.beta2),
-                    .step_size = static_cast<float>(args.learning_rate / correction(args.beta1)),
-                    .root_correction = static_cast<float>(1 / std::sqrt(correction(args.beta2)))}};
+                    .mean_correction = static_cast<float>(1 / correction(args.beta1)),
+                    .root_correction = static_cast<float>(1 / std::sqrt(correction(args.beta2))),
+                    .step = static_cast<float>(args.step),
+                    .log_beta1 = static_cast<float>(std::log(args.beta1)),
+                    .log_beta2 = static_cast<float>(std::log(args.beta2))}};
 }
 
 // The length of the one row that the tensors are, if they fill their memory in the same order.
 std::optional<int64_t> flat_length(const Views& views) {
   const Tensor first(views[0], names[0]);
-  int64_t count = 1;
   for (int axis = 0; axis < first.rank() && !first.is_empty(); ++axis) {
-    count *= first.size_from_end(axis);
     for (const tw_tensor* view : views) {
       if (view != nullptr &&
           Tensor(view, "").stride_from_end(axis) != first.stride_from_end(axis)) {
@@ -56,9 +59,8 @@ std::optional<int64_t> flat_length(const Views& views) {
       }
     }
   }
-  const bool is_dense =
-      first.extent().begin == 0 && first.extent().end == count * first.type().size;
-  return is_dense && count <= TW_MAX_ROW_SIZE ? std::optional(count) : std::nullopt;
+  const std::optional<int64_t> length = dense_length(first);
+  return length <= TW_MAX_ROW_SIZE ? length : std::nullopt;
 }
 
 // Checks an entry, and adds its written tensors to `written`.
@@ -123,15 +125,14 @@ void adamw(const tw_context* context, const tw_adamw_args& args) {
     const Views views = {entry.exp_avg, entry.exp_avg_sq, entry.gradient, entry.parameter,
                          entry.master};
     Operands operands(call.device);
-    RowOperand scale;
-    if (args.gradient_scale != nullptr) {
-      const Tensor tensor = operands.add(args.gradient_scale, "gradient_scale", DType::f32, {});
-      scale = {.data = tensor.data(), .dtype = DType::f32, .is_scalar = true};
-    }
+    const std::array scalars = {
+        add_scalar(operands, entry.step_offset, "step_offset"),
+        add_scalar(operands, args.gradient_scale, "gradient_scale"),
+        add_scalar(operands, args.learning_rate_override, "learning_rate_override")};
     check_entry(operands, views, written);
     if (!Tensor(entry.parameter, "parameter").is_empty()) {
       problems.push_back(describe(call.device, views, settings));
-      problems.back().operands[Op::gradient_scale] = scale;
+      std::ranges::copy(scalars, &problems.back().operands[Op::step_offset]);
     }
   }
   require_all_apart(written);

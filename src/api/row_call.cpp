@@ -236,6 +236,33 @@ void run_rows(const Call& call, std::span<const RowProblem> problems) {
   }
 }
 
+std::optional<int64_t> dense_length(const Tensor& tensor) {
+  if (tensor.is_empty()) {
+    return 0;
+  }
+  std::array<std::pair<int64_t, int64_t>, TW_MAX_RANK> axes;
+  for (int axis = 0; axis < TW_MAX_RANK; ++axis) {
+    axes.at(axis) = {tensor.stride_from_end(axis), tensor.size_from_end(axis)};
+  }
+  std::ranges::sort(axes);
+  int64_t length = 1;
+  for (const auto& [stride, size] : axes) {
+    if (size > 1 && stride != length) {
+      return std::nullopt;
+    }
+    length *= size;
+  }
+  return length;
+}
+
+RowOperand add_scalar(Operands& operands, const tw_tensor* view, const char* name, Access access) {
+  if (view == nullptr) {
+    return {};
+  }
+  const Tensor tensor = operands.add(view, name, DType::f32, {}, access);
+  return {.data = tensor.data(), .dtype = DType::f32, .is_scalar = true};
+}
+
 void require_integers(const Tensor& tensor) {
   if (tensor.dtype() != DType::i32 && tensor.dtype() != DType::i64) {
     fail(TW_ERROR_TYPE, "{} has type {}; expected i32 or i64", tensor.name(), tensor.type().name);

@@ -71,6 +71,13 @@ class RowCall {
 // Hands finished problems, if there are any, to their back end.
 void run_rows(const Call& call, std::span<const RowProblem> problems);
 
+// How many elements a tensor has, if in some order of its axes they lie side by side.
+std::optional<int64_t> dense_length(const Tensor& tensor);
+
+// Checks an f32 scalar, which may be null, and returns it as an operand.
+RowOperand add_scalar(Operands& operands, const tw_tensor* view, const char* name,
+                      Access access = Access::read);
+
 void require_integers(const Tensor& tensor);
 
 // Fails unless it is finite and not negative.

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <array>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "common/rows/problem.h"
 
@@ -27,10 +30,34 @@ inline constexpr std::array row_op_table = {
     RowOpInfo{"adamw", "AdamW", true},
     RowOpInfo{"quantize", "Quantize"},
     RowOpInfo{"norm_quantize", "NormQuantize"},
+    RowOpInfo{"square_sum", "SquareSum"},
+    RowOpInfo{"clip", "Clip"},
 };
 
 constexpr const RowOpInfo& info(RowOp op) {
   return row_op_table[static_cast<size_t>(op)];
+}
+
+// A gradient norm is any number of `square_sum` problems and then a `clip`, which reads a total for
+// each of their rows. The back end finds this much room for those; other calls have no totals.
+inline std::optional<size_t> totals_bytes(std::span<const RowProblem> problems) {
+  const RowProblem& last = problems.back();
+  return last.op == RowOp::clip ? std::optional(sizeof(float) * last.columns) : std::nullopt;
+}
+
+inline std::vector<RowProblem> with_totals(std::span<const RowProblem> problems, void* room) {
+  std::vector<RowProblem> placed(problems.begin(), problems.end());
+  auto* next = static_cast<float*>(room);
+  for (RowProblem& problem : std::span(placed).first(placed.size() - 1)) {
+    RowOperand& totals = problem.operands[1];
+    totals = {.data = next, .dtype = DType::f32, .is_scalar = true, .strides = {1}};
+    for (int axis = 1; axis < problem.axes; ++axis) {
+      totals.strides[axis] = totals.strides[axis - 1] * problem.sizes[axis - 1].value;
+    }
+    next += problem.rows;
+  }
+  placed.back().operands[0].data = room;
+  return placed;
 }
 
 }  // namespace tw

@@ -12,6 +12,7 @@ tw_add_part(tw_cpu
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp matmul/tuned.cpp
     rows/rows.cpp isa/avx2_rows.cpp isa/avx512_rows.cpp isa/portable_rows.cpp
+    isa/avx512_bf16_rows.cpp
     backend.cpp families.cpp machine.cpp memory.cpp sample.cpp team.cpp threads.cpp
   LIBRARIES tw_highway Threads::Threads $<TARGET_NAME_IF_EXISTS:OpenMP::OpenMP_CXX>)
 

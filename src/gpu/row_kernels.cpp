@@ -15,19 +15,19 @@ std::string arguments(RowOp op, std::span<const RowConfig> configs) {
                    config.threads, config.lanes, config.width, config.steps, config.axes,
                    config.variant, config.types, config.sums, config.group);
   }
-  return text + ">";
+  return text;
 }
 
 }  // namespace
 
 KernelSource row_kernel(RowOp op, std::span<const RowConfig> configs) {
   return {std::string("tw_") + info(op).name, "portable/rows/kernel.h",
-          "portable::RowKernel" + arguments(op, configs)};
+          "portable::RowKernel" + arguments(op, configs) + ">"};
 }
 
-KernelSource row_list_kernel(RowOp op, const RowConfig& config) {
+KernelSource row_list_kernel(RowOp op, const RowConfig& config, int capacity) {
   return {std::string("tw_") + info(op).name + "_list", "portable/rows/list.h",
-          "portable::RowListKernel" + arguments(op, {&config, 1})};
+          fmt::format("portable::RowListKernel{}, {}>", arguments(op, {&config, 1}), capacity)};
 }
 
 KernelSource add_strips_kernel() {

@@ -9,7 +9,7 @@
 namespace tw::gpu {
 
 KernelSource row_kernel(RowOp op, std::span<const RowConfig> configs);
-KernelSource row_list_kernel(RowOp op, const RowConfig& config);
+KernelSource row_list_kernel(RowOp op, const RowConfig& config, int capacity);
 KernelSource add_strips_kernel();
 
 }  // namespace tw::gpu

@@ -14,10 +14,18 @@ bool is_flat(const RowProblem& problem) {
     return operand.dtype == no_type || operand.is_scalar || operand.column_stride == 1 ||
            problem.columns == 1;
   };
-  return problem.rows == 1 && std::ranges::all_of(problem.operands, is_contiguous);
+  const bool are_rows_adjacent = problem.op == RowOp::square_sum && problem.axes == 1 &&
+                                 problem.operands[0].strides[0] == problem.columns;
+  return problem.op != RowOp::clip && (problem.rows == 1 || are_rows_adjacent) &&
+         std::ranges::all_of(problem.operands, is_contiguous);
 }
 
 }  // namespace
+
+RowLists::RowLists(Gpu& gpu, size_t count)
+    : gpu_(gpu),
+      capacity_(count > short_row_list && gpu.target().is_nvidia() ? long_row_list
+                                                                   : short_row_list) {}
 
 bool RowLists::add(const RowProblem& problem) {
   if (!is_flat(problem)) {
@@ -26,20 +34,25 @@ bool RowLists::add(const RowProblem& problem) {
   const RowConfig config = select::pick_row_list(problem);
   auto open = std::ranges::find_if(lists_, [&](const List& list) {
     return list.config.types == config.types && list.config.width == config.width &&
-           list.arguments.count < RowList::capacity;
+           list.arguments.count < capacity_;
   });
   if (open == lists_.end()) {
-    const Launch launch = {.function = gpu_.function(row_list_kernel(problem.op, config)),
-                           .threads = config.threads};
+    const Launch launch = {
+        .function = gpu_.function(row_list_kernel(problem.op, config, capacity_)),
+        .threads = config.threads,
+        .shared_bytes = RowConfig::shared_bytes};
     open = lists_.insert(open, {config, launch, {.settings = problem.settings}});
   }
-  RowList::Entry& entry = open->arguments.entries[open->arguments.count++];
-  for (int slot = 0; slot < RowList::slots; ++slot) {
-    entry.data[slot] = problem.operands[slot].data;
+  auto& list = open->arguments;
+  auto& entry = list.entries[list.count++];
+  for (int slot = 0; slot < max_row_operands; ++slot) {
+    constexpr int own = RowList<long_row_list>::slots;
+    (slot < own ? entry.data[slot] : list.shared[slot - own]) = problem.operands[slot].data;
   }
   entry.columns = problem.columns;
   entry.first_block = open->launch.clusters;
-  open->launch.clusters += divide_up(problem.columns, config.lanes * config.steps * config.width);
+  const int tile = config.lanes * config.steps * config.width;
+  open->launch.clusters += tile == 0 ? problem.rows : divide_up(problem.columns, tile);
   return true;
 }
 

@@ -1,4 +1,4 @@
-// Gathers the problems of an elementwise op into as few launches as their types allow.
+// Gathers the problems of an op into as few launches as their types allow.
 #pragma once
 
 #include <vector>
@@ -10,9 +10,10 @@ namespace tw::gpu {
 
 class RowLists {
  public:
-  explicit RowLists(Gpu& gpu) : gpu_(gpu) {}
+  // `count` is how many problems there may be.
+  RowLists(Gpu& gpu, size_t count);
 
-  // False unless the problem is one contiguous row. Problems of the same types share settings.
+  // False unless the problem is contiguous. Problems of the same types share settings.
   bool add(const RowProblem& problem);
 
   void launch(tw_stream stream) const;
@@ -21,10 +22,11 @@ class RowLists {
   struct List {
     RowConfig config;
     Launch launch;
-    RowList arguments;
+    RowList<long_row_list> arguments;
   };
 
   Gpu& gpu_;
+  int capacity_;
   std::vector<List> lists_;
 };
 

@@ -1,6 +1,7 @@
 // Launches the row ops.
 #include <algorithm>
 
+#include "core/rows.h"
 #include "gpu/gpu.h"
 #include "gpu/row_kernels.h"
 #include "gpu/row_lists.h"
@@ -78,7 +79,7 @@ struct Plan {
 
 // Gets every kernel before the first launch, so that a failure leaves no tensor a step ahead.
 void launch_many(Gpu& gpu, tw_stream stream, std::span<const RowProblem> problems) {
-  RowLists lists(gpu);
+  RowLists lists(gpu, problems.size());
   std::vector<Plan> others;
   for (const RowProblem& problem : problems) {
     if (!lists.add(problem)) {
@@ -96,7 +97,10 @@ void launch_many(Gpu& gpu, tw_stream stream, std::span<const RowProblem> problem
 const char* Gpu::rows(const Context& context, std::span<const RowProblem> problems) {
   report_fault();
   select::parse_loop(context.kernel, target());
-  if (problems[0].op == RowOp::adamw) {
+  if (const auto bytes = totals_bytes(problems)) {
+    const Scratch totals(*this, context, *bytes);
+    launch_many(*this, context.stream, with_totals(problems, totals.data()));
+  } else if (problems[0].op == RowOp::adamw) {
     launch_many(*this, context.stream, problems);
   } else if (Plan plan(*this, problems); problems[0].groups > 0) {
     launch_with_sums(*this, context, plan.launch, plan.parts[0]);

@@ -67,4 +67,21 @@ AdamWElement adamw_element(const tw_adamw_args& args, const tw_adamw_tensors& te
               rounded(args.learning_rate) * change};
 }
 
+Bounded gradient_norm(std::span<const tw_tensor* const> gradients) {
+  Bounded total;
+  for (const tw_tensor* gradient : gradients) {
+    total = total + sum_over(element_count(*gradient), [&](int64_t ordinal) {
+              const Bounded value = element(gradient, unravel(*gradient, ordinal));
+              return value * value;
+            });
+  }
+  return total.value == 0 ? Bounded{} : power(total, 0.5);
+}
+
+Bounded clipping_scale(Bounded norm, double max_norm) {
+  const Bounded ratio = rounded(max_norm) * power(norm + rounded(1e-6), -1);
+  return ratio.value - ratio.error > 1 ? Bounded{1}
+                                       : Bounded{std::min(ratio.value, 1.0), ratio.error};
+}
+
 }  // namespace tw::reference

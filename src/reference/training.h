@@ -1,6 +1,8 @@
 // The definitions of the loss and the optimiser, in the manner of rows.h.
 #pragma once
 
+#include <span>
+
 #include "reference/rows.h"
 #include "tilewright/training.h"
 
@@ -20,5 +22,8 @@ struct AdamWElement {
 // After the step, for tensors with no master.
 AdamWElement adamw_element(const tw_adamw_args& args, const tw_adamw_tensors& tensors,
                            const Index& index);
+
+Bounded gradient_norm(std::span<const tw_tensor* const> gradients);
+Bounded clipping_scale(Bounded norm, double max_norm);
 
 }  // namespace tw::reference

@@ -115,7 +115,7 @@ RowConfig pick_rows(const RowProblem& problem, const GpuTarget& target) {
 RowConfig pick_row_list(const RowProblem& problem) {
   RowConfig config = describe(problem);
   config.threads = config.lanes = 256;
-  config.steps = 2;
+  config.steps = problem.is_elementwise ? 2 : 0;
   return config;
 }
 

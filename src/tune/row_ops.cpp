@@ -253,7 +253,7 @@ RowCall adamw(const RowCase& problem, RowTensors& tensors) {
       "old_avg_sq", "exp_avg_sq", state,
       [](const Index& index) { return static_cast<double>((index[0] + index[1]) % 7) / 8; });
   const tw_tensor* scale = tensors.input("gradient_scale", {DType::f32, {}});
-  tw_adamw_args args = {sizeof(args), nullptr, 1, 3, 0.1, 0.9, 0.99, 1e-3, 0.2, scale};
+  tw_adamw_args args = {sizeof(args), nullptr, 1, 3, 0.1, 0.9, 0.99, 1e-3, 0.2, scale, nullptr};
   const auto step = std::bind_front(reference::adamw_element, args, before);
   tensors.define(after.parameter, [=](const Index& index) { return step(index).parameter; });
   tensors.define(after.exp_avg, [=](const Index& index) { return step(index).exp_avg; });
@@ -261,6 +261,26 @@ RowCall adamw(const RowCase& problem, RowTensors& tensors) {
   return [args, before](const tw_context* context) mutable {
     args.tensors = &before;
     return tw_adamw(context, &args);
+  };
+}
+
+RowCall gradient_norm(const RowCase& problem, RowTensors& tensors) {
+  const std::array gradients = {
+      tensors.input("first", rows_form(problem)),
+      tensors.input("second", vector_form(problem, {problem.shape.back()}))};
+  tw_gradient_norm_args args = {sizeof(args),
+                                nullptr,
+                                2,
+                                5,
+                                tensors.output("norm", {DType::f32, {}}),
+                                tensors.output("scale", {DType::f32, {}})};
+  tensors.define(args.norm, [=](const Index&) { return reference::gradient_norm(gradients); });
+  tensors.define(args.scale, [=](const Index&) {
+    return reference::clipping_scale(reference::gradient_norm(gradients), args.max_norm);
+  });
+  return [args, gradients](const tw_context* context) mutable {
+    args.gradients = gradients.data();
+    return tw_gradient_norm(context, &args);
   };
 }
 
@@ -279,6 +299,7 @@ constexpr std::array named_ops = {
     NamedOp{"cross_entropy", cross_entropy},
     NamedOp{"cross_entropy_backward", cross_entropy_backward},
     NamedOp{"adamw", adamw},
+    NamedOp{"gradient_norm", gradient_norm},
 };
 
 }  // namespace

@@ -77,6 +77,11 @@ RowTrial::RowTrial(tw_device device, const RowCase& problem, int copies)
   }
 }
 
+tw_tensor RowTrial::tensor(std::string_view name, int copy) const {
+  return std::ranges::find(tensors_.entries_, name, &RowTensors::Entry::name)
+      ->operand.on_device(copy);
+}
+
 double RowTrial::bytes() const {
   double total = 0;
   for (const auto& entry : tensors_.entries_) {

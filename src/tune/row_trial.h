@@ -71,6 +71,9 @@ class RowTrial {
 
   [[nodiscard]] const RowCall& call(int copy = 0) const { return calls_.at(copy); }
 
+  // For a peer to work on.
+  [[nodiscard]] tw_tensor tensor(std::string_view name, int copy = 0) const;
+
   // Of all the tensors, each counted once for reading and once for writing.
   [[nodiscard]] double bytes() const;
 

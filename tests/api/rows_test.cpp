@@ -161,9 +161,9 @@ TEST_P(Rows, AdamWStepsEachOfManyTensorsOnce) {
   for (int64_t index = 0; index < 70; ++index) {
     const Sizes shape = {index, 60};
     tensors.push_back(
-        {make(shape, {5}), make(shape, {-2}), make(shape, {0}), make(shape, {0}), {}});
+        {make(shape, {5}), make(shape, {-2}), make(shape, {0}), make(shape, {0}), {}, {}});
   }
-  tw_adamw_args args = {sizeof(args), tensors.data(), 70, 1, 1, 0.5, 0.75, 0, 0, nullptr};
+  tw_adamw_args args = {sizeof(args), tensors.data(), 70, 1, 1, 0.5, 0.75, 0, 0, nullptr, nullptr};
   expect_refused(tw_adamw, with(args, &tw_adamw_args::beta2, 1), "beta2 is 1");
   expect_refused(tw_adamw, with(args, &tw_adamw_args::step, 0), "step is 0");
   const std::array twice = {tensors[1], tensors[1]};
@@ -174,6 +174,31 @@ TEST_P(Rows, AdamWStepsEachOfManyTensorsOnce) {
   for (const tw_adamw_tensors& entry : tensors) {
     EXPECT_EQ(read(entry.parameter), std::vector<float>(entry.parameter->shape[0] * 60, 6));
   }
+}
+
+TEST_P(Rows, AdamWReadsItsStepAndRateFromMemory) {
+  const Sizes shape = {3, 60};
+  const tw_adamw_tensors entry = {make(shape, {5}), make(shape, {-2}), make(shape, {0}),
+                                  make(shape, {0}), nullptr,           make({}, {1})};
+  const tw_adamw_args args = {sizeof(args), &entry,       1, 1, 100, 0.5, 0, 0, 0.25,
+                              nullptr,      make({}, {3})};
+  ASSERT_EQ(run(tw_adamw, args), TW_OK);
+  // At step 2 the corrected mean is -4 / 3, and the root is 2.
+  EXPECT_FLOAT_EQ(read(entry.parameter).back(), 5 * 0.25F + 2);
+}
+
+TEST_P(Rows, GradientNormCountsEachOfManyTensorsOnce) {
+  std::vector<const tw_tensor*> gradients(99, make({10, 10}, {1}));
+  gradients.push_back(make({301, 100}, {-1}));
+  const tw_gradient_norm_args args = {sizeof(args), gradients.data(), 100,
+                                      50,           make({}, {0}),    make({}, {0})};
+  expect_refused(tw_gradient_norm, with(args, &tw_gradient_norm_args::max_norm, 0),
+                 "max_norm is 0");
+  expect_refused(tw_gradient_norm, with(args, &tw_gradient_norm_args::scale, args.norm),
+                 "overlaps");
+  ASSERT_EQ(run(tw_gradient_norm, args), TW_OK);
+  EXPECT_FLOAT_EQ(read(args.norm)[0], 200);
+  EXPECT_FLOAT_EQ(read(args.scale)[0], 0.25);
 }
 
 INSTANTIATE_TEST_SUITE_P(, Rows, testing::ValuesIn(all_targets({DType::f32})),

@@ -216,14 +216,15 @@ uint64_t row_types(uint64_t digits) {
 TEST_F(RowKernels, CompileWithNoSpill) {
   const auto kernel = [](RowOp op, uint64_t types, int steps, uint32_t sums = 0) {
     const RowConfig config = {256, 256, 8, steps, 1, 1, row_types(types), sums};
-    return op == RowOp::adamw ? gpu::row_list_kernel(op, config)
-                              : gpu::row_kernel(op, {&config, 1});
+    return op == RowOp::adamw || op == RowOp::square_sum
+               ? gpu::row_list_kernel(op, config, long_row_list)
+               : gpu::row_kernel(op, {&config, 1});
   };
   for (const KernelSource& source :
        {kernel(RowOp::norm, 0x1133333333, 4), kernel(RowOp::norm_backward, 0x300333303, 2, 3),
         kernel(RowOp::gate_backward, 0x33333, 2), kernel(RowOp::rope, 0x333001553, 0),
-        kernel(RowOp::cross_entropy, 0x1183, 0), kernel(RowOp::adamw, 0x113311, 1),
-        gpu::add_strips_kernel()}) {
+        kernel(RowOp::cross_entropy, 0x1183, 0), kernel(RowOp::adamw, 0x11113311, 1),
+        kernel(RowOp::square_sum, 0x13, 0), gpu::add_strips_kernel()}) {
     EXPECT_THAT(compile_cleanly(source, h100()), HasSubstr(no_spill)) << source.type;
   }
 }

@@ -73,6 +73,41 @@ def test_master_weights_follow_a_change_of_the_parameters(device):
     assert all((each == 7).all() for each in train(optimiser, [1]))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_many_tensors_and_their_norm(device, dtype):
+    def many():
+        sizes = [*range(1, 600), 40_000]
+        return [torch.full((size,), 0.5, device=device, dtype=dtype) for size in sizes]
+
+    ours = AdamW(many(), 0.25, max_grad_norm=1, fused=True)
+    found = train(ours, [0])
+    exact = torch.cat([each.grad.double() for each in found[1:]])
+    torch.testing.assert_close(ours.grad_norm, exact.norm().float())
+    stock = torch.optim.AdamW([each.float() for each in many()], 0.25)
+    torch.testing.assert_close(found, [each.to(dtype) for each in train(stock, [0], 1)])
+
+
+def test_a_cuda_graph_counts_steps_and_follows_a_schedule(cuda):
+    tensors, exact = parameters(cuda), parameters(cuda)
+    ours = AdamW(tensors, torch.tensor(0.1, device=cuda), max_grad_norm=1)
+    stock = torch.optim.AdamW(exact, 0.1)
+    for each in (*tensors, *exact):
+        each.grad = each.detach().clone()
+    with pytest.raises(RuntimeError, match="before the"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        ours.step()
+    ours.step()
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        ours.step()
+    torch.nn.utils.clip_grad_norm_(exact, 1)
+    stock.step()
+    for rate in (0.05, 0.2, 0.01):
+        ours.param_groups[0]["lr"].fill_(rate)
+        stock.param_groups[0]["lr"] = rate
+        graph.replay()
+        stock.step()
+    torch.testing.assert_close(tensors, exact)
+
+
 def test_refusals():
     wide = AdamW(parameters("cpu", torch.float64))
     with pytest.raises(TypeError, match=r"a gradient has type torch\.float64"):

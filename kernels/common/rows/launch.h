@@ -30,9 +30,13 @@ struct RowLaunch {
   FaultFlag fault;
 };
 
-// Dense tensors for one launch of an elementwise op. It fits the 4 KiB that every GPU allows.
+// Dense tensors for one launch. A short list is the start of a long one, and fits the 4 KiB of
+// arguments that every GPU allows. A long one needs NVIDIA's 32 KiB.
+constexpr int short_row_list = 64;
+constexpr int long_row_list = 512;
+
+template <int capacity>
 struct RowList {
-  static constexpr int capacity = 64;
   static constexpr int slots = 6;
 
   struct Entry {
@@ -42,6 +46,7 @@ struct RowList {
   };
 
   RowSettings settings;
+  void* shared[max_row_operands - slots] = {};  // the other slots, which all entries have alike
   int32_t count = 0;
   Entry entries[capacity] = {};
 };

@@ -38,7 +38,9 @@ enum class RowOp : int32_t {
   cross_entropy_backward,
   adamw,
   quantize,
-  norm_quantize
+  norm_quantize,
+  square_sum,
+  clip
 };
 
 constexpr int max_row_axes = 7;
@@ -69,12 +71,18 @@ struct ColumnSum {
 };
 
 struct AdamWFactors {
+  float learning_rate = 0;
+  float weight_decay = 0;
   float decay = 0;
   float mean_gain = 0;
   float beta2 = 0;
   float square_gain = 0;
-  float step_size = 0;
+  float mean_correction = 0;
   float root_correction = 0;
+  // What those two follow from, for a step whose number is in memory.
+  float step = 0;
+  float log_beta1 = 0;
+  float log_beta2 = 0;
   // How far rounding may leave a parameter from its master: relative, and absolute.
   float rounding = 0;
   float least_rounding = 0;
@@ -101,6 +109,7 @@ struct RowSettings {
   float weight_offset = 0;
   float cosine_factor = 1;
   float sine_factor = 1;
+  float max_norm = 0;
   int32_t pairs = 0;
   int64_t ignore_index = 0;
   AdamWFactors adamw = {};

@@ -22,6 +22,10 @@ class AdamW(torch.optim.AdamW):
 
     With `max_grad_norm`, each step takes the gradients as clip_grad_norm_ would leave them, but
     does not change them; `grad_norm` is then their norm before clipping.
+
+    Steps are counted on the parameters' device, so a CUDA graph can capture any step but the first.
+    For a schedule to reach its replays, `lr` must be a float32 tensor there. `foreach`, `fused` and
+    `capturable` have no effect.
     """
 
     max_grad_norm: float | None = None
@@ -30,16 +34,24 @@ class AdamW(torch.optim.AdamW):
     def __init__(
         self,
         params: ParamsT,
-        lr: float = 1e-3,
+        lr: float | Tensor = 1e-3,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 1e-2,
+        amsgrad: bool = False,
         *,
         max_grad_norm: float | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+        capturable: bool = False,
     ) -> None:
         if max_grad_norm is not None and not max_grad_norm > 0:
             raise ValueError(f"max_grad_norm is {max_grad_norm}; expected None or more than 0")
-        super().__init__(params, lr, betas, eps, weight_decay)
+        options: dict[str, Any] = {"maximize": maximize, "differentiable": differentiable}
+        super().__init__(params, lr, betas, eps, weight_decay, amsgrad, **options)
+        _check_options(self.defaults)
         self.max_grad_norm = max_grad_norm
 
     def __getstate__(self) -> dict[str, Any]:
@@ -58,6 +70,15 @@ class AdamW(torch.optim.AdamW):
                 self._step_group(group, scale)
         return loss
 
+    def state_dict(self) -> dict[str, Any]:
+        """Has the counts of steps on the CPU, where torch.optim.AdamW expects them."""
+        saved = super().state_dict()
+        saved["state"] = {
+            key: {name: value.cpu() if name == "step" else value for name, value in state.items()}
+            for key, state in saved["state"].items()
+        }
+        return saved
+
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Loads ours or torch.optim.AdamW's."""
         super().load_state_dict(state_dict)
@@ -66,41 +87,53 @@ class AdamW(torch.optim.AdamW):
         parameters = chain.from_iterable(group["params"] for group in self.param_groups)
         for key, parameter in zip(keys, parameters, strict=True):
             for name, value in state_dict["state"].get(key, {}).items():
-                device = "cpu" if name == "step" else parameter.device
-                self.state[parameter][name] = torch.as_tensor(value).to(device, torch.float32)
+                exact = torch.as_tensor(value).to(parameter.device, torch.float32)
+                self.state[parameter][name] = exact
 
     def _clipping_scale(self) -> Tensor | None:
-        gradients = [grad for group in self.param_groups for _, grad in _with_gradients(group)]
-        if self.max_grad_norm is None or not gradients:
+        if self.max_grad_norm is None:
             return None
-        norms = torch._foreach_norm(gradients, 2, dtype=torch.float32)
-        norm = torch.linalg.vector_norm(torch.stack([each.to(norms[0].device) for each in norms]))
-        self.grad_norm = norm
-        scale: Tensor = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1)
+        batches = defaultdict(list)
+        for group in self.param_groups:
+            for _, gradient in _with_gradients(group):
+                batches[gradient.device].append(gradient)
+        found = [_core.gradient_norm(batch, self.max_grad_norm) for batch in batches.values()]
+        if len(found) > 1:
+            norms = [norm.to(found[0][0].device) for norm, _ in found]
+            found = [_core.gradient_norm(norms, self.max_grad_norm)]
+        self.grad_norm, scale = found[0] if found else (None, None)
         return scale
 
     def _step_group(self, group: dict[str, Any], scale: Tensor | None) -> None:
         batches = defaultdict(list)
         for parameter, gradient in _with_gradients(group):
             state = self._state_of(parameter)
-            tensors = (parameter, gradient, state["exp_avg"], state["exp_avg_sq"])
-            batches[parameter.device, state["step"].item()].append((*tensors, state.get("master")))
-        options = [
-            float(x) for x in (group["lr"], *group["betas"], group["eps"], group["weight_decay"])
-        ]
-        for (device, step), batch in batches.items():
-            _core.adamw(batch, None if scale is None else scale.to(device), int(step) + 1, *options)
-            parameters = [tensors[0] for tensors in batch]
-            torch.autograd.graph.increment_version(parameters)
-            torch._foreach_add_([self.state[each]["step"] for each in parameters], 1)
+            kept = (state["exp_avg"], state["exp_avg_sq"], state.get("master"), state["step"])
+            batches[parameter.device].append((parameter, gradient, *kept))
+        lr = group["lr"]
+        options = [float(x) for x in (*group["betas"], group["eps"], group["weight_decay"])]
+        for device, batch in batches.items():
+            is_on_gpu = isinstance(lr, Tensor) and lr.is_cuda
+            rate = (lr.to(device, torch.float32).view(()), 0.0) if is_on_gpu else (None, float(lr))
+            _core.adamw(batch, None if scale is None else scale.to(device), *rate, *options)
+            torch.autograd.graph.increment_version([entry[0] for entry in batch])
+            torch._foreach_add_([entry[-1] for entry in batch], 1)
 
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[parameter]
+        lacks_master = parameter.dtype != torch.float32 and "master" not in state
+        if state and not lacks_master:
+            return state
+        if parameter.is_cuda and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(
+                "a parameter has no state yet, and each replay of this CUDA graph would make it "
+                "anew; expected a step before the capture"
+            )
         if not state:
-            state["step"] = torch.zeros((), dtype=torch.float32, device="cpu")
+            state["step"] = parameter.new_zeros((), dtype=torch.float32)
             state["exp_avg"] = torch.zeros_like(parameter, dtype=torch.float32)
             state["exp_avg_sq"] = torch.zeros_like(parameter, dtype=torch.float32)
-        if parameter.dtype != torch.float32 and "master" not in state:
+        if lacks_master:
             state["master"] = parameter.float()
         return state
 
@@ -109,12 +142,14 @@ def _with_gradients(group: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:
     return ((each, gradient) for each in group["params"] if (gradient := each.grad) is not None)
 
 
-def _check_group(group: dict[str, Any]) -> None:
+def _check_options(group: dict[str, Any]) -> None:
     for option in ("amsgrad", "maximize", "differentiable"):
         if group[option]:
             raise ValueError(f"a parameter group has {option}=True; expected False")
+
+
+def _check_group(group: dict[str, Any]) -> None:
+    _check_options(group)
     for _, gradient in _with_gradients(group):
         if reason := _limits.tensor_bar(gradient, "a gradient"):
             raise TypeError(f"{reason}; expected plain, dense float32, float16 or bfloat16 tensors")
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-        raise RuntimeError("AdamW counts its steps on the host, so a CUDA graph cannot capture it")

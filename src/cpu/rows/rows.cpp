@@ -1,8 +1,10 @@
 #include "cpu/rows/rows.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "core/fault.h"
+#include "core/rows.h"
 #include "cpu/families.h"
 #include "cpu/memory.h"
 #include "cpu/rows/ports.h"
@@ -11,20 +13,32 @@
 namespace tw::cpu {
 namespace {
 
-constexpr int64_t task_elements = 32768;
 constexpr double cycles_per_element = 0.5;
 
-std::span<const RowLoop> loops_of([[maybe_unused]] std::string_view family) {
+RowLoop loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& problem) {
+  const auto op = static_cast<size_t>(problem.op);
 #ifdef __x86_64__
-  if (family != "portable") {
-    return family == "avx512" ? avx512_row_loops() : avx2_row_loops();
+  const auto is_plain_bf16 = [](const RowOperand& operand) {
+    return operand.dtype == no_type || operand.is_scalar ||
+           (operand.dtype == DType::bf16 && operand.column_stride == 1);
+  };
+  if (kernels.goes_by("avx512 bf16") && std::ranges::all_of(problem.operands, is_plain_bf16)) {
+    if (const RowLoop loop = avx512_bf16_row_loop(problem.op)) {
+      return loop;
+    }
+  }
+  if (kernels.family() != "portable") {
+    return (kernels.family() == "avx512" ? avx512_row_loops() : avx2_row_loops())[op];
   }
 #endif
-  return portable_row_loops();
+  return portable_row_loops()[op];
 }
 
 // The strips follow from the shape alone, so column sums do not depend on the number of threads.
 RowTasks tasks_for(const RowProblem& problem) {
+  // A task starts with nothing fetched, so it is as long as leaves enough of them to share out.
+  const int64_t task_elements =
+      std::clamp<int64_t>(int64_t{problem.rows} * problem.columns >> 21, 1, 8) << 15;
   int64_t strip_rows = divide_up(task_elements, std::max(problem.columns, 1));
   if (problem.groups > 0) {
     strip_rows = std::max<int64_t>({strip_rows, 32, problem.rows / 256});
@@ -82,9 +96,15 @@ void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
 const char* run_rows(const Context& context, std::span<const RowProblem> problems) {
   const RowProblem& first = problems[0];
   const Kernels& kernels = Request(context.kernel, {}).kernels_for(first.operands[0].dtype);
+  Memory totals;
+  std::vector<RowProblem> placed;
+  if (const auto bytes = totals_bytes(problems)) {
+    totals = allocate_memory(*bytes);
+    problems = placed = with_totals(problems, totals.get());
+  }
   std::atomic<uint64_t> fault = 0;
   for (const RowProblem& problem : problems) {
-    run(loops_of(kernels.family())[static_cast<size_t>(first.op)], problem, fault);
+    run(loop_for(kernels, problem), problem, fault);
   }
   if (fault != 0) {
     fail_with_fault(static_cast<Fault>(static_cast<int32_t>(fault)), static_cast<int>(fault >> 32));

@@ -1,7 +1,7 @@
 // A row as a core sees it: kernels/common/rows/problem.h lists what an op may ask of it.
 //
-// Each pass reads the row again, from the cache. The last pass fetches the next row as it goes, so
-// that memory stays busy.
+// Each pass reads the row again, from the cache. The first two each fetch half of the next row as
+// they go, and the last one stores, so that memory stays busy.
 #pragma once
 
 #include "cpu/simd/row_access.h"
@@ -12,8 +12,10 @@
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 
-template <class Op>
+// `Runs` loads and stores the runs, if all operands are contiguous and of its one type.
+template <class Op, class Runs>
 class Row {
+  static constexpr bool has_one_type = !same_type<Runs, void>;
   // Half of a head of 64 fills two vectors.
   static constexpr int vectors = same_type<Op, rows::Rope> ? 2 : 4;
   using View = RowView<vectors>;
@@ -28,6 +30,13 @@ class Row {
 
   HWY_INLINE Row(const RowProblem& problem, const RowTask& task, FaultFlag fault, Memory& memory)
       : problem_(problem), task_(task), fault_(fault), memory_(memory), index_(problem, 0, 1) {
+    for (int slot = 0; slot < max_row_operands; ++slot) {
+      if (const RowOperand& operand = problem.operands[slot]; operand.dtype != no_type) {
+        const int size = info(operand.dtype).size;
+        views_[slot] = {nullptr, operand.dtype, operand.column_stride};
+        walks_[walk_count_++] = {slot, size, is_streamed(slot), operand.strides[0] * size, nullptr};
+      }
+    }
     for (int sum = 0; sum < max_column_sums; ++sum) {
       if (float* partials = problem.sums[sum].partials; partials != nullptr) {
         float* strip = partials + int64_t{task.strip} * problem.columns;
@@ -37,17 +46,20 @@ class Row {
     }
   }
 
+  // Takes the task's rows in turn. Most are one step from the last, which spares the divisions.
   HWY_INLINE void move_to(int row) {
-    index_ = {problem_, static_cast<uint32_t>(row), problem_.axes};
-    TW_UNROLL
-    for (int slot = 0; slot < max_row_operands; ++slot) {
-      const RowOperand& operand = problem_.operands[slot];
-      if (operand.dtype != no_type) {
-        const int64_t bytes = index_.offset_in(operand, problem_.axes) * info(operand.dtype).size;
-        std::byte* data = static_cast<std::byte*>(operand.data) + bytes;
-        views_[slot] = {data, operand.dtype, operand.column_stride,
-                        is_streamed(slot) && reinterpret_cast<intptr_t>(data) % cache_line == 0};
-      }
+    passes_ = 0;
+    const bool is_near = row > task_.first_row && ++index_.along[0] < problem_.sizes[0].value;
+    if (!is_near) {
+      index_ = {problem_, static_cast<uint32_t>(row), problem_.axes};
+    }
+    for (Walk& walk : std::span(walks_, walk_count_)) {
+      walk.row = is_near ? walk.row + walk.step
+                         : static_cast<std::byte*>(problem_.operands[walk.slot].data) +
+                               offset(walk.slot) * walk.size;
+      views_[walk.slot].data = walk.row;
+      views_[walk.slot].is_streamed =
+          walk.is_streamed && reinterpret_cast<intptr_t>(walk.row) % cache_line == 0;
     }
   }
 
@@ -63,14 +75,24 @@ class Row {
     return numbers;
   }
 
-  [[nodiscard]] HWY_INLINE Real load(int slot, Columns at) const { return views_[slot].load(at); }
+  [[nodiscard]] HWY_INLINE Real load(int slot, Columns at) const {
+    if constexpr (has_one_type) {
+      return Runs::load(views_[slot], at);
+    } else {
+      return views_[slot].load(at);
+    }
+  }
 
   HWY_INLINE void store(int slot, Columns at, const Real& value) const {
-    views_[slot].store(at, value);
+    if constexpr (has_one_type) {
+      Runs::store(views_[slot], at, value);
+    } else {
+      views_[slot].store(at, value);
+    }
   }
 
   [[nodiscard]] HWY_INLINE float number(int slot, int column = 0) const {
-    return hn::GetLane(load(slot, {column, 1}).parts[0].vector);
+    return hn::GetLane(views_[slot].load({column, 1}).parts[0].vector);
   }
 
   [[nodiscard]] HWY_INLINE int64_t integer(int slot) const {
@@ -81,7 +103,7 @@ class Row {
 
   HWY_INLINE void set(int slot, float value) const {
     if (has(slot)) {
-      store(slot, {0, 1}, value);
+      views_[slot].store({0, 1}, value);
     }
   }
 
@@ -102,20 +124,28 @@ class Row {
 
   template <class Step>
   HWY_INLINE void each(int begin, int end, Step&& step) const {
-    for (int column = begin; column < end; column += width) {
-      step(Columns{column, smaller(width, end - column)});
+    int column = begin;
+    // Whole runs then need no masks. In the general instance, a second copy would compile slowly.
+    for (; has_one_type && column <= end - width; column += width) {
+      step(Columns{column, width});
+    }
+    for (; column < end; column += width) {
+      step(Columns{column, smaller(has_one_type ? width - 1 : width, end - column)});
     }
   }
 
   template <class Step>
   HWY_INLINE void each(Step&& step) const {
     std::array<Ahead, Op::kept> ahead;
+    TW_UNROLL
     for (int slot = 0; slot < Op::kept; ++slot) {
       ahead[slot] = ahead_of(slot);
     }
-    each(task_.first_column, task_.end_column, [&](Columns at) HWY_ATTR {
-      for (Ahead& operand : ahead) {
-        operand.step();
+    ++passes_;
+    each(task_.first_column, task_.end_column, [&](Columns at) TW_STEP {
+      TW_UNROLL
+      for (int slot = 0; slot < Op::kept; ++slot) {
+        ahead[slot].step();
       }
       step(at);
     });
@@ -124,7 +154,7 @@ class Row {
   template <class Step>
   [[nodiscard]] HWY_INLINE auto sum(Step&& step) const {
     if constexpr (same_type<decltype(step(Columns{})), Real>) {
-      return reduce<Adding>([&](Columns at) HWY_ATTR { return several(step(at)); }).parts[0];
+      return reduce<Adding>([&](Columns at) TW_STEP { return several(step(at)); }).parts[0];
     } else {
       return reduce<Adding>(step);
     }
@@ -132,7 +162,7 @@ class Row {
 
   template <class Step>
   [[nodiscard]] HWY_INLINE float largest(Step&& step) const {
-    return reduce<Largest>([&](Columns at) HWY_ATTR { return several(step(at)); }).parts[0];
+    return reduce<Largest>([&](Columns at) TW_STEP { return several(step(at)); }).parts[0];
   }
 
   [[nodiscard]] HWY_INLINE Real remember(Columns at, const Real& value) const {
@@ -168,6 +198,15 @@ class Row {
   }
 
  private:
+  // An operand that the call has, on its way through the rows.
+  struct Walk {
+    int slot;
+    int size;  // of an element
+    bool is_streamed;
+    int64_t step;
+    std::byte* row;
+  };
+
   struct Adding {
     static constexpr float start = 0;
     static HWY_INLINE Floats combine(Floats a, Floats b) { return a + b; }
@@ -195,31 +234,39 @@ class Row {
   // Where an operand will soon be read.
   struct Ahead {
     intptr_t next = 0;
-    int64_t bytes = 0;  // in a run
+    int bytes = 0;  // in a step
 
     HWY_INLINE void step() {
-      for (int64_t line = 0; line < bytes; line += cache_line) {
+      TW_UNROLL
+      for (int line = 0; line < width * 4; line += cache_line) {
+        if (line >= bytes) {
+          break;
+        }
         __builtin_prefetch(reinterpret_cast<const void*>(next + line));
       }
       next += bytes;
     }
   };
 
+  // A row that is read once, or is too long to share the cache with the next, fetches its own.
   [[nodiscard]] HWY_INLINE Ahead ahead_of(int slot) const {
+    constexpr int lead_bytes = 4096;
     const View& view = views_[slot];
-    const int64_t row_stride = problem_.operands[slot].strides[0];
-    if (view.stride != 1 || row_stride == 0 || problem_.is_elementwise) {
-      return {};
+    const int size = view.dtype == DType::f32 ? 4 : 2;
+    const auto start = reinterpret_cast<intptr_t>(view.data) + int64_t{task_.first_column} * size;
+    if (problem_.is_elementwise || columns() > remembered_columns) {
+      return {start + lead_bytes, view.stride == 1 && passes_ == 0 ? width * size : 0};
     }
-    const int size = info(view.dtype).size;
-    return {reinterpret_cast<intptr_t>(view.data) + row_stride * size, width * size};
+    const int64_t row_stride = problem_.operands[slot].strides[0];
+    const bool is_due = view.stride == 1 && row_stride != 0 && passes_ < 2;
+    return {start + (row_stride + passes_ * columns() / 2) * size, is_due ? width * size / 2 : 0};
   }
 
   template <class How, class Step>
   HWY_INLINE auto reduce(Step&& step) const {
     constexpr int count = parts_in<decltype(step(Columns{}))>;
     Run<Floats, count> totals = How::start;
-    each(task_.first_column, task_.end_column, [&](Columns at) HWY_ATTR {
+    each([&](Columns at) TW_STEP {
       const auto values = step(at);
       TW_UNROLL
       for (int index = 0; index < count; ++index) {
@@ -257,15 +304,18 @@ class Row {
   FaultFlag fault_;
   Memory& memory_;
   RowIndex<max_row_axes> index_;
+  mutable int passes_ = 0;  // over this row, so far
+  Walk walks_[max_row_operands];
+  int walk_count_ = 0;
   View views_[max_row_operands];
   View sums_[max_column_sums];
 };
 
-template <class Op>
+template <class Op, class Runs = void>
 [[gnu::flatten]] void run_task(const RowProblem& problem, const RowTask& task, FaultFlag fault) {
   const RowSettings settings = problem.settings;
-  typename Row<Op>::Memory memory;
-  Row<Op> row(problem, task, fault, memory);
+  typename Row<Op, Runs>::Memory memory;
+  Row<Op, Runs> row(problem, task, fault, memory);
   for (int ordinal = 0; ordinal < task.rows; ++ordinal) {
     row.move_to(task.first_row + ordinal);
     if constexpr (requires { Op::is_wanted(row); }) {

@@ -10,7 +10,10 @@
 #include "core/dtype.h"
 #include "cpu/rows/ports.h"
 
-#define TW_STEP HWY_ATTR
+// A step that is called passes its vectors through memory, and computes those that nothing reads.
+#define TW_STEP HWY_ATTR __attribute__((always_inline))
+#undef TW_INLINE
+#define TW_INLINE HWY_INLINE
 HWY_BEFORE_NAMESPACE();
 #include "common/rows/ops.h"
 
