@@ -7,13 +7,18 @@ find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   add_executable(bench_matmul_onednn matmul_onednn.cpp)
   target_link_libraries(bench_matmul_onednn PRIVATE bench_matmul DNNL::dnnl)
+  add_executable(bench_rows_onednn rows_onednn.cpp)
+  target_link_libraries(bench_rows_onednn PRIVATE tw_tune DNNL::dnnl)
+  target_compile_options(bench_rows_onednn PRIVATE -O0)  # it only makes calls
   # conda-forge's oneDNN needs the newer C++ and OpenMP runtimes that lie beside it. The linker
   # does not see those; at run time they serve us too.
-  set_target_properties(bench_matmul_onednn PROPERTIES SKIP_BUILD_RPATH ON)
-  target_link_options(bench_matmul_onednn PRIVATE
-    LINKER:--allow-shlib-undefined,--disable-new-dtags,-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)
+  foreach(program IN ITEMS bench_matmul_onednn bench_rows_onednn)
+    set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON)
+    target_link_options(${program} PRIVATE
+      LINKER:--allow-shlib-undefined,--disable-new-dtags,-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)
+  endforeach()
 else()
-  message(NOTICE "Leaving out bench_matmul_onednn: oneDNN 3 is not on CMAKE_PREFIX_PATH")
+  message(NOTICE "Leaving out the benchmarks beside oneDNN: version 3 is not on CMAKE_PREFIX_PATH")
 endif()
 
 find_package(CUDAToolkit 12 QUIET)

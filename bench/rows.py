@@ -60,7 +60,7 @@ def make_ops(rows: int, columns: int, device: str) -> dict[str, Op]:
 def timer(work: timing.Work, device: str) -> timing.Timer:
     if device == "cpu":
         return timing.host_timer(work)
-    several = timing.event_timer(lambda: [work() is None for _ in range(4)])
+    several = timing.event_timer(lambda: [work() is None for _ in range(4)], 16_000_000)
     return lambda: several() / 4
 
 
@@ -103,18 +103,29 @@ def measure(name: str, op: Op, x: Tensor, compiles: bool) -> Iterator[float]:
         yield error
 
 
-def measure_adamw(x: Tensor) -> float:
-    def optimiser(kind: Any, **options: Any) -> Any:
-        tensors = [each.float().clone().requires_grad_() for each in x.chunk(16)]
+def measure_adamw(x: Tensor, clips: bool) -> float:
+    """On 128 tensors in float32. PyTorch's fused optimiser is its fastest."""
+
+    def parameters() -> list[Tensor]:
+        tensors = [each.float().clone().requires_grad_() for each in x.flatten().chunk(128)]
         for each in tensors:
             each.grad = each.detach().sin()
-        return kind(tensors, **options)
+        return tensors
 
-    both = [optimiser(tw.AdamW), optimiser(torch.optim.AdamW, fused=True)]
-    for each in both:
-        each.step()
-    error = largest_error(*(each.param_groups[0]["params"] for each in both))
-    report("adamw, float32", [each.step for each in both], 28 * x.numel(), error, x.device.type)
+    mine, theirs = parameters(), parameters()
+    ours = tw.AdamW(mine, 0.5, max_grad_norm=1 if clips else None)
+    stock = torch.optim.AdamW(theirs, 0.5, fused=True)
+
+    def stock_step() -> None:
+        if clips:
+            torch.nn.utils.clip_grad_norm_(theirs, 1)
+        stock.step()
+
+    ours.step()
+    stock_step()
+    error = largest_error(mine, theirs)
+    name, size = ("adamw, clipped", 32) if clips else ("adamw", 28)
+    report(name, [ours.step, stock_step], size * x.numel(), error, x.device.type)
     return error
 
 
@@ -140,7 +151,7 @@ def main() -> int:
     errors: list[float] = []
     for name in options.ops or [*ops, "adamw"]:
         if name == "adamw":
-            errors.append(measure_adamw(x))
+            errors += [measure_adamw(x, clips) for clips in (False, True)]
         else:
             errors += measure(name, ops[name], x, not options.no_compile)
     return 0 if all(error < max(torch.finfo(x.dtype).eps, 1e-5) for error in errors) else 1

@@ -12,7 +12,10 @@ endif()
 add_executable(linear linear.c)
 target_link_libraries(linear PRIVATE tilewright::tilewright)
 
-# The same program with the kind of library chosen by name.
+add_executable(train train.c)
+target_link_libraries(train PRIVATE tilewright::tilewright)
+
+# The first program with the kind of library chosen by name.
 foreach(kind IN ITEMS shared static)
   add_executable(linear_${kind} linear.c)
   target_link_libraries(linear_${kind} PRIVATE tilewright::${kind})

@@ -18,7 +18,8 @@ foreach(check IN LISTS checks)
     ENVIRONMENT "${environment}" LABELS install SKIP_RETURN_CODE 77)
 endforeach()
 
-# Holds the C headers to strict C99, and shows the example to clang-tidy.
-add_library(tw_strict_c OBJECT ${PROJECT_SOURCE_DIR}/examples/c/linear.c)
+# Holds the C headers to strict C99, and shows the examples to clang-tidy.
+add_library(tw_strict_c OBJECT
+  ${PROJECT_SOURCE_DIR}/examples/c/linear.c ${PROJECT_SOURCE_DIR}/examples/c/train.c)
 target_include_directories(tw_strict_c PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(tw_strict_c PRIVATE -std=c99 -pedantic-errors -Wall -Wextra)

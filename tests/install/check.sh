@@ -32,6 +32,7 @@ build_example() {
   "$CMAKE" -S "$example" -B example "${@:2}"
   "$CMAKE" --build example
   run_program example/linear "$1"
+  run_program example/train "$1"
   run_program example/linear_shared shared
   run_program example/linear_static static
 }

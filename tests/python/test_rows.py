@@ -139,6 +139,13 @@ def test_opcheck(device):
         "cross_entropy": (x, targets, -100),
         "linear_cross_entropy": (rows, weight, targets.flatten(), -100, 4, True, True, None),
     }
+    x, y, w, lse = (each.detach() for each in (x, y, w, x[..., 0]))
+    calls |= {
+        "norm_backward": (x, w, w, None, None, y, y, True, 1e-3, 0.0, 3),
+        "gate_backward": (x, y, y, "silu"),
+        "softmax_backward": (x, y),
+        "cross_entropy_backward": (x, targets, lse, lse, -100),
+    }
     for name, arguments in calls.items():
         torch.library.opcheck(getattr(torch.ops.tilewright, name).default, arguments)
 
