@@ -64,7 +64,7 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	$(configure) everything $(with_python) $(with_peers)
 	cmake --build --preset everything
 	shopt -s nullglob; for program in build/everything/bench/bench_*; do $$program; done
-	for program in gemm attention rows collectives call_cost first_call; do \
+	for program in gemm attention rows conv collectives call_cost first_call; do \
 	  PYTHONPATH=build/everything/python python bench/$$program.py; \
 	done
 

@@ -1,5 +1,5 @@
 add_executable(tilewright_cli
-  bench.cpp bench_attention.cpp bench_linear.cpp
+  bench.cpp bench_attention.cpp bench_conv.cpp bench_linear.cpp
   bench_matmul.cpp bench_rows.cpp chat.cpp info.cpp inspect.cpp main.cpp quantize.cpp
   run.cpp tokenize.cpp)
 target_link_libraries(tilewright_cli PRIVATE tw_tune CLI11::CLI11)

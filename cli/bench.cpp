@@ -59,6 +59,7 @@ void add_bench(CLI::App& app) {
   add_bench_matmul(*bench);
   add_bench_linear(*bench);
   add_bench_attention(*bench);
+  add_bench_conv(*bench);
   add_bench_rows(*bench);
 }
 

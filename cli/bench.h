@@ -53,6 +53,7 @@ class Report {
 };
 
 void add_bench_attention(CLI::App& bench);
+void add_bench_conv(CLI::App& bench);
 void add_bench_linear(CLI::App& bench);
 void add_bench_matmul(CLI::App& bench);
 void add_bench_rows(CLI::App& bench);

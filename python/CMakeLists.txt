@@ -13,6 +13,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/arrays.cpp
   module/attention.cpp
   module/call.cpp
+  module/conv.cpp
   module/devices.cpp
   module/diloco.cpp
   module/dlpack_library.cpp

@@ -4,6 +4,7 @@
 
 #include "tilewright/attention.h"
 #include "tilewright/base.h"
+#include "tilewright/conv.h"
 #include "tilewright/device.h"
 #include "tilewright/diloco.h"
 #include "tilewright/gguf.h"

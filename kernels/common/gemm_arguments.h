@@ -67,16 +67,19 @@ struct AddSlicesArguments {
 };
 
 // The rows of `to` are contiguous, aligned, and padded to whole chunks.
-struct RelayoutArguments {
+template <class From>
+struct BasicRelayoutArguments {
   static constexpr int threads = 256;
   static constexpr int chunk_bytes = 16;
 
-  Matrix from;
+  From from;
   Matrix to;
   int rows;
   int columns;
   int block_chunks;  // a block copies threads / block_chunks rows of this many chunks
   TileGrid grid;
+  int zeros = 0;  // the least that follow each row
 };
+using RelayoutArguments = BasicRelayoutArguments<Matrix>;
 
 }  // namespace tw

@@ -17,10 +17,15 @@
 
 namespace tw::hopper {
 
-template <class T, class Out, GemmLayout layout, GemmConfig config>
+struct OverMatrices : MatrixOutputs {
+  using BoxesOfA = MatrixBoxes;
+};
+
+template <class T, class Out, GemmLayout layout, GemmConfig config, class Plug = OverMatrices>
 class Gemm {
  public:
-  using Arguments = WithExtras<HopperGemmArguments, layout.has_extras()>;
+  using Basic = typename Plug::template Arguments<HopperGemmArguments>;
+  using Arguments = WithExtras<Basic, layout.has_extras()>;
   static constexpr int threads = thread_count(config, layout);
 
   static TW_INLINE void run(const Arguments& arguments) {
@@ -33,7 +38,7 @@ class Gemm {
     if (warp_index() >= config.multiplying_warps()) {
       gemm.load();
     } else {
-      gemm.multiply();
+      gemm.multiply(arguments);
     }
     if (cluster_size_z() > 1) {
       meet_cluster();  // a block's spilled sums must outlive its neighbours' reads
@@ -102,8 +107,9 @@ class Gemm {
   // of it runs beside the barriers' initialisation.
   template <int rows, bool k_major, Operand which>
   TW_INLINE void load(bool is_loader, int offset_in_stage) {
-    const OperandLoader<T, rows, k_major, which, layout.is_grouped, layout.is_streamed> loader(
-        arguments_, tiles_);
+    using Boxes = Choose<which == Operand::a, typename Plug::BoxesOfA, MatrixBoxes>;
+    const OperandLoader<T, rows, k_major, which, layout.is_grouped, layout.is_streamed, Boxes>
+        loader(arguments_, tiles_);
     if (is_loader && elect_lane()) {
       loader.prefetch();
     }
@@ -190,7 +196,7 @@ class Gemm {
   }
 
   // The multiplying warps' whole life.
-  TW_INLINE void multiply() {
+  TW_INLINE void multiply(const Arguments& arguments) {
     initialize_barriers();
     if constexpr (trades_registers(config, layout)) {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplier_registers));
@@ -204,15 +210,16 @@ class Gemm {
       multiply_into(store);
       wait_for_stores<0>();
     } else {
-      Finisher<Out, layout> finisher(arguments_.output, tiles_.extras);
-      PatchStore<Choose<is_scaled, BF16, T>, Out, layout, config.tile_n, slabs, config.warps_m>
+      auto finisher = Plug::template finisher<Out, layout>(arguments);
+      PatchStore<Choose<is_scaled, BF16, T>, decltype(finisher), config.tile_n, slabs,
+                 config.warps_m>
           store(finisher, staging, shared_memory() + ring_offset(config, layout.store));
       multiply_into(store);
       finisher.close();
     }
   }
 
-  const HopperGemmArguments& arguments_;
+  const Basic& arguments_;
   const Tiles<layout.is_grouped, layout.is_streamed> tiles_;
   const uint32_t base_ = shared_address(shared_memory());
   Stages stages_;

@@ -10,14 +10,32 @@ namespace tw::hopper {
 
 enum class Operand { a, b };
 
-template <class T, int rows, bool k_major, Operand which, bool is_grouped, bool is_streamed>
+// Asks TMA for the boxes of an operand that lies in memory as it is.
+struct MatrixBoxes {
+  const TensorMap& map;
+
+  TW_INLINE MatrixBoxes(const HopperGemmArguments& /*arguments*/, const TensorMap& operand)
+      : map(operand) {}
+
+  TW_INLINE void prefetch(const Coordinates& at) const { prefetch_box(map, at); }
+  TW_INLINE void load(uint32_t to, const Coordinates& at, Barrier done) const {
+    load_box(to, map, at, done);
+  }
+  TW_INLINE void multicast(uint32_t to, const Coordinates& at, Barrier done, uint16_t ranks) const {
+    multicast_box(to, map, at, done, ranks);
+  }
+};
+
+template <class T, int rows, bool k_major, Operand which, bool is_grouped, bool is_streamed,
+          class Boxes>
 class OperandLoader {
  public:
-  TW_INLINE OperandLoader(const HopperGemmArguments& arguments,
-                          const Tiles<is_grouped, is_streamed>& tiles)
+  template <class Arguments>
+  TW_INLINE OperandLoader(const Arguments& arguments, const Tiles<is_grouped, is_streamed>& tiles)
       : arguments_(arguments),
         tiles_(tiles),
         map_(is_a ? arguments.a_map : arguments.b_map),
+        boxes_(arguments, map_),
         operand_(is_a ? arguments.a : arguments.b),
         first_tile_(tiles.grid().locate(first_piece_.tile)),
         first_box_(moved(first_box(first_tile_), first_piece_.first_step, 0)) {}
@@ -32,7 +50,7 @@ class OperandLoader {
          step += is_a ? grid.columns : grid.rows) {
 #pragma unroll
       for (int block = 0; block < blocks; ++block) {
-        prefetch_box(map_, moved(first_box_, step, block));
+        boxes_.prefetch(moved(first_box_, step, block));
       }
     }
   }
@@ -55,9 +73,9 @@ class OperandLoader {
         for (int block = 0; block < blocks; ++block) {
           const uint32_t to = share + block * lines * row_bytes;
           if (operand_.share == lines) {
-            load_box(to, map_, moved(at, 0, block), full);
+            boxes_.load(to, moved(at, 0, block), full);
           } else {
-            multicast_box(to, map_, moved(at, 0, block), full, ranks);
+            boxes_.multicast(to, moved(at, 0, block), full, ranks);
           }
         }
         ring.advance();
@@ -120,6 +138,7 @@ class OperandLoader {
   const HopperGemmArguments& arguments_;
   const Tiles<is_grouped, is_streamed> tiles_;
   const TensorMap& map_;
+  const Boxes boxes_;
   const TmaOperand operand_;
   const Piece first_piece_ = tiles_.first_piece(cluster_index());
   const Position first_tile_;

@@ -110,12 +110,12 @@ class TmaStore {
 //
 // If the cluster's z axis has split K, each block first spills all its sums. It then takes a share
 // of the patches, and each of its threads adds up what the same thread spilled in every block.
-template <class T, class Out, GemmLayout layout, int columns, int slabs, int warps>
+template <class T, class Finish, int columns, int slabs, int warps>
 class PatchStore {
  public:
   using Sums = WgmmaSums<T, columns>;
 
-  TW_INLINE PatchStore(Finisher<Out, layout>& finisher, char* patch_memory, char* spill_memory)
+  TW_INLINE PatchStore(Finish& finisher, char* patch_memory, char* spill_memory)
       : finisher_(finisher),
         patch_{reinterpret_cast<Sum*>(patch_memory)},
         spilled_(reinterpret_cast<Group*>(spill_memory) + thread_index()) {}
@@ -187,7 +187,7 @@ class PatchStore {
     stage([&](int group) { return totals[group]; });
   }
 
-  Finisher<Out, layout>& finisher_;
+  Finish& finisher_;
   Patch<Sum, warp_rows, width> patch_;
   Group* spilled_;
 };

@@ -71,4 +71,16 @@ class Finisher {
   uint32_t amax_ = 0;
 };
 
+// A main loop takes a plug, which says how it loads A, what it takes besides its own arguments, and
+// how sums leave it. This is the part of matmul's that both loops share.
+struct MatrixOutputs {
+  template <class Basic>
+  using Arguments = Basic;
+
+  template <class Out, GemmLayout layout, class Given>
+  static TW_INLINE auto finisher(const Given& arguments) {
+    return Finisher<Out, layout>(arguments.basic.output, arguments.extras());
+  }
+};
+
 }  // namespace tw

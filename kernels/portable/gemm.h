@@ -14,10 +14,18 @@
 
 namespace tw::portable {
 
-template <class T, class Out, GemmLayout layout, GemmConfig config>
+struct OverMatrices : MatrixOutputs {
+  template <class T, class Tile, int threads>
+  using LoaderOfA = TileLoader<T, Tile, threads>;
+
+  static TW_INLINE const Matrix& a(const GemmArguments& arguments) { return arguments.a; }
+};
+
+template <class T, class Out, GemmLayout layout, GemmConfig config, class Plug = OverMatrices>
 class Gemm {
  public:
-  using Arguments = WithExtras<GemmArguments, layout.has_extras()>;
+  using Basic = typename Plug::template Arguments<GemmArguments>;
+  using Arguments = WithExtras<Basic, layout.has_extras()>;
   static constexpr int threads = config.multiplying_warps() * lane_count;
 
   static TW_INLINE void run(const Arguments& arguments) {
@@ -37,7 +45,7 @@ class Gemm {
       wait_for_copies<0>();
       sync_block();
       if (!layout.is_streamed || gemm.join(arguments.extras(), piece)) {
-        gemm.store({arguments.basic.output, arguments.extras()}, corner);
+        gemm.store(Plug::template finisher<Out, layout>(arguments), corner);
       }
       piece = tiles.piece_after(piece, block_index(), 0);
       if (!layout.is_streamed || piece.tile == StreamK::no_tile) {
@@ -97,7 +105,7 @@ class Gemm {
   }
 
   struct Loaders {
-    TileLoader<T, TileA, threads> a;
+    typename Plug::template LoaderOfA<T, TileA, threads> a;
     TileLoader<T, TileB, threads> b;
   };
 
@@ -131,14 +139,14 @@ class Gemm {
     }
   }
 
-  TW_INLINE void multiply(const GemmArguments& arguments, const Position& corner, int first_step,
+  TW_INLINE void multiply(const Basic& arguments, const Position& corner, int first_step,
                           const int& steps) {
     const Output& output = arguments.output;
     const int depth = steps * config.tile_k;
     const int k_begin = arguments.work.slice(corner) * depth + first_step * config.tile_k;
     const int k_end = smaller(arguments.k, k_begin + depth);
     Loaders loaders = {
-        {arguments.a, output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end},
+        {Plug::a(arguments), output.m, {corner.outer, corner.inner, corner.row, k_begin}, k_end},
         {arguments.b, output.n, {corner.outer, corner.inner, corner.column, k_begin}, k_end}};
 #pragma unroll 1
     for (int stage = 0; stage < stages - 1; ++stage) {
@@ -174,7 +182,8 @@ class Gemm {
         .join(piece, block_index());
   }
 
-  TW_INLINE void store(Finisher<Out, layout> finisher, const Position& corner) const {
+  template <class Finish>
+  TW_INLINE void store(Finish finisher, const Position& corner) const {
     char* memory = shared_memory() + warp_index() * staged_sum_bytes(Step::m, warp_n, sizeof(Sum));
     const Patch<Sum, Step::m, warp_n> patch = {reinterpret_cast<Sum*>(memory)};
 #pragma unroll 1

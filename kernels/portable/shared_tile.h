@@ -60,6 +60,29 @@ struct SharedTile {
   }
 };
 
+// Which 16-byte chunks of a tile each thread copies: the same one of every `lines_per_pass` lines.
+template <class T, class Tile, int threads>
+struct TileChunks {
+  static constexpr int elements = chunk_bytes / sizeof(T);
+  static constexpr int chunks_per_line = Tile::line_bytes / chunk_bytes;
+  static constexpr int lines_per_pass = threads / chunks_per_line;
+  static constexpr int depth = Tile::k_major ? Tile::line_bytes / sizeof(T) : Tile::lines;
+  static_assert(threads % chunks_per_line == 0);
+
+  // Where this thread's first chunk lies in the tile.
+  static TW_INLINE int line() { return thread_index() / chunks_per_line; }
+  static TW_INLINE int element() { return thread_index() % chunks_per_line * elements; }
+
+  // Of the chunk that is `skip` lines after that.
+  static TW_INLINE bool has(int skip) {
+    return skip + lines_per_pass <= Tile::lines || skip + line() < Tile::lines;
+  }
+  static TW_INLINE uint32_t address(const Tile& tile, int skip) {
+    return Tile::k_major ? tile.address(skip, 0, line(), element())
+                         : tile.address(0, skip, element(), line());
+  }
+};
+
 // Copies one tile after another along K, with zeros past the operand's edges. The operand's address
 // and strides are multiples of 16 bytes.
 template <class T, class Tile, int threads>
@@ -67,8 +90,8 @@ class TileLoader {
  public:
   // `operand` is [rows, K], and is read from `corner` up to column `k_end`.
   TW_INLINE TileLoader(const Matrix& operand, int rows, const Position& corner, int k_end) {
-    const int row = corner.row + (Tile::k_major ? line() : element());
-    const int k = corner.column + (Tile::k_major ? element() : line());
+    const int row = corner.row + (Tile::k_major ? Chunks::line() : Chunks::element());
+    const int k = corner.column + (Tile::k_major ? Chunks::element() : Chunks::line());
     from_ =
         static_cast<const T*>(operand.data) + operand.offset(corner.outer, corner.inner, row, k);
     pitch_bytes_ = (Tile::k_major ? operand.row_stride : operand.column_stride) * sizeof(T);
@@ -81,39 +104,26 @@ class TileLoader {
   TW_INLINE void start_next(const Tile& tile) {
     const int lines_left = Tile::k_major ? rows_left_ : k_left_;
     const int elements_left = Tile::k_major ? k_left_ : rows_left_;
-    const int bytes = larger(smaller(elements_left, chunk_elements), 0) * sizeof(T);
+    const int bytes = larger(smaller(elements_left, Chunks::elements), 0) * sizeof(T);
     const T* from = from_;
 #pragma unroll
-    for (int skip = 0; skip < Tile::lines; skip += lines_per_pass) {
-      if (skip + lines_per_pass <= Tile::lines || skip + line() < Tile::lines) {
-        const uint32_t to = Tile::k_major ? tile.address(skip, 0, line(), element())
-                                          : tile.address(0, skip, element(), line());
+    for (int skip = 0; skip < Tile::lines; skip += Chunks::lines_per_pass) {
+      if (Chunks::has(skip)) {
+        const uint32_t to = Chunks::address(tile, skip);
         if constexpr (whole) {
           start_copy(to, from);
         } else {
           start_copy(to, from, skip < lines_left ? bytes : 0);
         }
       }
-      from = step_global(from, lines_per_pass * pitch_bytes_);
+      from = step_global(from, Chunks::lines_per_pass * pitch_bytes_);
     }
-    from_ = step_global(from_, Tile::k_major ? Tile::line_bytes : depth * pitch_bytes_);
-    k_left_ -= depth;
+    from_ = step_global(from_, Tile::k_major ? Tile::line_bytes : Chunks::depth * pitch_bytes_);
+    k_left_ -= Chunks::depth;
   }
 
  private:
-  static constexpr int chunk_elements = chunk_bytes / sizeof(T);
-  static constexpr int chunks_per_line = Tile::line_bytes / chunk_bytes;
-  static constexpr int lines_per_pass = threads / chunks_per_line;
-  static constexpr int depth = Tile::k_major ? Tile::line_bytes / sizeof(T) : Tile::lines;
-  static_assert(threads % chunks_per_line == 0);
-
-  // Where this thread's first chunk lies in the tile.
-  static TW_INLINE int line() {
-    return thread_index() / chunks_per_line;
-  }
-  static TW_INLINE int element() {
-    return thread_index() % chunks_per_line * chunk_elements;
-  }
+  using Chunks = TileChunks<T, Tile, threads>;
 
   const T* from_;
   int64_t pitch_bytes_;

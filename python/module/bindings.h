@@ -6,6 +6,7 @@
 namespace tw::python {
 
 void bind_attention(nanobind::module_& module);
+void bind_conv(nanobind::module_& module);
 void bind_devices(nanobind::module_& module);
 void bind_diloco(nanobind::module_& module);
 void bind_gguf(nanobind::module_& module);

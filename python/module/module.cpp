@@ -5,6 +5,7 @@ NB_MODULE(_core, module) {
   // A daemon thread or a library's cache may rightly hold our objects until the process ends.
   nanobind::set_leak_warnings(false);
   tw::python::bind_attention(module);
+  tw::python::bind_conv(module);
   tw::python::bind_devices(module);
   tw::python::bind_diloco(module);
   tw::python::bind_gguf(module);

@@ -11,6 +11,7 @@ _neighbours.load_pytorch_openmp()
 
 from tilewright import _core, dist
 from tilewright._attention import attention, merge_attention
+from tilewright._conv import conv1d, conv2d, conv3d
 from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
@@ -38,6 +39,9 @@ __all__ = [
     "Tokenizer",
     "Weights",
     "attention",
+    "conv1d",
+    "conv2d",
+    "conv3d",
     "devices",
     "dist",
     "embedding",

@@ -14,6 +14,7 @@
 
 namespace tw {
 
+struct Conv;
 struct GeneralMatmul;
 struct RowProblem;
 
@@ -90,6 +91,9 @@ class Backend {
   virtual const char* attention_backward(const Context& context,
                                          const AttentionBackward& problem) = 0;
   virtual const char* attention_merge(const Context& context, const AttentionMerge& problem) = 0;
+
+  // Runs the problems in order.
+  virtual const char* conv(const Context& context, std::span<const Conv> problems) = 0;
 
   // One row op on up to max_row_parts problems. Only a lone problem has column sums.
   virtual const char* rows(const Context& context, std::span<const RowProblem> problems) = 0;

@@ -6,6 +6,8 @@ tw_add_part(tw_cpu
     attention/streamed.cpp attention/strip.cpp
     isa/avx2.cpp isa/avx512.cpp isa/portable.cpp
     isa/avx2_linear.cpp isa/avx512_linear.cpp isa/portable_linear.cpp
+    conv/conv.cpp conv/depthwise.cpp conv/filters.cpp conv/forward.cpp conv/patch.cpp
+    conv/weight_gradient.cpp conv/weight_sums.cpp
     linear/arena.cpp linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp
     linear/quantized.cpp linear/weights.cpp
     matmul/general.cpp matmul/general_steps.cpp

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/attention/attention.h"
+#include "cpu/conv/conv.h"
 #include "cpu/linear/linear.h"
 #include "cpu/machine.h"
 #include "cpu/matmul/general.h"
@@ -91,6 +92,10 @@ class CpuBackend final : public Backend {
   }
   const char* attention_merge(const Context& context, const AttentionMerge& problem) override {
     return cpu::attention_merge(context, problem);
+  }
+
+  const char* conv(const Context& context, std::span<const Conv> problems) override {
+    return cpu::conv(context, problems);
   }
 
   const char* rows(const Context& context, std::span<const RowProblem> problems) override {

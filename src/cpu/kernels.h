@@ -12,6 +12,7 @@
 #include <array>
 #include <bit>
 #include <cstddef>
+#include <span>
 #include <string_view>
 
 #include "common/matrix.h"
@@ -66,6 +67,18 @@ struct Sums {
   int64_t columns = 0;
 };
 
+// sums[row] = the sum over i of a[row], moved by offsets[i] bytes, times b[i]: f32, lane by lane.
+struct LaneRows {
+  ConstWords a;
+  std::span<const int64_t> offsets;
+  ConstWords b;
+  int64_t rows = 0;
+  int64_t words = 0;  // in each row: a multiple of lane_vectors vectors
+  Words sums;
+  bool adds = false;  // to what `sums` holds
+};
+
+inline constexpr int lane_vectors = 2;
 inline constexpr int max_tile_rows = 8;
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_rows = 4;
@@ -132,6 +145,8 @@ struct Kernels {
   // f64, served by the ports' f32 kernels: sums = a * b, or sums += a * b. b has at most nr / 2
   // lines, and a depth of at most max_f64_depth. The rows of `sums` have room for nr / 2 doubles.
   void (*multiply_f64)(const Lines& a, const Lines& b, Words sums, bool adds) = nullptr;
+
+  void (*multiply_lanes)(const LaneRows& rows) = nullptr;
 
   // Attention's own steps. Null for an integer type.
   const SoftmaxKernels* softmax = nullptr;

@@ -58,6 +58,11 @@ struct Api : DriverApi {
                               const uint64_t* strides, const uint32_t* box, const uint32_t* steps,
                               int interleave, int swizzle, int promotion,
                               int fill) = library["cuTensorMapEncodeTiled"];
+  Result (*encode_window_map)(void* map, int type, uint32_t rank, void* data, const uint64_t* sizes,
+                              const uint64_t* strides, const int* lower, const int* upper,
+                              uint32_t channels, uint32_t windows, const uint32_t* steps,
+                              int interleave, int swizzle, int promotion,
+                              int fill) = library["cuTensorMapEncodeIm2col"];
 };
 
 // Loads and initialises the driver on first use. Fails, naming the cause, if it has no GPU.

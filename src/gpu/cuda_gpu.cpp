@@ -5,6 +5,7 @@
 #include "gpu/cuda_api.h"
 #include "gpu/driver_gpu.h"
 #include "gpu/nvrtc.h"
+#include "gpu/window_map.h"
 
 namespace tw::gpu::cuda {
 namespace {
@@ -66,6 +67,15 @@ class CudaGpu final : public DriverGpu {
     call("describe a tensor to TMA", api().encode_tensor_map, &map, type, 4, tensor.data,
          tensor.sizes.data(), tensor.byte_strides.data(), box.data(), steps.data(), 0,
          swizzle_128_bytes, no_promotion, 0);
+    return map;
+  }
+
+  TensorMap window_map(const WindowedTensor& tensor) override {
+    TensorMap map = {};
+    call("describe windows to TMA", api().encode_window_map, &map, 1, tensor.rank, tensor.data,
+         tensor.sizes.data(), tensor.byte_strides.data(), tensor.lower.data(), tensor.upper.data(),
+         hopper::row_bytes / 2, tensor.box_lines, tensor.steps.data(), 0, swizzle_128_bytes,
+         no_promotion, 0);
     return map;
   }
 

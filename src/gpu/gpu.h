@@ -34,6 +34,8 @@ struct BoxedTensor {
   bool rounds_to_tf32 = false;
 };
 
+struct WindowedTensor;
+
 class Gpu : public Backend {
  public:
   const char* matmul(const Context& context, const Matmul& problem) final;
@@ -47,6 +49,8 @@ class Gpu : public Backend {
   const char* attention(const Context& context, const Attention& problem) final;
   const char* attention_backward(const Context& context, const AttentionBackward& backward) final;
   const char* attention_merge(const Context& context, const AttentionMerge& merge) final;
+
+  const char* conv(const Context& context, std::span<const Conv> problems) final;
 
   const char* rows(const Context& context, std::span<const RowProblem> problems) final;
 
@@ -77,6 +81,9 @@ class Gpu : public Backend {
   virtual int resident_clusters(const Launch& launch) = 0;
 
   virtual TensorMap tensor_map(const BoxedTensor& tensor) = 0;
+
+  // Only a GPU with TMA is asked for one.
+  virtual TensorMap window_map(const WindowedTensor& tensor);
 
   virtual void* allocate_on(tw_stream stream, size_t bytes) = 0;
   virtual void release_on(tw_stream stream, void* block) noexcept = 0;

@@ -15,21 +15,6 @@ namespace {
 using select::GemmPlan;
 using select::GemmShape;
 
-Launch main_launch(Gpu& gpu, const GemmPlan& plan, const KernelSource& kernel) {
-  const GemmConfig& config = plan.config;
-  const bool is_hopper = config.loop == MainLoop::hopper;
-  Launch launch = {.function = gpu.function(kernel),
-                   .threads = is_hopper ? hopper::thread_count(config, plan.layout)
-                                        : config.multiplying_warps() * gpu.target().lanes,
-                   .shared_bytes = select::shared_bytes(plan),
-                   .clusters = plan.clusters,
-                   .cluster = {config.cluster_m, config.cluster_n, config.cluster_k}};
-  if (is_hopper && config.cluster_k == 1) {
-    launch.clusters = std::min<int64_t>(plan.clusters, gpu.resident_clusters(launch));
-  }
-  return launch;
-}
-
 Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   Recipe recipe;
   const size_t edit = kernel.find(select::edit_marker);
@@ -76,6 +61,21 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
 }
 
 }  // namespace
+
+Launch main_launch(Gpu& gpu, const GemmPlan& plan, const KernelSource& kernel) {
+  const GemmConfig& config = plan.config;
+  const bool is_hopper = config.loop == MainLoop::hopper;
+  Launch launch = {.function = gpu.function(kernel),
+                   .threads = is_hopper ? hopper::thread_count(config, plan.layout)
+                                        : config.multiplying_warps() * gpu.target().lanes,
+                   .shared_bytes = select::shared_bytes(plan),
+                   .clusters = plan.clusters,
+                   .cluster = {config.cluster_m, config.cluster_n, config.cluster_k}};
+  if (is_hopper && config.cluster_k == 1) {
+    launch.clusters = std::min<int64_t>(plan.clusters, gpu.resident_clusters(launch));
+  }
+  return launch;
+}
 
 const Recipe& recipe_for(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   return remembered_recipe(gpu, shape, kernel, [&] { return make_recipe(gpu, shape, kernel); });

@@ -24,6 +24,9 @@ struct Recipe {
   std::unique_ptr<Recipe> fallback;
 };
 
+// Of a main loop that is built from this plan.
+Launch main_launch(Gpu& gpu, const select::GemmPlan& plan, const KernelSource& kernel);
+
 // Valid until this thread asks again.
 const Recipe& recipe_for(Gpu& gpu, const select::GemmShape& shape, std::string_view kernel);
 

@@ -7,6 +7,9 @@ add_library(tw_tune STATIC
   attention_tolerance.cpp
   attention_trial.cpp
   check.cpp
+  conv_case.cpp
+  conv_measurement.cpp
+  conv_trial.cpp
   linear_case.cpp
   linear_measurement.cpp
   linear_oracle.cpp

@@ -5,5 +5,6 @@ set_target_properties(tw_c_caller PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
 
 target_sources(tilewright_tests PRIVATE
   attention_test.cpp concurrency_test.cpp device_test.cpp linear_test.cpp matmul_test.cpp
+  conv_test.cpp
   rows_test.cpp)
 target_link_libraries(tilewright_tests PRIVATE tw_c_caller)

@@ -10,6 +10,9 @@ target_sources(tilewright_tests PRIVATE
   attention_shapes_test.cpp
   attention_suite.cpp
   attention_values_test.cpp
+  conv_ordering_test.cpp
+  conv_shapes_test.cpp
+  conv_suite.cpp
   counting_allocator.cpp
   covering_array.cpp
   linear_embedding_test.cpp

@@ -12,6 +12,7 @@
 #include "core/dtype.h"
 #include "core/error.h"
 #include "gpu/attention_kernels.h"
+#include "gpu/conv_passes.h"
 #include "gpu/linear_kernels.h"
 #include "gpu/matmul_kernels.h"
 #include "gpu/nvrtc.h"
@@ -226,6 +227,29 @@ TEST_F(RowKernels, CompileWithNoSpill) {
         kernel(RowOp::cross_entropy, 0x1183, 0), kernel(RowOp::adamw, 0x11113311, 1),
         kernel(RowOp::square_sum, 0x13, 0), gpu::add_strips_kernel()}) {
     EXPECT_THAT(compile_cleanly(source, h100()), HasSubstr(no_spill)) << source.type;
+  }
+}
+
+using ConvKernels = NeedsNvrtc<testing::Test>;
+
+// For AMD, the simulator's tests compile and run them.
+TEST_F(ConvKernels, ThoseForLargeLayersCompileWithNoSpill) {
+  const auto large = [](bool is_weight_gradient, const char* loop) {
+    const select::ConvShape shape = {.is_weight_gradient = is_weight_gradient,
+                                     .places = 200704,
+                                     .taps = 9,
+                                     .groups = 1,
+                                     .channels = 256,
+                                     .filters = 256,
+                                     .out_dtype = is_weight_gradient ? DType::f32 : DType::bf16,
+                                     .suits_tma = true};
+    return gpu::windows_kernel(select::pick_conv(shape, h100(), loop).gemm);
+  };
+  for (const KernelSource& kernel :
+       {large(false, "hopper"), large(true, "hopper"), large(false, "portable"),
+        gpu::depthwise_kernel(DType::bf16, DType::bf16, 8),
+        gpu::place_relayout_kernel(DType::bf16, true)}) {
+    EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill)) << kernel.type;
   }
 }
 

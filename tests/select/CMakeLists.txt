@@ -1,1 +1,1 @@
-target_sources(tilewright_tests PRIVATE attention_pick_test.cpp gemm_pick_test.cpp linear_pick_test.cpp stream_k_test.cpp)
+target_sources(tilewright_tests PRIVATE attention_pick_test.cpp conv_pick_test.cpp gemm_pick_test.cpp linear_pick_test.cpp stream_k_test.cpp)

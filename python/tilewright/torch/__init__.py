@@ -1,9 +1,11 @@
 """Tilewright's ops for PyTorch: with autograd, autocast and torch.compile."""
 
 from tilewright._attention import attention, merge_attention
+from tilewright._conv import conv1d, conv2d, conv3d
 from tilewright._quantize_rows import quantize_rows
 from tilewright._rows import glu, layer_norm, rms_norm, rope, softmax, swiglu
 from tilewright.torch import _attention as _attention
+from tilewright.torch import _conv as _conv
 from tilewright.torch import _merge as _merge
 from tilewright.torch import _quantize_rows as _quantize_rows
 from tilewright.torch import _rows as _rows
@@ -19,6 +21,9 @@ __all__ = [
     "DiLoCo",
     "accelerate",
     "attention",
+    "conv1d",
+    "conv2d",
+    "conv3d",
     "cross_entropy",
     "glu",
     "layer_norm",

@@ -16,7 +16,15 @@ from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.utils import parametrize
 
 from tilewright._attention import Precision
-from tilewright.torch import _layers, _limits, _llama, _offload, _redirect, _row_layers
+from tilewright.torch import (
+    _conv_layers,
+    _layers,
+    _limits,
+    _llama,
+    _offload,
+    _redirect,
+    _row_layers,
+)
 
 Model = TypeVar("Model", bound=nn.Module)
 
@@ -26,12 +34,14 @@ _MIXINS: dict[tuple[str, str], type] = {
     ("torch.nn.modules.activation", "MultiheadAttention"): _layers.MultiheadAttention,
     ("torch.nn.modules.transformer", "TransformerEncoderLayer"): _layers.EncoderLayer,
     ("transformers.pytorch_utils", "Conv1D"): _layers.Conv1D,
+    **{("torch.nn.modules.conv", f"Conv{axes}d"): _conv_layers.Conv for axes in (1, 2, 3)},
     ("torch.nn.modules.normalization", "LayerNorm"): _row_layers.LayerNorm,
     ("torch.nn.modules.normalization", "RMSNorm"): _row_layers.RMSNorm,
     ("diffusers.models.normalization", "FP32LayerNorm"): _row_layers.Float32LayerNorm,
     **dict.fromkeys(_llama.names_of("RMSNorm"), _row_layers.LlamaNorm),
     **dict.fromkeys(_llama.names_of("MLP"), _row_layers.GatedMLP),
 }
+_WEIGHTED = (_layers.Projection, _conv_layers.Conv)
 _ROW_LAYERS = (_row_layers.Norm, _row_layers.GatedMLP)
 
 _FAST_PATH = "_tilewright_fast_path"  # what a served TransformerEncoderLayer had chosen
@@ -44,7 +54,7 @@ def accelerate(
     fuse_loss: bool = False,
     skip: Collection[str] = (),
 ) -> Model:
-    """Serves the linear layers, attention, norms, gates and RoPE of `model`, in place.
+    """Serves the linear layers, convolutions, attention, norms, gates and RoPE of `model` in place.
 
     Returns the model, and warns of the layers that are left to PyTorch. served() and unserved()
     list them all.
@@ -68,7 +78,7 @@ def accelerate(
     for layer in layers:
         if _is_servable(type(layer)) and not _is_served(layer) and not _bar(layer):
             _serve(layer)
-        if _is_served(layer) and not isinstance(layer, (_layers.Projection, *_ROW_LAYERS)):
+        if _is_served(layer) and not isinstance(layer, (*_WEIGHTED, *_ROW_LAYERS)):
             setattr(layer, _redirect.PRECISION, attention)
     for layer in layers:
         if _llama.is_part(type(layer), "DecoderLayer"):
@@ -106,7 +116,7 @@ def unserved(model: nn.Module) -> dict[str, str]:
             return _bar(layer) or "accelerate() was not called on it"
         if _offload.is_offloaded(layer) or _llama.is_part(type(layer), "DecoderLayer"):
             return None
-        if isinstance(layer, _layers.Projection):
+        if isinstance(layer, _WEIGHTED):
             return _limits.tensor_bar(layer.weight, "its weight")
         if isinstance(layer, (_layers.MultiheadAttention, *_ROW_LAYERS)):
             return layer.bar()
@@ -215,6 +225,8 @@ def _bar(layer: nn.Module) -> str | None:
     methods = _redirect.attending_methods(type(layer))
     owner = next(base for base in type(layer).__mro__ if "forward" in vars(base))
     is_known = bool(methods) or (owner.__module__, owner.__name__) in _MIXINS
+    if _mixin_for(type(layer)) is _conv_layers.Conv and not methods:
+        is_known = _conv_layers.calls_stock_method(layer)
     if not is_known or any(_offload.overrides(layer, name) for name in methods or ["forward"]):
         return "it has a forward() of its own"
     if isinstance(layer, fx.GraphModule):

@@ -3,6 +3,7 @@
 
 #include "cpu/simd/dot_kernels.h"
 #include "cpu/simd/f64_kernel.h"
+#include "cpu/simd/lane_kernel.h"
 #include "cpu/simd/softmax_gradient.h"
 #include "cpu/simd/streams.h"
 #include "cpu/simd/tile_kernels.h"
@@ -44,6 +45,7 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
                      .pack_panel = pack<FormatOfB, Direction::across>,
                      .finish = finish<typename Step::Rounding>};
   if constexpr (same_type<typename Step::Sum, float>) {
+    kernels.multiply_lanes = multiply_lanes;
     kernels.softmax = &softmax_kernels<typename Step::LaneOfA>;
     kernels.streams = &stream_kernels<FormatOfB, Step, sizes.nr / lanes>;
   }

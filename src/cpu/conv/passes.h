@@ -1,0 +1,46 @@
+// The loops that serve one convolution problem, and what they share.
+#pragma once
+
+#include "cpu/conv/patch.h"
+#include "cpu/memory.h"
+
+namespace tw::cpu {
+
+// The depthwise ones take Conv::by_channels, and kernels whose words are f32.
+void convolve(const Kernels& kernels, const Conv& problem);
+void convolve_depthwise(const Kernels& kernels, const Conv& problem);
+void find_weight_gradient(const Kernels& kernels, const Conv& problem);
+void find_depthwise_weight_gradient(const Kernels& kernels, const Conv& problem);
+
+// The kernels of the same family that widen `dtype` to f32.
+const Kernels& widening_kernels(const Kernels& kernels, DType dtype);
+
+// Rounding errors grow with the words that are added in a row: see matmul's plan.
+inline int64_t longest_chain(const Kernels& kernels) {
+  return kernels.dtype == DType::f32 ? 200 : 512;
+}
+
+// Threads for this many multiply-adds of whole words, or as many lanes of other work.
+int workers_for_words(const Kernels& kernels, double words);
+
+// Adds the bias to a block's sums for some filters, [place][filter], and writes them to y.
+void finish_block(const Kernels& kernels, const Conv& problem, const PlaceBlock& block,
+                  int64_t group, Range filters, ConstWords sums);
+
+// One part for all workers, and one for each. Weights come in any size, so beyond the bound on a
+// thread's scratch the memory is the call's own.
+class ConvScratch {
+ public:
+  ConvScratch(int64_t shared_bytes, int workers, int64_t worker_bytes);
+
+  [[nodiscard]] std::byte* shared() const { return shared_; }
+  [[nodiscard]] std::byte* of(int worker) const { return workers_ + worker * worker_bytes_; }
+
+ private:
+  int64_t worker_bytes_;
+  Memory owned_;
+  std::byte* shared_;
+  std::byte* workers_;
+};
+
+}  // namespace tw::cpu

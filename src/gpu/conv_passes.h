@@ -1,0 +1,49 @@
+// The launches that serve one convolution problem.
+#pragma once
+
+#include <functional>
+
+#include "gpu/conv_tensors.h"
+#include "select/conv_pick.h"
+
+namespace tw::gpu {
+
+// What the passes of one call share while they are planned.
+struct ConvPlanner {
+  Gpu& gpu;
+  std::string_view kernel;
+  ScratchLayout scratch = {};
+  ConvCopies copies = {gpu, scratch};
+};
+
+// A pass has its kernels and has reserved its memory, so queueing it cannot fail for want of them.
+struct ConvPass {
+  std::string name;  // of its main loop, if it has one
+  std::function<void(Gpu&, tw_stream, const Scratch&)> queue;
+};
+
+ConvPass windows_pass(ConvPlanner& planner, const Conv& problem);
+
+// Takes Conv::by_channels.
+ConvPass depthwise_pass(ConvPlanner& planner, const Conv& problem);
+
+// The f32 sums of a weight gradient, [slices, groups, filters, taps, pitch], and their way out.
+class WeightSlices {
+ public:
+  WeightSlices(ConvPlanner& planner, const Conv& problem, int64_t slices, int64_t pitch);
+
+  [[nodiscard]] char* sums(const Scratch& scratch) const { return scratch.data() + offset_; }
+  void add_up(Gpu& gpu, tw_stream stream, const Scratch& scratch) const;
+
+ private:
+  AddWeightsArguments arguments_;
+  Launch launch_;
+  size_t offset_;
+};
+
+KernelSource windows_kernel(const select::GemmPlan& plan);
+KernelSource depthwise_kernel(DType dtype, DType out_dtype, int width);
+KernelSource depthwise_weights_kernel(DType dtype, int width, bool has_x);
+KernelSource add_weights_kernel(DType dtype);
+
+}  // namespace tw::gpu
