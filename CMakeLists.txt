@@ -5,13 +5,16 @@ file(READ include/tilewright/base.h base_header)
 string(REGEX MATCH "MAJOR ([0-9]+)\n[^\n]*MINOR ([0-9]+)\n[^\n]*PATCH ([0-9]+)" _ "${base_header}")
 project(tilewright VERSION ${CMAKE_MATCH_1}.${CMAKE_MATCH_2}.${CMAKE_MATCH_3} LANGUAGES C CXX)
 
-option(TILEWRIGHT_GPU "Build the GPU back end (needs no GPU toolkit)" ON)
-option(TILEWRIGHT_CLI "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
 include(CMakeDependentOption)
+cmake_dependent_option(TILEWRIGHT_GPU "Build the GPU back end (needs no GPU toolkit)" ON
+  "NOT WIN32" OFF)
+cmake_dependent_option(TILEWRIGHT_OPENMP "Take threads from OpenMP, as PyTorch does" ON
+  "CMAKE_SYSTEM_NAME STREQUAL Linux" OFF)
+option(TILEWRIGHT_CLI "Build the tilewright command" ${PROJECT_IS_TOP_LEVEL})
 cmake_dependent_option(TILEWRIGHT_SIM "Build the AMD GPU simulator" ON
   "TILEWRIGHT_CLI;CMAKE_SYSTEM_NAME STREQUAL Linux" OFF)
 cmake_dependent_option(TILEWRIGHT_TUNER "Build the command's tuner" ON
-  "TILEWRIGHT_CLI;TILEWRIGHT_GPU;CMAKE_SYSTEM_NAME STREQUAL Linux" OFF)
+  "TILEWRIGHT_CLI;TILEWRIGHT_GPU" OFF)
 option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the command"
   ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_TESTS "Build the tests" OFF)
@@ -22,6 +25,7 @@ include(cmake/settings.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/parts.cmake)
 
+add_subdirectory(src/os)
 add_subdirectory(src/core)
 add_subdirectory(src/select)
 add_subdirectory(src/cpu)
@@ -51,7 +55,9 @@ endif()
 if(TILEWRIGHT_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(tests/install)
+  if(CMAKE_SYSTEM_NAME STREQUAL Linux AND NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(tests/install)
+  endif()
 endif()
 if(TILEWRIGHT_BENCH)
   add_subdirectory(bench)

@@ -5,7 +5,7 @@ add_executable(tilewright_cli
 target_link_libraries(tilewright_cli PRIVATE tw_tune CLI11::CLI11)
 set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)
 # Reading arguments is not hot, and CLI11 and the JSON library take long to optimise.
-target_compile_options(tilewright_cli PRIVATE -O1)
+target_compile_options(tilewright_cli PRIVATE $<${TW_GNU_FLAGS}:-O1>)
 
 if(TILEWRIGHT_TUNER)
   target_sources(tilewright_cli PRIVATE tune.cpp)

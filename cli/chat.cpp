@@ -1,26 +1,30 @@
 // tilewright chat: hands over to the Python package, which has a Jinja for the files' templates.
-#include <unistd.h>
-
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <system_error>
 
 #include "commands.h"
+#include "os/files.h"
+#include "os/process.h"
 
 namespace tw::cli {
 namespace {
 
+#ifdef _WIN32
+constexpr const char* system_python = "python";
+#else
+constexpr const char* system_python = "python3";
+#endif
+
 // In a build folder, the package lies beside this program's folder, and names the Python that it
 // was built for.
 std::string find_python() {
-  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe");
-  const std::filesystem::path folder = program.parent_path().parent_path() / "python";
+  const std::filesystem::path folder = os::program_path().parent_path().parent_path() / "python";
   std::string python;
   if (!std::getline(std::ifstream(folder / "interpreter.txt"), python)) {
-    return "python3";
+    return system_python;
   }
-  setenv("PYTHONPATH", folder.c_str(), 1);
+  os::set_environment("PYTHONPATH", os::text_of(folder));
   return python;
 }
 
@@ -37,13 +41,13 @@ main()
 
 [[noreturn]] void chat(const std::vector<std::string>& arguments) {
   const std::string python = find_python();
-  std::vector<const char*> command = {python.c_str(), "-c", script, "chat"};
-  for (const std::string& argument : arguments) {
-    command.push_back(argument.c_str());
+  std::vector<std::string> command = {python, "-c", script, "chat"};
+  command.insert(command.end(), arguments.begin(), arguments.end());
+  try {
+    os::become(command);
+  } catch (const std::system_error& error) {
+    throw std::system_error(error.code(), "chat needs " + python);
   }
-  command.push_back(nullptr);
-  execvp(command[0], const_cast<char* const*>(command.data()));
-  throw std::system_error(errno, std::generic_category(), "chat needs " + python);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "commands.h"
+#include "os/process.h"
 #include "tilewright/base.h"
 
 namespace {
@@ -36,8 +37,10 @@ int main(int argc, char** argv) {
 #ifdef TW_HAS_SIM
   tw::cli::add_sim(app);
 #endif
+  const std::vector<std::string> arguments = tw::os::start_program(argc, argv);
   try {
-    app.parse(argc, argv);
+    // CLI11 takes them last to first.
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
     tw::cli::flush_output();
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : exit_usage;

@@ -2,7 +2,6 @@
 #include "tilewright/quantize.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -10,6 +9,8 @@
 #include <map>
 
 #include "commands.h"
+#include "os/files.h"
+#include "os/process.h"
 
 namespace tw::cli {
 namespace {
@@ -30,7 +31,7 @@ struct Report {
 std::atomic<int> caught_signal = 0;
 
 void catch_signals() {
-  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+  for (const int number : os::stop_signals()) {
     if (std::signal(number, [](int caught) { caught_signal = caught; }) == SIG_IGN) {
       std::signal(number, SIG_IGN);  // as under nohup
     }
@@ -42,7 +43,7 @@ int32_t show_progress(void* user, const tw_quantize_progress* progress) {
   report.weights_by_type[progress->type] += progress->weights_done - report.weights_done;
   report.weights_done = progress->weights_done;
   // A terminal's one line is rewritten; a log gets a line for each tenth.
-  const bool is_terminal = isatty(STDERR_FILENO) != 0;
+  const bool is_terminal = os::is_terminal(stderr);
   const int64_t step = is_terminal ? 1 : 10;
   const int64_t percent = 100 * progress->weights_done / progress->weights_in_all;
   if (percent / step > report.percent / step) {
@@ -66,8 +67,9 @@ void quantize(const Arguments& arguments) {
   if (status != TW_OK) {
     throw std::runtime_error(tw_last_error());
   }
-  fmt::print("{:?}: {:.1f} MiB\n", arguments.out,
-             static_cast<double>(std::filesystem::file_size(arguments.out)) / (1 << 20));
+  fmt::print(
+      "{:?}: {:.1f} MiB\n", arguments.out,
+      static_cast<double>(std::filesystem::file_size(os::path_of(arguments.out))) / (1 << 20));
   for (const auto& [type, weights] : report.weights_by_type) {
     fmt::print("{:<6} {:>12} weights\n", type, weights);
   }

@@ -6,7 +6,8 @@ if(TILEWRIGHT_PCRE2_INCLUDE_DIR AND TILEWRIGHT_PCRE2_ARCHIVE)
     REGEX "define PCRE2_MINOR +(4[2-9]|[5-9][0-9])")
 endif()
 
-if(is_new_pcre2 AND NOT FETCHCONTENT_SOURCE_DIR_TW_PCRE2)
+# The static library of macOS and Windows takes in PCRE2's objects, so there we compile it.
+if(is_new_pcre2 AND NOT FETCHCONTENT_SOURCE_DIR_TW_PCRE2 AND NOT APPLE AND NOT WIN32)
   add_library(tw_pcre2 STATIC IMPORTED GLOBAL)
   set_target_properties(tw_pcre2 PROPERTIES IMPORTED_LOCATION ${TILEWRIGHT_PCRE2_ARCHIVE})
   target_include_directories(tw_pcre2 INTERFACE ${TILEWRIGHT_PCRE2_INCLUDE_DIR})
@@ -26,6 +27,7 @@ else()
   target_include_directories(tw_pcre2 SYSTEM PUBLIC ${generated} PRIVATE ${source}/src)
   target_compile_definitions(tw_pcre2 PRIVATE
     HAVE_CONFIG_H HAVE_MEMMOVE SUPPORT_JIT SUPPORT_UNICODE PCRE2_CODE_UNIT_WIDTH=8)
-  target_compile_options(tw_pcre2 PRIVATE -w -fno-lto)
+  target_compile_options(tw_pcre2 PRIVATE -w $<${TW_GNU_FLAGS}:-fno-lto>)
+  target_compile_definitions(tw_pcre2 PUBLIC PCRE2_STATIC)
 endif()
 target_compile_definitions(tw_pcre2 INTERFACE PCRE2_CODE_UNIT_WIDTH=8)

@@ -18,8 +18,26 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+# For a flag in the style of GCC and Clang: $<${TW_GNU_FLAGS}:-O1>.
+if(MSVC)
+  set(TW_GNU_FLAGS 0)
+  # Sources are UTF-8 and standard C++. GCC's pragmas and attributes in them are only hints.
+  add_compile_options(/utf-8 /permissive- /bigobj /wd4068 /wd5030
+    $<$<CXX_COMPILER_ID:MSVC>:/Zc:preprocessor> $<$<CXX_COMPILER_ID:MSVC>:/Zc:__cplusplus>)
+  add_compile_definitions(_CRT_SECURE_NO_WARNINGS)
+else()
+  set(TW_GNU_FLAGS 1)
+endif()
+if(MINGW)
+  # Windows has none of this compiler's run-time libraries.
+  add_link_options(-static)
+  # GCC cannot align this system's stack for AVX, but spills as if it had.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+endif()
+
 add_library(tw_settings INTERFACE)
-target_compile_options(tw_settings INTERFACE -Wall -Wextra -Wshadow -Wno-unknown-pragmas)
+target_compile_options(tw_settings INTERFACE
+  "$<${TW_GNU_FLAGS}:-Wall;-Wextra;-Wshadow;-Wno-unknown-pragmas>")
 target_include_directories(tw_settings INTERFACE
   ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/kernels ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(tw_settings INTERFACE fmt::fmt-header-only)

@@ -34,12 +34,13 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/torch_library.cpp
   module/training.cpp)
 target_compile_features(tilewright_python PRIVATE cxx_std_20)
-target_compile_options(tilewright_python PRIVATE -Wall -Wextra -Wshadow)
+target_compile_options(tilewright_python PRIVATE "$<${TW_GNU_FLAGS}:-Wall;-Wextra;-Wshadow>")
 # The module carries its own copy of the library, hidden from any other in the process.
 target_link_libraries(tilewright_python PRIVATE tilewright_static)
-target_link_options(tilewright_python PRIVATE LINKER:--exclude-libs,ALL)
+target_link_options(tilewright_python PRIVATE
+  $<$<PLATFORM_ID:Linux>:LINKER:--exclude-libs,ALL>)
 set_target_properties(tilewright_python PROPERTIES
-  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY $<1:${package}>)  # with no folder for the build type
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilewright
   tilewright/*.py tilewright/*.pyi tilewright/py.typed)

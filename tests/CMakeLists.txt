@@ -1,9 +1,9 @@
 # One GoogleTest program. Each folder below adds its files with target_sources(tilewright_tests ...).
-add_executable(tilewright_tests)
+add_executable(tilewright_tests support/system.cpp)
 target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewright_tests PRIVATE tw_tune GTest::gmock GTest::gtest_main)
 # The tests spend their time in the library, and compile much faster at this level.
-target_compile_options(tilewright_tests PRIVATE -Og)
+target_compile_options(tilewright_tests PRIVATE $<${TW_GNU_FLAGS}:-Og>)
 add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
 
 add_subdirectory(api)

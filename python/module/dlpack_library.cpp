@@ -69,9 +69,11 @@ struct Buffer {
   explicit Buffer(const tw_tensor& tensor) : device(tensor.device) {
     size_t bytes = tw_dtype_size(tensor.dtype);
     for (int axis = 0; axis < tensor.rank; ++axis) {
-      if (__builtin_mul_overflow(bytes, tensor.shape[axis], &bytes)) {
+      const auto size = static_cast<size_t>(tensor.shape[axis]);
+      if (size > 0 && bytes > SIZE_MAX / size) {
         throw std::bad_alloc();
       }
+      bytes *= size;
     }
     check(tw_buffer_allocate(device, std::max<size_t>(bytes, 1), &data));
   }

@@ -1,7 +1,9 @@
 // What the bindings of the row ops share. Each returns a tuple of its results.
 #pragma once
 
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 #include <deque>
 

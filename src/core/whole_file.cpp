@@ -5,6 +5,7 @@
 #include <fstream>
 
 #include "core/error.h"
+#include "os/files.h"
 
 namespace tw {
 
@@ -17,21 +18,21 @@ std::string read_whole_file(const std::filesystem::path& path, size_t most_bytes
     contents.append(block.data(), file.gcount());
   }
   if (contents.size() > most_bytes) {
-    fail(TW_ERROR_FORMAT, "{} is over the limit of {} MiB", path.string(), most_bytes >> 20);
+    fail(TW_ERROR_FORMAT, "{} is over the limit of {} MiB", os::text_of(path), most_bytes >> 20);
   }
   if (!file.eof()) {
-    fail(TW_ERROR_FILE, "cannot read {}: {}", path.string(), std::strerror(errno));
+    fail(TW_ERROR_FILE, "cannot read {}: {}", os::text_of(path), std::strerror(errno));
   }
   return contents;
 }
 
 void write_whole_file(const std::filesystem::path& path, std::string_view contents) {
-  const std::filesystem::path draft = path.string() + ".part";
+  const std::filesystem::path draft = std::filesystem::path(path).concat(".part");
   std::ofstream file(draft, std::ios::binary);
   file << contents;
   file.close();
   if (!file) {
-    fail(TW_ERROR_FILE, "cannot write {}: {}", path.string(), std::strerror(errno));
+    fail(TW_ERROR_FILE, "cannot write {}: {}", os::text_of(path), std::strerror(errno));
   }
   std::filesystem::rename(draft, path);
 }

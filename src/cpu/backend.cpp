@@ -2,21 +2,41 @@
 
 #include <chrono>
 #include <cstring>
+#include <thread>
 
 #include "cpu/attention/attention.h"
 #include "cpu/conv/conv.h"
+#include "cpu/families.h"
 #include "cpu/linear/linear.h"
-#include "cpu/machine.h"
 #include "cpu/matmul/general.h"
 #include "cpu/matmul/matmul.h"
 #include "cpu/matmul/tuned.h"
 #include "cpu/memory.h"
 #include "cpu/rows/rows.h"
 #include "cpu/sample.h"
+#include "os/machine.h"
 #include "select/tuned_matmul.h"
 
 namespace tw::cpu {
 namespace {
+
+#if defined(TW_X86_64)
+constexpr const char* architecture = "x86-64";
+#elif defined(__aarch64__) || defined(_M_ARM64)
+constexpr const char* architecture = "arm64";
+#else
+constexpr const char* architecture = "other";
+#endif
+
+DeviceInfo describe_machine() {
+  const std::string name = os::processor_name();
+  return {.name = name.empty() ? "CPU" : name,
+          .target = architecture,
+          .kernel_families = family_names(),
+          .processors = static_cast<int>(std::thread::hardware_concurrency()),
+          .memory_bytes = os::memory_bytes(),
+          .cache_bytes = os::cache_bytes()};
+}
 
 // Ops return when they are done, so the one stream has nothing to wait for.
 class CpuBackend final : public Backend {
@@ -26,7 +46,7 @@ class CpuBackend final : public Backend {
     return known;
   }
 
-  uint64_t free_memory() override { return available_memory(); }
+  uint64_t free_memory() override { return os::available_memory(); }
   std::shared_ptr<void> allocate_mapped(size_t bytes) override { return allocate_memory(bytes); }
   void* allocate(size_t bytes) override { return allocate_memory(bytes).release(); }
   void release(void* buffer) override { FreeMemory()(buffer); }

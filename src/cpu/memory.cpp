@@ -1,7 +1,5 @@
 #include "cpu/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -28,16 +26,14 @@ struct Scratch {
 
 Memory allocate_memory(size_t bytes) {
   const bool is_huge = bytes >= huge_page;
-  void* block = nullptr;
-  if (posix_memalign(&block, is_huge ? huge_page : 256, std::max<size_t>(bytes, 1)) != 0) {
+  void* block = os::allocate_aligned(is_huge ? huge_page : 256, std::max<size_t>(bytes, 1));
+  if (block == nullptr) {
     fail(TW_ERROR_MEMORY, "out of host memory: {} bytes were asked for", bytes);
   }
-#ifdef MADV_HUGEPAGE
   // Besides sparing the TLB, huge pages spread a block evenly over the sets of the L2 cache.
   if (is_huge) {
-    madvise(block, bytes, MADV_HUGEPAGE);
+    os::advise(block, bytes, os::Advice::huge_pages);
   }
-#endif
   return Memory(static_cast<std::byte*>(block));
 }
 

@@ -2,13 +2,14 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
+
+#include "os/memory.h"
 
 namespace tw::cpu {
 
 struct FreeMemory {
-  void operator()(void* block) const { std::free(block); }
+  void operator()(void* block) const { os::free_aligned(block); }
 };
 using Memory = std::unique_ptr<std::byte, FreeMemory>;
 

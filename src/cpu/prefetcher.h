@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "common/arithmetic.h"
+#include "cpu/isa/architecture.h"
 
 namespace tw::cpu {
 
@@ -35,7 +36,7 @@ class Prefetcher {
 
   [[gnu::always_inline]] void step() {
     for (int64_t index = 0; index < count_; ++index) {
-      __builtin_prefetch(reinterpret_cast<const void*>(next_));
+      prefetch_line(reinterpret_cast<const void*>(next_));
       left_ -= advance_;
       // All ones at the end of a run, where a branch would be mispredicted.
       const int64_t is_at_end = (left_ - 1) >> 63;

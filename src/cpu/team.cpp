@@ -1,7 +1,5 @@
 #include "cpu/team.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -10,6 +8,7 @@
 #include <thread>
 
 #include "cpu/backend.h"
+#include "os/process.h"
 
 namespace tw::cpu {
 namespace {
@@ -83,8 +82,7 @@ class Team {
 constinit Team team;
 
 // A child has none of its parent's threads.
-[[maybe_unused]] const int fork_watch =
-    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&team); });
+[[maybe_unused]] const bool fork_watch = os::on_fork([] { std::construct_at(&team); });
 
 }  // namespace
 

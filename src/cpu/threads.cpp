@@ -3,13 +3,8 @@
 // there libgomp would wait for ever on threads that exist only in the parent.
 #include "cpu/threads.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
-#include <fstream>
-#include <sstream>
-#include <string>
 #include <thread>
 
 #ifdef _OPENMP
@@ -19,6 +14,7 @@
 #include "cpu/backend.h"
 #include "cpu/prefetcher.h"
 #include "cpu/team.h"
+#include "os/process.h"
 
 namespace tw::cpu {
 namespace {
@@ -29,24 +25,9 @@ constexpr double cycles_per_worker = 9000;
 std::atomic<int> chosen_count = 0;
 
 #ifdef _OPENMP
-// The library may be loaded after the fork, too late for a handler to see it. Linux remembers.
-bool was_forked_before_loading() {
-  constexpr unsigned forked_without_exec = 0x40;  // PF_FORKNOEXEC
-  std::string status;
-  std::getline(std::ifstream("/proc/self/stat"), status, '\0');
-  // The flags are the seventh field after the program's name, which may itself hold anything.
-  std::istringstream fields(status.substr(status.rfind(')') + 1));
-  std::string skipped;
-  for (int index = 0; index < 6; ++index) {
-    fields >> skipped;
-  }
-  unsigned flags = 0;
-  fields >> flags;
-  return (flags & forked_without_exec) != 0;
-}
-
-bool is_forked = was_forked_before_loading();
-[[maybe_unused]] const int fork_watch = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+// The library may be loaded after the fork, too late for a handler to see it.
+bool is_forked = os::was_forked();
+[[maybe_unused]] const bool fork_watch = os::on_fork([] { is_forked = true; });
 
 int default_count() {
   return omp_get_max_threads();
@@ -81,7 +62,7 @@ void work(const Job& job, int worker, int workers) {
     return;
   }
   for (int64_t byte = 0; byte < job.body_bytes + cache_line; byte += cache_line) {
-    __builtin_prefetch(static_cast<const char*>(job.body) + std::min(byte, job.body_bytes - 1));
+    prefetch_line(static_cast<const char*>(job.body) + std::min(byte, job.body_bytes - 1));
   }
   for (int64_t index = worker; index < job.count;) {
     job.task(job.body, index, worker);

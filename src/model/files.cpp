@@ -1,72 +1,74 @@
 #include "model/files.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "core/text.h"
+#include "os/files.h"
 
 namespace tw::model {
 namespace {
 
-void require(bool succeeded, const char* action, std::string_view path) {
-  if (!succeeded) {
-    fail(TW_ERROR_FILE, "cannot {} {:?}: {}", action, path, std::generic_category().message(errno));
+namespace fs = std::filesystem;
+
+// Runs `body`, and names the file in any failure of the system's.
+template <class Body>
+auto doing(const char* action, std::string_view path, const Body& body) {
+  try {
+    return body();
+  } catch (const std::system_error& error) {
+    // By way of the portable code, for the same words on every system.
+    fail(TW_ERROR_FILE, "cannot {} {:?}: {}", action, path,
+         error.code().default_error_condition().message());
   }
 }
 
-void require_regular(const struct stat& status, const char* action, std::string_view path) {
-  if (!S_ISREG(status.st_mode)) {
+// A path that leads nowhere passes: opening it tells why.
+void refuse_irregular(const char* action, std::string_view path) {
+  std::error_code ignored;
+  if (const auto status = fs::status(os::path_of(path), ignored);
+      exists(status) && !is_regular_file(status)) {
     fail(TW_ERROR_FILE, "cannot {} {:?}: it is {}", action, path,
-         S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+         is_directory(status) ? "a folder" : "not a regular file");
   }
 }
 
-struct Descriptor {
-  int number;
-  ~Descriptor() { close(number); }
-};
+void require_written(bool is_written, std::string_view path) {
+  if (!is_written) {
+    fail(TW_ERROR_FILE, "cannot write {:?}: {}", path, std::generic_category().message(errno));
+  }
+}
 
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) : path_(path), start_(nullptr, {0}) {
-  // Without O_NONBLOCK, opening a pipe would wait for a writer.
-  const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
-  struct stat status = {};
-  require(file.number >= 0 && fstat(file.number, &status) == 0, "read", path);
-  require_regular(status, "read", path);
-  if (const auto size = static_cast<size_t>(status.st_size); size > 0) {
-    void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number, 0);
-    require(start != MAP_FAILED, "map", path);
-    start_ = {static_cast<char*>(start), {size}};
-  }
+  refuse_irregular("read", path);
+  const auto bytes = doing("read", path, [&] { return os::map_file(os::path_of(path)); });
+  start_ = {bytes.data(), {bytes.size()}};
 }
 
-void MappedFile::Unmap::operator()(char* start) const {
-  munmap(start, size);
+void MappedFile::Unmap::operator()(const char* start) const {
+  os::unmap_file({start, size});
 }
 
 OutputFile::OutputFile(const std::string& path)
     : path_(path), partial_path_(fmt::format("{}.partial-{:08x}", path, std::random_device()())) {
-  if (struct stat status = {}; stat(path.c_str(), &status) == 0) {
-    require_regular(status, "write", path);
-  }
-  file_ = std::fopen(partial_path_.c_str(), "wbxe");
-  require(file_ != nullptr, "write", path);
+  refuse_irregular("write", path);
+  file_ = doing("write", path, [&] { return os::create_file(os::path_of(partial_path_)); });
 }
 
 OutputFile::~OutputFile() {
-  std::fclose(file_);
-  std::remove(partial_path_.c_str());
+  if (file_ != nullptr) {
+    std::fclose(file_);
+  }
+  std::error_code ignored;
+  fs::remove(os::path_of(partial_path_), ignored);
 }
 
 void OutputFile::write(std::string_view bytes) {
-  require(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size(), "write", path_);
+  require_written(std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size(), path_);
   size_ += bytes.size();
 }
 
@@ -75,8 +77,12 @@ void OutputFile::pad_to(size_t alignment) {
 }
 
 void OutputFile::finish() {
-  require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0, "write", path_);
-  require(std::rename(partial_path_.c_str(), path_.c_str()) == 0, "write", path_);
+  doing("write", path_, [&] {
+    os::write_through(file_);
+    // Windows renames no file that is open.
+    require_written(std::fclose(std::exchange(file_, nullptr)) == 0, path_);
+    fs::rename(os::path_of(partial_path_), os::path_of(path_));
+  });
 }
 
 void refuse_failed_download(std::string_view bytes) {

@@ -21,10 +21,10 @@ class MappedFile {
  private:
   struct Unmap {
     size_t size;
-    void operator()(char* start) const;
+    void operator()(const char* start) const;
   };
   std::string path_;
-  std::unique_ptr<char, Unmap> start_;
+  std::unique_ptr<const char, Unmap> start_;
 };
 
 // Written under another name beside `path`, and removed unless it is finished.

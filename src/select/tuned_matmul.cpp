@@ -6,6 +6,8 @@
 
 #include "core/error.h"
 #include "core/split.h"
+#include "os/files.h"
+#include "os/process.h"
 #include "select/gemm_cost.h"
 #include "select/gemm_pick.h"
 
@@ -15,17 +17,16 @@ namespace {
 thread_local MatmulProbe* probe = nullptr;
 
 const std::string& setting() {
-  static const char* const value = std::getenv("TILEWRIGHT_TUNED");
   // Never destroyed, like the picks, so that ops work until the process is gone.
-  static const auto& kept = *new std::string(value != nullptr ? value : "");
+  static const auto& kept = *new std::string(os::environment("TILEWRIGHT_TUNED"));
   return kept;
 }
 
 TunedPicks load_picks() {
   TunedPicks picks;
-  for (const std::string_view path : words_of(setting(), ":")) {
+  for (const std::string_view path : words_of(setting(), {&os::path_list_separator, 1})) {
     try {
-      picks.read(path);
+      picks.read(os::path_of(path));
     } catch (const Error& error) {
       fail(error.status(), "TILEWRIGHT_TUNED: {}", error.what());
     }

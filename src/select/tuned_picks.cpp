@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/split.h"
 #include "core/whole_file.h"
+#include "os/files.h"
 
 namespace tw::select {
 namespace {
@@ -36,8 +37,8 @@ void TunedPicks::read(const std::filesystem::path& path) {
   const std::string contents = read_whole_file(file);
   const std::vector<std::string_view> lines = lines_of(contents);
   if (lines[0] != first_line) {
-    fail(TW_ERROR_FORMAT, "{}:1: found {:?}; expected {:?}", file.string(), lines[0].substr(0, 40),
-         first_line);
+    fail(TW_ERROR_FORMAT, "{}:1: found {:?}; expected {:?}", os::text_of(file),
+         lines[0].substr(0, 40), first_line);
   }
   for (size_t line = 1; line < lines.size(); ++line) {
     const std::vector<std::string_view> fields = words_of(lines[line], "\t");
@@ -50,11 +51,11 @@ void TunedPicks::read(const std::filesystem::path& path) {
       }
       std::string kernel(fields[2]);
       if (const size_t edit = kernel.find(edit_marker); edit != std::string::npos) {
-        kernel.insert(edit + edit_marker.size(), file.parent_path() / "");
+        kernel.insert(edit + edit_marker.size(), os::text_of(file.parent_path() / ""));
       }
       add(fields[0], MatmulKey::parse(fields[1]), kernel);
     } catch (const Error& error) {
-      fail(TW_ERROR_FORMAT, "{}:{}: {}", file.string(), line + 1, error.what());
+      fail(TW_ERROR_FORMAT, "{}:{}: {}", os::text_of(file), line + 1, error.what());
     }
   }
 }

@@ -1,12 +1,12 @@
 // Calls from several threads at once, and from a forked child.
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include <atomic>
+#include <future>
 #include <latch>
-#include <thread>
 
 #include "core/device.h"
+#include "support/system.h"
 #include "tune/matmul_trial.h"
 
 namespace tw::test {
@@ -19,13 +19,13 @@ const tune::MatmulCase threaded_case = {.m = 192, .n = 256, .k = 256, .dtype = D
 template <class Body>
 void on_threads(int count, Body body) {
   std::latch start(count);
-  std::vector<std::jthread> threads;
+  std::vector<std::future<void>> threads;  // each waits for its thread as it goes
   threads.reserve(count);
   for (int index = 0; index < count; ++index) {
-    threads.emplace_back([&, index] {
+    threads.push_back(std::async(std::launch::async, [&, index] {
       start.arrive_and_wait();
       EXPECT_NO_THROW(body(index)) << tw_last_error();
-    });
+    }));
   }
 }
 
@@ -43,17 +43,6 @@ bool cpu_multiplies_right() {
   const tw_context context = tw_default_context(cpu_device);
   tune::MatmulTrial trial(context, threaded_case);
   return run_and_check(context, trial).empty();
-}
-
-// A child that hangs is ended by its alarm.
-bool child_multiplies_right() {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);
-    _exit(cpu_multiplies_right() ? 0 : 1);
-  }
-  int status = -1;
-  return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
 TEST(Concurrency, ThreadsMultiplyAtOnce) {
@@ -109,26 +98,30 @@ TEST(Concurrency, ThreadCountMayChangeDuringACall) {
 
 // The child has none of the threads that the parent's call started.
 TEST(Concurrency, ForkedChildMultiplies) {
+  TW_SKIP_WITHOUT_FORK();
   ASSERT_EQ(tw_set_thread_count(2), TW_OK);
   EXPECT_TRUE(cpu_multiplies_right());
-  EXPECT_TRUE(child_multiplies_right());
+  EXPECT_TRUE(holds_in_a_forked_child(cpu_multiplies_right));
   EXPECT_TRUE(cpu_multiplies_right());
   EXPECT_EQ(tw_set_thread_count(0), TW_OK);
 }
 
 // A lock that the other thread holds at the fork would never be released in the child.
 TEST(Concurrency, ChildForkedDuringAnotherThreadsCallMultiplies) {
-  const std::jthread busy([](const std::stop_token& stop) {
+  TW_SKIP_WITHOUT_FORK();
+  std::atomic<bool> is_done = false;
+  const auto busy = std::async(std::launch::async, [&] {
     const tw_context context = tw_default_context(cpu_device);
     const tune::MatmulTrial trial(context, threaded_case);
-    while (!stop.stop_requested()) {
+    while (!is_done) {
       trial.call().run(context);
     }
   });
-  ASSERT_TRUE(cpu_multiplies_right());
+  EXPECT_TRUE(cpu_multiplies_right());
   for (int repeat = 0; repeat < 5; ++repeat) {
-    EXPECT_TRUE(child_multiplies_right());
+    EXPECT_TRUE(holds_in_a_forked_child(cpu_multiplies_right));
   }
+  is_done = true;
 }
 
 }  // namespace

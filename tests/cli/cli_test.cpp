@@ -1,12 +1,12 @@
 // The tilewright command, run as a user runs it.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
-#include <sys/wait.h>
 
-#include <cstdio>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "core/device.h"
+#include "support/system.h"
 #include "tune/resources.h"
 
 namespace tw::test {
@@ -17,21 +17,10 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::Not;
 
-struct Outcome {
-  int status;
-  std::string output;
-};
-
 // `arguments` may end in the shell's redirections.
 Outcome run(std::string_view arguments, std::string_view environment = "") {
-  const std::string command = fmt::format("{} '{}' {}", environment, TW_COMMAND, arguments);
-  FILE* pipe = popen(command.c_str(), "r");  // NOLINT(bugprone-command-processor): our own text
-  std::string output;
-  for (int letter = std::fgetc(pipe); letter != EOF; letter = std::fgetc(pipe)) {
-    output += static_cast<char>(letter);
-  }
-  const int status = pclose(pipe);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output};
+  const std::string program = std::filesystem::path(TW_COMMAND).make_preferred().string();
+  return run_in_shell(fmt::format("{} {} \"{}\" {}", environment, TW_EMULATOR, program, arguments));
 }
 
 std::string output_of(std::string_view arguments) {
@@ -41,10 +30,10 @@ std::string output_of(std::string_view arguments) {
 }
 
 void expect_error(const std::string& arguments, int status, const std::string& cause) {
-  const Outcome outcome = run(arguments + " 2>&1 >/dev/null");
+  const Outcome outcome = run(arguments + " 2>&1 >" + null_device);
   EXPECT_EQ(outcome.status, status) << arguments;
   EXPECT_THAT(outcome.output, HasSubstr(cause));
-  EXPECT_EQ(run(arguments + " 2>/dev/null").output, "") << arguments;
+  EXPECT_EQ(run(arguments + " 2>" + null_device).output, "") << arguments;
 }
 
 TEST(Command, VersionAndHelp) {
@@ -159,13 +148,16 @@ TEST(Command, BenchLinearRefusesWhatItCannotRun) {
 }
 
 TEST(Command, AFailedCheckFailsTheCommandAndIsNotTimed) {
+  if (std::string_view(TW_WRONG_ERFC).empty()) {
+    GTEST_SKIP() << "the check is made to fail by LD_PRELOAD, which needs a native Linux build";
+  }
   const std::string arguments = "bench matmul 8 8 8 --device cpu --activation gelu";
   const std::string environment = fmt::format("LD_PRELOAD='{}'", TW_WRONG_ERFC);
   const Outcome table = run(arguments + " 2>&1", environment);
   EXPECT_EQ(table.status, 1);
   EXPECT_THAT(table.output,
               AllOf(HasSubstr("FAILED"), HasSubstr("out[0, 0] is"), Not(HasSubstr("FLOP/s"))));
-  const Outcome rows = run(arguments + " --json 2>/dev/null", environment);
+  const Outcome rows = run(arguments + " --json 2>" + null_device, environment);
   EXPECT_EQ(rows.status, 1);
   EXPECT_EQ(json::parse(rows.output).at(0).at("passed"), false);
 }

@@ -1,22 +1,23 @@
 #include "cpu/threads.h"
 
-#include <dlfcn.h>
 #include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <thread>
 #include <vector>
 
 #include "core/device.h"
 #include "cpu/backend.h"
 #include "cpu/team.h"
+#include "support/system.h"
 #include "tune/matmul_trial.h"
 
 namespace tw::cpu {
 namespace {
+
+using test::holds_in_a_forked_child;
 
 // Whether each index runs once, on a worker that is in range and is running nothing else.
 bool keeps_its_contract(int64_t count, int workers) {
@@ -38,15 +39,12 @@ bool keeps_its_contract(int64_t count, int workers) {
   return is_kept && std::ranges::all_of(runs, [](int times) { return times == 1; });
 }
 
-template <class Check>
-bool holds_in_a_forked_child(const Check& check) {
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(30);  // a hang is the usual failure
-    _exit(check() ? 0 : 1);
-  }
-  int status = -1;
-  return waitpid(child, &status, 0) == child && status == 0;
+bool shared_library_multiplies(tune::MatmulTrial& trial) {
+  const auto matmul =
+      reinterpret_cast<decltype(&tw_matmul)>(test::load_function(TW_SHARED_LIBRARY, "tw_matmul"));
+  const tune::MatmulCall call = trial.call();
+  const tw_matmul_args args = call.args();
+  return matmul != nullptr && matmul(nullptr, &args) == TW_OK && trial.check().passed();
 }
 
 TEST(ParallelFor, RunsEachIndexOnce) {
@@ -63,6 +61,7 @@ TEST(ParallelFor, Nests) {
 }
 
 TEST(ParallelFor, UsesThreadsInAForkedChildAndGrandchild) {
+  TW_SKIP_WITHOUT_FORK();
   const auto uses_threads = [] {
     std::array<std::thread::id, 2> ids;
     parallel_for(2, 2,
@@ -76,17 +75,16 @@ TEST(ParallelFor, UsesThreadsInAForkedChildAndGrandchild) {
 
 // As when a data loader's worker is the first to import us, after PyTorch has used OpenMP.
 TEST(ParallelFor, WorksInALibraryThatIsLoadedAfterTheFork) {
+  TW_SKIP_WITHOUT_FORK();
   tune::MatmulTrial trial(tw_default_context(cpu_device), {.m = 200, .n = 200, .k = 200});
   ASSERT_TRUE(keeps_its_contract(100, 2));
-  EXPECT_TRUE(holds_in_a_forked_child([&] {
-    void* library = dlopen(TW_SHARED_LIBRARY, RTLD_NOW | RTLD_LOCAL);
-    const tune::MatmulCall call = trial.call();
-    const tw_matmul_args args = call.args();
-    return library != nullptr &&
-           reinterpret_cast<decltype(&tw_matmul)>(dlsym(library, "tw_matmul"))(nullptr, &args) ==
-               TW_OK &&
-           trial.check().passed();
-  }));
+  EXPECT_TRUE(holds_in_a_forked_child([&] { return shared_library_multiplies(trial); }));
+}
+
+TEST(SharedLibrary, ExportsTheCApiAlone) {
+  tune::MatmulTrial trial(tw_default_context(cpu_device), {.m = 200, .n = 200, .k = 200});
+  EXPECT_TRUE(shared_library_multiplies(trial));
+  EXPECT_EQ(test::load_function(TW_SHARED_LIBRARY, "pcre2_compile_8"), nullptr);
 }
 
 TEST(ParallelFor, SmallJobsStayOnTheCallersThread) {
@@ -97,9 +95,9 @@ TEST(ParallelFor, SmallJobsStayOnTheCallersThread) {
 }
 
 TEST(Team, ServesManyCallersAtOnce) {
-  std::vector<std::jthread> callers(4);
-  for (std::jthread& caller : callers) {
-    caller = std::jthread([] {
+  std::vector<std::future<void>> callers(4);
+  for (std::future<void>& caller : callers) {
+    caller = std::async(std::launch::async, [] {
       for (int round = 0; round < 100; ++round) {
         std::atomic<unsigned> present = 0;
         std::atomic<int> size = 0;

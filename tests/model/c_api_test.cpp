@@ -1,10 +1,11 @@
 // What only a C caller can do with GGUF files. Their contents are tested in tests/python.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <array>
 #include <filesystem>
 
+#include "os/files.h"
+#include "support/system.h"
 #include "tilewright/tilewright.h"
 
 namespace tw::test {
@@ -36,9 +37,9 @@ class ModelFile : public testing::Test {
     ASSERT_EQ(tw_gguf_write(path.c_str(), entries.data(), entries.size(), &tensor, 1), TW_OK);
   }
 
-  void TearDown() override { std::filesystem::remove(path); }
+  void TearDown() override { std::filesystem::remove(os::path_of(path)); }
 
-  std::string path = testing::TempDir() + "tilewright-" + std::to_string(getpid()) + ".gguf";
+  std::string path = scratch_path(".gguf");
   std::array<uint16_t, 2> halves = {0x3c00, 0xc000};
   tw_gguf_tensor tensor = {text_of("w"), "f16", 2, {1, 2}, halves.data(), sizeof(halves)};
 };
@@ -73,7 +74,7 @@ TEST_F(ModelFile, EncodesAndDecodes) {
 }
 
 TEST_F(ModelFile, OutlastsRefusedWrites) {
-  const auto size = std::filesystem::file_size(path);
+  const auto size = std::filesystem::file_size(os::path_of(path));
   EXPECT_EQ(tw_gguf_write(path.c_str(), nullptr, 1, nullptr, 0), TW_ERROR_ARGUMENT);
   EXPECT_THAT(tw_last_error(), HasSubstr("entries is null"));
   tensor.bytes = 3;
@@ -81,7 +82,7 @@ TEST_F(ModelFile, OutlastsRefusedWrites) {
   EXPECT_THAT(tw_last_error(), HasSubstr("has 3 bytes"));
   tensor.rank = -1;
   EXPECT_EQ(tw_gguf_write(path.c_str(), nullptr, 0, &tensor, 1), TW_ERROR_FORMAT);
-  EXPECT_EQ(std::filesystem::file_size(path), size);
+  EXPECT_EQ(std::filesystem::file_size(os::path_of(path)), size);
 }
 
 TEST_F(ModelFile, AFailedOpenGivesNull) {

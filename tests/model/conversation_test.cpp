@@ -1,7 +1,6 @@
 // What only a C caller can do with a model, and that each GPU agrees with the CPU. The results are
 // held against transformers' in tests/python.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <filesystem>
 #include <random>
@@ -10,6 +9,8 @@
 #include "conformance/default_targets.h"
 #include "core/device.h"
 #include "model/gguf.h"
+#include "os/files.h"
+#include "support/system.h"
 #include "tune/resources.h"
 
 namespace tw::test {
@@ -55,11 +56,11 @@ class ModelConformance : public TargetTest {
  protected:
   // It outlives its model and the file.
   static Conversation open(tw_device on) {
-    const std::string path = fmt::format("{}tilewright-{}.gguf", testing::TempDir(), getpid());
+    const std::string path = scratch_path(".gguf");
     write_random_llama(path);
     tw_model* model = nullptr;
     tune::require_ok(tw_model_open(path.c_str(), on, &model));
-    std::filesystem::remove(path);
+    std::filesystem::remove(os::path_of(path));
     tw_conversation* conversation = nullptr;
     tune::require_ok(tw_conversation_create(model, 0, &conversation));
     tw_model_close(model);

@@ -71,7 +71,7 @@ Lookahead StreamedKeys::look_ahead(int key) const {
   const Words sums = stream.sums;
   for (int head = 0; head < shape_.heads; ++head) {
     for (int line = 0; line < far_lines; ++line) {
-      __builtin_prefetch(far + head * share + line * cache_line);
+      prefetch_line(far + head * share + line * cache_line);
     }
     Lookahead ahead = first_ahead;
     ahead.next += head * share;

@@ -15,7 +15,7 @@ struct Lookahead {
   int64_t advance = 0;
 
   [[gnu::always_inline]] void step() {
-    __builtin_prefetch(reinterpret_cast<const void*>(next));
+    prefetch_line(reinterpret_cast<const void*>(next));
     next += advance;
     if (next >= end) [[unlikely]] {
       end += stride;

@@ -1,18 +1,20 @@
 // The linear layer's instructions on AVX2.
-#ifdef __x86_64__
+#include "cpu/isa/architecture.h"
+
+#ifdef TW_X86_64
 #define HWY_BASELINE_TARGETS HWY_AVX2
 #include "cpu/simd/linear_port.h"
+
+#include "cpu/isa/avx2_vnni.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 namespace {
 
-// Assembly, as the rest of this file must run without the extension.
 struct VnniStep : WordSums {
   static constexpr int chains = 2;
   static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints sums) {
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(weights.raw), "x"(x.raw));
-    return sums;
+    return add_byte_products(x, weights, sums);
   }
 };
 

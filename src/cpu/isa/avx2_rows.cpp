@@ -1,5 +1,7 @@
 // The row ops for AVX2.
-#ifdef __x86_64__
+#include "cpu/isa/architecture.h"
+
+#ifdef TW_X86_64
 #define HWY_BASELINE_TARGETS HWY_AVX2
 #include "cpu/simd/row.h"
 

@@ -1,5 +1,7 @@
 // AVX-512, with BF16 and VNNI where the machine has them.
-#ifdef __x86_64__
+#include "cpu/isa/architecture.h"
+
+#ifdef TW_AVX512
 #define HWY_BASELINE_TARGETS HWY_AVX3
 #include "cpu/simd/port.h"
 
@@ -52,19 +54,6 @@ HWY_AFTER_NAMESPACE();
 namespace tw::cpu {
 namespace {
 
-bool has_avx512() {
-  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
-         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
-}
-
-bool has_bf16() {
-  return has_avx512() && __builtin_cpu_supports("avx512bf16");
-}
-
-bool has_vnni() {
-  return has_avx512() && __builtin_cpu_supports("avx512vnni");
-}
-
 constexpr BlockSizes sizes = {
     .lanes = 16, .nr = 64, .mr = {8, 8, 8, 6}, .dot_lines = 4, .kc = 512, .nc = 256};
 
@@ -73,8 +62,8 @@ constexpr BlockSizes sizes = {
 std::span<const Kernels> avx512_port() {
   using namespace HWY_NAMESPACE;
   static constexpr std::array kernels = {
-      make_kernels<BF16, Bf16Step, sizes>("avx512 bf16", has_bf16),
-      make_kernels<int8_t, VnniStep, sizes>("avx512 vnni", has_vnni),
+      make_kernels<BF16, Bf16Step, sizes>("avx512 bf16", has_avx512_bf16),
+      make_kernels<int8_t, VnniStep, sizes>("avx512 vnni", has_avx512_vnni),
       make_kernels<float, F32Step, sizes>("avx512 basic", has_avx512),
       make_kernels<F16, F32Step, sizes>("avx512 basic", has_avx512),
       make_kernels<BF16, F32Step, sizes>("avx512 basic", has_avx512),

@@ -2,7 +2,9 @@
 //
 // bf16 has half of f32's bytes for the same arithmetic, and conversions on top, so only here do the
 // general loops fall short of memory's speed.
-#ifdef __x86_64__
+#include "cpu/isa/architecture.h"
+
+#ifdef TW_AVX512
 #define HWY_BASELINE_TARGETS HWY_AVX3
 #include "cpu/simd/row.h"
 

@@ -1,5 +1,7 @@
 // The linear layer's instructions on AVX-512.
-#ifdef __x86_64__
+#include "cpu/isa/architecture.h"
+
+#ifdef TW_AVX512
 #define HWY_BASELINE_TARGETS HWY_AVX3
 #include "cpu/simd/linear_port.h"
 

@@ -1,5 +1,7 @@
 // The row ops for AVX-512.
-#ifdef __x86_64__
+#include "cpu/isa/architecture.h"
+
+#ifdef TW_AVX512
 #define HWY_BASELINE_TARGETS HWY_AVX3
 #include "cpu/simd/row.h"
 

@@ -50,12 +50,18 @@ struct LinearKernels {
 // Each has an entry for every instruction that its port has for i8.
 std::span<const LinearKernels> avx512_linear_port();
 std::span<const LinearKernels> avx2_linear_port();
+std::span<const LinearKernels> neon_linear_port();
 std::span<const LinearKernels> portable_linear_port();
 
 inline constexpr std::array linear_ports = {
-#ifdef __x86_64__
+#ifdef TW_AVX512
     avx512_linear_port,
+#endif
+#ifdef TW_X86_64
     avx2_linear_port,
+#endif
+#ifdef TW_NEON
+    neon_linear_port,
 #endif
     portable_linear_port,
 };

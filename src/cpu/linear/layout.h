@@ -85,7 +85,7 @@ struct PackedBlock {
   static constexpr int kinds = Block::has_offsets ? 2 : 1;
   using Multiples = std::array<std::array<Columns<int8_t>, groups>, kinds>;
   std::array<Columns<Step>, kinds> steps;
-  [[no_unique_address]] Choose<HasMultiples<Block>, Multiples, std::monostate> multiples;
+  TW_NO_UNIQUE_ADDRESS Choose<HasMultiples<Block>, Multiples, std::monostate> multiples;
 
   // A cache line holds one word of 16 columns, and a span's lines lie in the order of their use.
   static constexpr int line_columns = cache_line / word_bytes;

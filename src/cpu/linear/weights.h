@@ -11,8 +11,8 @@ namespace tw::cpu {
 
 inline void prefetch_bytes(const std::byte* from, int64_t bytes) {
   for (int64_t byte = 0; byte < bytes; byte += cache_line) {
-    __builtin_prefetch(from + byte);
-    asm volatile("");  // or GCC takes the loop to do nothing, and drops it
+    prefetch_line(from + byte);
+    keep_loop();
   }
 }
 

@@ -17,7 +17,7 @@ constexpr double cycles_per_element = 0.5;
 
 RowLoop loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& problem) {
   const auto op = static_cast<size_t>(problem.op);
-#ifdef __x86_64__
+#ifdef TW_AVX512
   const auto is_plain_bf16 = [](const RowOperand& operand) {
     return operand.dtype == no_type || operand.is_scalar ||
            (operand.dtype == DType::bf16 && operand.column_stride == 1);
@@ -27,10 +27,16 @@ RowLoop loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& prob
       return loop;
     }
   }
-  if (kernels.family() != "portable") {
-    return (kernels.family() == "avx512" ? avx512_row_loops() : avx2_row_loops())[op];
+  if (kernels.family() == "avx512") {
+    return avx512_row_loops()[op];
   }
 #endif
+#ifdef TW_X86_64
+  if (kernels.family() == "avx2") {
+    return avx2_row_loops()[op];
+  }
+#endif
+  // On Arm these are NEON code, which the compiler may assume.
   return portable_row_loops()[op];
 }
 

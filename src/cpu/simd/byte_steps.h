@@ -18,9 +18,10 @@ HWY_INLINE Shorts as_shorts(Ints words) {
   return hn::BitCast(hn::DFromV<Shorts>(), words);
 }
 
-// For the steps that add up in i32 all along.
+// A step that adds up in i32 all along needs only its own multiply_add.
 struct WordSums {
   static constexpr int chains = 1;
+  static HWY_INLINE Ints spread(int32_t word) { return hn::Set(Tag<int32_t>(), word); }
   static HWY_INLINE Ints begin(Ints start) { return start; }
   static HWY_INLINE Ints end(Ints sums, Ints /*start*/) { return sums; }
 };
@@ -33,8 +34,7 @@ struct WordSums {
 
 // Up to 4 bits: a whole group's sum fits in 16.
 template <class Pairs>
-struct NibbleStep {
-  static constexpr int chains = 1;
+struct NibbleStep : WordSums {
   static HWY_INLINE Ints begin(Ints /*start*/) { return hn::Zero(Tag<int32_t>()); }
   static HWY_INLINE Ints multiply_add(Ints x, Ints weights, Ints sums) {
     return hn::BitCast(Tag<int32_t>(), hn::Add(as_shorts(sums), Pairs::multiply_bytes(weights, x)));

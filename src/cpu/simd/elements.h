@@ -13,7 +13,8 @@ template <class T>
 using Bits = hwy::UnsignedFromSize<sizeof(T)>;
 
 // Below AVX2, Highway's own f16 conversions lose Inf and NaN.
-inline constexpr bool has_f16 = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+inline constexpr bool has_f16 =
+    HWY_ARCH_X86 ? HWY_TARGET <= HWY_AVX2 : HWY_ARCH_ARM_A64 && HWY_TARGET < HWY_EMU128;
 
 template <class T>
 HWY_NOINLINE void copy_strided(const T* from, int64_t from_stride, T* to, int64_t to_stride,

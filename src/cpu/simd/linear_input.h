@@ -40,7 +40,7 @@ inline void normalize_x(const LinearInput& given, int64_t row, int64_t k, float*
   const LinearInput input = given;  // a local, which the stores cannot be taken to change
   for (int64_t column = 0; column < k; column += lanes) {
     if (input.norm_weight != nullptr) {
-      __builtin_prefetch(input.norm_weight + column);  // a token's weights push it out of the cache
+      prefetch_line(input.norm_weight + column);  // a token's weights push it out of the cache
     }
     hn::StoreU(Output<float>::load(input.x, row, column, k - column), tag, to + column);
   }

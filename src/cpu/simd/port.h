@@ -5,6 +5,7 @@
 #include "cpu/simd/f64_kernel.h"
 #include "cpu/simd/lane_kernel.h"
 #include "cpu/simd/softmax_gradient.h"
+#include "cpu/simd/square_kernel.h"
 #include "cpu/simd/streams.h"
 #include "cpu/simd/tile_kernels.h"
 
@@ -57,8 +58,12 @@ constexpr Kernels make_kernels(std::string_view name, bool (*is_available)()) {
   }
   for_one_to<sizes.nr / lanes>([&]<int vectors>() {
     for_one_to<sizes.mr[vectors - 1]>([&]<int rows>() {
-      kernels.multiply[vectors - 1][rows - 1] =
-          multiply<Step, rows, vectors, sizes.words_per_step(vectors)>;
+      constexpr int words = sizes.words_per_step(vectors);
+      if constexpr (MultipliesSquares<Step> && rows > 1) {
+        kernels.multiply[vectors - 1][rows - 1] = multiply_squares<Step, rows, vectors, words>;
+      } else {
+        kernels.multiply[vectors - 1][rows - 1] = multiply<Step, rows, vectors, words>;
+      }
     });
   });
   for_one_to<sizes.mr[sizes.nr / lanes - 1]>([&]<int rows>() {

@@ -27,7 +27,7 @@ HWY_INLINE Vec<float> dot(const RoundedSpan& x, const DecodedSpan<Block>& weight
     Ints sums = Step::begin(start);
     TW_UNROLL
     for (int word = first; word < first + chain_words; ++word) {
-      sums = Step::multiply_add(hn::Set(tag, x.levels[word]), weights.levels[word], sums);
+      sums = Step::multiply_add(Step::spread(x.levels[word]), weights.levels[word], sums);
     }
     total = hn::Add(total, Step::end(sums, start));
   }
@@ -67,7 +67,7 @@ HWY_INLINE void multiply_span(const PackedBlock<Block>& block, int span, size_t 
   }
   for (int64_t row = 0; row < x.count; ++row) {
     // The hardware's prefetchers cannot follow so many rows.
-    __builtin_prefetch(x.data + row * x.stride + 2 * cache_line);
+    prefetch_line(x.data + row * x.stride + 2 * cache_line);
     const auto& of_x = *reinterpret_cast<const RoundedSpan*>(x.data + row * x.stride);
     std::array<Vec<float>, vectors> totals;
     TW_UNROLL
@@ -97,7 +97,7 @@ void multiply_blocks(const EncodedRows& rows, const std::byte* blocks, int64_t c
       for (size_t column = 0; column < strip_columns; column += step_columns, ahead += step_bytes) {
 #pragma GCC unroll 32
         for (int64_t byte = 0; byte < step_bytes; byte += cache_line) {
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead + byte));
+          prefetch_line(reinterpret_cast<const void*>(ahead + byte));
         }
         multiply_span<Block, Step, vectors>(block, span, column, x, sums);
       }

@@ -242,7 +242,7 @@ class Row {
         if (line >= bytes) {
           break;
         }
-        __builtin_prefetch(reinterpret_cast<const void*>(next + line));
+        prefetch_line(reinterpret_cast<const void*>(next + line));
       }
       next += bytes;
     }

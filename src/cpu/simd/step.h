@@ -17,6 +17,9 @@ struct Step {
   using Vector = Vec<Sum>;  // operands travel as this type too
   using Rounding = PortableRounding;
   static constexpr bool is_biased = !same_type<LaneOfA, LaneOfB>;
+
+  // A word of A, in the form in which multiply_add applies it to every lane.
+  static HWY_INLINE Vector spread(Sum word) { return hn::Set(Tag<Sum>(), word); }
 };
 
 struct F32Step : Step<float, float> {

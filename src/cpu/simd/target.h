@@ -6,6 +6,10 @@
 #pragma once
 
 #define HWY_COMPILE_ONLY_STATIC
+// Our vectors have a fixed size, whatever -march allows.
+#define HWY_DISABLED_TARGETS (HWY_SVE | HWY_SVE2 | HWY_SVE_256 | HWY_SVE2_128)
+// On Arm, GCC would else give our code the crypto extension, which std::array lacks to inline it.
+#define TOOLCHAIN_MISS_SYS_AUXV_H
 #include <hwy/highway.h>
 
 #include "common/formats.h"

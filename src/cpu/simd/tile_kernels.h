@@ -36,13 +36,15 @@ class Accumulators {
   HWY_INLINE void multiply_add(ConstWords a, const std::array<Vector, vectors>& lines) {
     TW_UNROLL
     for (int row = 0; row < rows; ++row) {
-      const Vector word = hn::Set(Tag<Sum>(), read_word<Sum>(a.from(row, 0).data));
+      const auto word = Step::spread(read_word<Sum>(a.from(row, 0).data));
       TW_UNROLL
       for (int index = 0; index < vectors; ++index) {
         sums_[row][index] = Step::multiply_add(word, lines[index], sums_[row][index]);
       }
     }
   }
+
+  HWY_INLINE void set(int row, int index, Vector sums) { sums_[row][index] = sums; }
 
   // Adds neighbouring lanes of `pairs` to the lower half of a row's sums.
   HWY_INLINE void add_pairs(int row, Vector pairs) {

@@ -9,6 +9,7 @@
 #include "common/blocks.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "cpu/isa/architecture.h"
 #include "cpu/threads.h"
 #include "model/quantize/fit.h"
 #include "model/quantize/step_fit.h"
@@ -55,7 +56,7 @@ void encode_small_blocks(const float* weights, int64_t count, char* blocks) {
 
 using Encode = decltype(Encoder::encode);
 
-#ifdef __x86_64__
+#ifdef TW_AVX512
 template <Encode encode>
 [[gnu::target("avx2"), gnu::flatten]] void on_avx2(const float* weights, int64_t count,
                                                    char* blocks) {
@@ -73,9 +74,9 @@ template <Encode encode>
 template <Encode encode>
 void on_widest_vectors(const float* weights, int64_t count, char* blocks) {
   Encode widest = encode;
-#ifdef __x86_64__
-  widest = __builtin_cpu_supports("avx2") ? on_avx2<encode> : widest;
-  widest = __builtin_cpu_supports("avx512bw") ? on_avx512<encode> : widest;
+#ifdef TW_AVX512
+  widest = cpu::has_avx2() ? on_avx2<encode> : widest;
+  widest = cpu::has_avx512() ? on_avx512<encode> : widest;
 #endif
   widest(weights, count, blocks);
 }

@@ -3,6 +3,7 @@
 
 #include "model/quantize/config.h"
 #include "model/quantize/source.h"
+#include "os/files.h"
 
 namespace tw::model {
 namespace {
@@ -83,9 +84,9 @@ void take_layer(Renamer& renamer, const Config& config, uint32_t layer) {
 
 Source read_hugging_face(const std::filesystem::path& folder) {
   Source source;
-  const Config config = read_config(folder / "config.json", source.metadata);
+  const Config config = read_config(os::text_of(folder / "config.json"), source.metadata);
   const std::vector<StoredTensor> tensors = read_safetensors(folder, source.files);
-  reading(folder.native(), [&] {
+  reading(os::text_of(folder), [&] {
     Renamer renamer(tensors, source);
     renamer.take("model.embed_tokens", "token_embd", {config.token_count, config.width});
     for (uint32_t layer = 0; layer < config.layers; ++layer) {

@@ -8,6 +8,7 @@
 #include "model/arguments.h"
 #include "model/quantize/encoders.h"
 #include "model/quantize/source.h"
+#include "os/files.h"
 
 namespace tw::model {
 namespace {
@@ -16,8 +17,8 @@ namespace {
 constexpr int64_t batch_size = 1 << 22;
 
 Source read_source(const std::string& path) {
-  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    return read_hugging_face(path);
+  if (std::error_code ignored; std::filesystem::is_directory(os::path_of(path), ignored)) {
+    return read_hugging_face(os::path_of(path));
   }
   Gguf gguf = read_gguf(path);
   Source source{std::move(gguf.metadata), {}, std::move(gguf.files), {}};
@@ -151,7 +152,8 @@ tw_status tw_quantize(const char* source, const char* out, const char* type,
     const std::string out_path = require_string(out, "out");
     const Source model = read_source(require_string(source, "source"));
     for (const MappedFile& file : model.files) {
-      if (std::error_code ignored; std::filesystem::equivalent(file.path(), out_path, ignored)) {
+      if (std::error_code ignored; std::filesystem::equivalent(
+              tw::os::path_of(file.path()), tw::os::path_of(out_path), ignored)) {
         tw::fail(TW_ERROR_ARGUMENT, "{:?} holds the source's weights, which would be lost",
                  out_path);
       }

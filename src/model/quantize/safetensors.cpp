@@ -3,6 +3,7 @@
 
 #include "model/quantize/json.h"
 #include "model/quantize/source.h"
+#include "os/files.h"
 
 namespace tw::model {
 namespace {
@@ -41,11 +42,11 @@ std::set<std::string> file_names(const std::filesystem::path& folder) {
   if (exists(folder / "model.safetensors") || !exists(index)) {
     return {"model.safetensors"};
   }
-  return with_json(index, [](const Json& json) {
+  return with_json(os::text_of(index), [](const Json& json) {
     std::set<std::string> names;
     for (const Json& value : json.at("weight_map")) {
       const auto name = value.get<std::string>();
-      if (name.find('/') != std::string::npos) {
+      if (os::path_of(name).has_parent_path()) {
         fail(TW_ERROR_FORMAT, "{:?} is not a file in the model's folder", name);
       }
       names.insert(name);
@@ -60,7 +61,7 @@ std::vector<StoredTensor> read_safetensors(const std::filesystem::path& folder,
                                            std::vector<MappedFile>& files) {
   std::vector<StoredTensor> tensors;
   for (const std::string& file : file_names(folder)) {
-    const std::string path = folder / file;
+    const std::string path = os::text_of(folder / os::path_of(file));
     const std::string_view bytes = files.emplace_back(path).bytes();
     const uint64_t size = reading(path, [&] { return header_size(bytes); });
     with_json(path, bytes.substr(sizeof(size), size), [&](const Json& header) {

@@ -5,6 +5,7 @@
 #include "model/quantize/source.h"
 #include "model/tokenizer/scheme.h"
 #include "model/tokenizer/words.h"
+#include "os/files.h"
 
 namespace tw::model {
 namespace {
@@ -179,7 +180,7 @@ void add_roles(const Json& settings, const Vocabulary& vocabulary, Metadata& met
 
 std::string chat_template_of(const std::filesystem::path& folder, const Json& settings) {
   if (const std::filesystem::path path = folder / "chat_template.jinja"; exists(path)) {
-    std::string text(MappedFile(path).bytes());
+    std::string text(MappedFile(os::text_of(path)).bytes());
     // As an editor on Windows saves it.
     std::erase(text, '\r');
     return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
@@ -199,10 +200,10 @@ std::string chat_template_of(const std::filesystem::path& folder, const Json& se
 }  // namespace
 
 void add_vocabulary(const std::filesystem::path& folder, int64_t token_count, Metadata& metadata) {
-  const Vocabulary vocabulary = with_json(folder / "tokenizer.json", [&](const Json& json) {
-    return read_tokens(json, token_count, metadata);
-  });
-  with_json(folder / "tokenizer_config.json", [&](const Json& settings) {
+  const Vocabulary vocabulary =
+      with_json(os::text_of(folder / "tokenizer.json"),
+                [&](const Json& json) { return read_tokens(json, token_count, metadata); });
+  with_json(os::text_of(folder / "tokenizer_config.json"), [&](const Json& settings) {
     add_roles(settings, vocabulary, metadata);
     if (const std::string text = chat_template_of(folder, settings); !text.empty()) {
       metadata.add(entry_of("tokenizer.chat_template", text));

@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "api/boundary.h"
-#include "model/pages.h"
+#include "os/memory.h"
 
 namespace tw::model {
 
@@ -60,7 +60,7 @@ Array Stream::allocate_sparse(DType dtype, std::initializer_list<int64_t> shape)
   if (!is_gpu()) {
     // With huge pages, one token would take 2 MiB for each head of each layer.
     const int64_t bytes = array.view.shape[0] * array.view.strides[0] * info(dtype).size;
-    use_small_pages({static_cast<const char*>(array.view.data), static_cast<size_t>(bytes)});
+    os::advise(array.view.data, static_cast<size_t>(bytes), os::Advice::small_pages);
   }
   return array;
 }

@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "model/pages.h"
+#include "os/memory.h"
 
 namespace tw::model {
 namespace {
 
-std::string_view bytes_of(const StoredTensor& tensor) {
-  return {tensor.data, tensor.bytes()};
+void advise(const StoredTensor& tensor, os::Advice advice) {
+  os::advise(tensor.data, tensor.bytes(), advice);
 }
 
 }  // namespace
@@ -42,7 +42,7 @@ Projection pack(const Stream& stream, std::span<const StoredLinear> parts, Joini
       bias[first + row * step] = own_bias[row];
     }
     first += joining == Joining::stacked ? count : 1;
-    load_pages(bytes_of(*part.matrix));
+    advise(*part.matrix, os::Advice::load);
   }
 
   const tw_pack_weights_args args = {
@@ -54,7 +54,7 @@ Projection pack(const Stream& stream, std::span<const StoredLinear> parts, Joini
     projection.bias = stream.upload(bias);
   }
   for (const StoredLinear& part : parts) {
-    release_pages(bytes_of(*part.matrix));
+    advise(*part.matrix, os::Advice::unload);
   }
   return projection;
 }

@@ -18,6 +18,10 @@
 #include "tune/tuner/testbed.h"
 #include "tune/tuner/tuner.h"
 
+#ifdef __APPLE__
+extern char** environ;  // which no header declares there
+#endif
+
 namespace tw::tune {
 namespace {
 

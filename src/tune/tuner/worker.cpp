@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -16,6 +15,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "os/process.h"
 
 namespace tw::tune {
 namespace {
@@ -64,7 +64,7 @@ int run_in_child(const std::function<int()>& work) {
   }
   const rlimit no_core_dump = {};
   setrlimit(RLIMIT_CORE, &no_core_dump);
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  os::end_with_parent();
   std::signal(SIGALRM, SIG_DFL);
   try {
     leave(getppid() == parent ? work() : EXIT_FAILURE);

@@ -1,0 +1,8 @@
+if(WIN32)
+  tw_add_part(tw_os SOURCES windows.cpp)
+  target_compile_definitions(tw_os PRIVATE NOMINMAX=1 WIN32_LEAN_AND_MEAN)
+elseif(APPLE)
+  tw_add_part(tw_os SOURCES macos.cpp posix.cpp)
+else()
+  tw_add_part(tw_os SOURCES linux.cpp posix.cpp)
+endif()
