@@ -116,6 +116,8 @@ def unserved(model: nn.Module) -> dict[str, str]:
             return _bar(layer) or "accelerate() was not called on it"
         if _offload.is_offloaded(layer) or _llama.is_part(type(layer), "DecoderLayer"):
             return None
+        if isinstance(layer, _layers.Projection):
+            return _limits.weight_bar(layer.weight, "its weight")
         if isinstance(layer, _WEIGHTED):
             return _limits.tensor_bar(layer.weight, "its weight")
         if isinstance(layer, (_layers.MultiheadAttention, *_ROW_LAYERS)):

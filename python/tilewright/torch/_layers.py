@@ -96,7 +96,7 @@ class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
         """Why no call can be served."""
         if self.bias_k is not None or self.add_zero_attn:
             return "it has add_bias_kv or add_zero_attn"
-        return _limits.tensor_bar(self.out_proj.weight, "its weight")
+        return _limits.weight_bar(self.out_proj.weight, "its weight")
 
     def _call_bar(
         self,
@@ -156,7 +156,7 @@ def _additive(mask: Tensor) -> Tensor:
 
 def _projection_bar(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     """Why PyTorch must compute a linear layer's call, or report what is wrong with it."""
-    if reason := _limits.input_bar(x) or _limits.tensor_bar(weight, "its weight"):
+    if reason := _limits.input_bar(x) or _limits.weight_bar(weight, "its weight"):
         return reason
     if bias is not None and (reason := _limits.tensor_bar(bias, "its bias")):
         return reason

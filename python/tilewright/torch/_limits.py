@@ -1,6 +1,7 @@
 """Which calls our ops cannot serve. What stands in for PyTorch leaves those to PyTorch."""
 
 import functools
+import sys
 import warnings
 
 import torch
@@ -13,6 +14,7 @@ from tilewright.torch import _routing
 FLOAT_TYPES = (torch.float32, torch.float16, torch.bfloat16)
 MAX_RANK = 8  # TW_MAX_RANK
 MAX_HEAD_SIZE = 256  # TW_MAX_HEAD_SIZE
+IS_MAC = sys.platform == "darwin"
 
 
 def warn(what: str, reason: str) -> None:
@@ -33,6 +35,13 @@ def tensor_bar(
     if not tensor.is_cpu and not (tensor.is_cuda and _is_served_gpu(tensor)):
         return f"{name} is on {tensor.device}"
     return None
+
+
+def weight_bar(weight: Tensor, name: str) -> str | None:
+    """Why a product with this weight is PyTorch's."""
+    if IS_MAC and weight.is_cpu:
+        return "on a Mac, PyTorch's matmul uses Apple's matrix units, and ours does not"
+    return tensor_bar(weight, name)
 
 
 def input_bar(x: Tensor) -> str | None:

@@ -114,7 +114,7 @@ def loss_bar(model: Any) -> str | None:
         return "its lm_head is not a served linear layer without a bias and hooks"
     if "_loss_function" in vars(model) or getattr(model, "loss_type", None) != "ForCausalLM":
         return "it has a loss function of its own"
-    return _limits.tensor_bar(head.weight, "its lm_head's weight")
+    return _limits.weight_bar(head.weight, "its lm_head's weight")
 
 
 def _loss_call_bar(model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
