@@ -4,6 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
+.PHONY: test-clang test-aarch64 test-windows check-arm
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -30,7 +31,7 @@ configure = $(with_ccache) cmake $(CMAKE_ARGS) --preset
 cpp_files = git ls-files -z --cached --others --exclude-standard '*.c' '*.cpp' '*.h'
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 13 | sed 's/^/make /'
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 14 | sed 's/^/make /'
 
 demo: ## Build, run checked kernels on the best device, and print their speed
 	scripts/setup.sh build
@@ -51,6 +52,32 @@ test-dist: ## Kill, cut off and fine-tune DiLoCo workers; takes half an hour, an
 	$(configure) develop $(with_python)
 	cmake --build --preset develop --target tilewright_python
 	PYTHONPATH=$(CURDIR)/build/develop/python python -m pytest tests/dist -m long -s
+
+# $(call test_port,PRESET)
+define test_port
+$(configure) $(1)
+cmake --build --preset $(1)
+$(with_nvrtc) ctest --preset $(1)
+endef
+
+test-clang: ## Run the C++ tests with Clang and libc++, and no OpenMP
+	scripts/setup.sh build sources libcxx
+	$(call test_port,clang)
+
+test-aarch64: ## Run the C++ tests for Arm, under qemu
+	scripts/setup.sh build sources aarch64
+	$(call test_port,aarch64)
+
+test-windows: export WINEPREFIX = $(CURDIR)/build/wine
+test-windows: export WINEDEBUG = -all
+test-windows: export LC_ALL = C.UTF-8
+test-windows: ## Run the C++ tests for Windows, built by MinGW, under Wine
+	scripts/setup.sh build sources mingw
+	$(call test_port,mingw)
+
+check-arm: ## Check the NEON kernels alone, in seconds
+	scripts/setup.sh build aarch64
+	tests/arm/check.sh
 
 test-vendor: ## Run ROCm's own tests, and llama.cpp, on the simulator; takes hours
 	scripts/setup.sh test gguf

@@ -152,6 +152,58 @@ step_rocm() {
     echo "Going on without HIP, so the simulator's tests skip: install micromamba." >&2
 }
 
+# Debian's source trees of our libraries, for the builds that cannot link the system's. Without
+# apt-get, CMake downloads them. The index is our own, so this needs no root and changes no setting.
+step_sources() {
+  local folder=$PWD/build/sources work=$PWD/build/apt pair
+  if [[ -d $folder ]] || ! has apt-get; then
+    return
+  fi
+  need_program dpkg-source dpkg-dev
+  rm -rf "$work"
+  mkdir -p "$work"/{lists/partial,trees}
+  # shellcheck disable=SC2016  # the fields are apt's
+  apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' |
+    sort -u >"$work/sources.list"
+  [[ -s $work/sources.list ]] || return 0
+  local apt=(apt-get -qq -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts=-
+    -o Dir::State::Lists="$work/lists" -o Dir::Cache="$work" -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  for pair in cli11:cli11 fmt:fmtlib googletest:googletest highway:highway json:nlohmann-json3 \
+    pcre2:pcre2 xxhash:xxhash yaml:yaml-cpp; do
+    (cd "$work" && "${apt[@]}" source "${pair#*:}" >/dev/null)
+    mv "$work/${pair#*:}"-*/ "$work/trees/${pair%:*}"
+  done
+  mv "$work/trees" "$folder"
+  rm -rf "$work"
+}
+
+# Unpacked, not installed: Debian would remove any other version of libc++ to make room.
+step_libcxx() {
+  local folder=$PWD/build/libcxx package
+  need_program clang++-22 clang-22
+  if [[ -d $folder ]] || ! has apt-get; then
+    return
+  fi
+  mkdir -p "$folder.part"
+  (cd "$folder.part" && apt-get -qq -o APT::Sandbox::User="$(id -un)" download libc++{,abi}-22-dev)
+  for package in "$folder.part"/*.deb; do
+    dpkg-deb --extract "$package" "$folder.part"
+  done
+  mv "$folder.part" "$folder"
+}
+
+step_aarch64() {
+  need_program aarch64-linux-gnu-g++ g++-aarch64-linux-gnu
+  need_program qemu-aarch64 qemu-user
+}
+
+step_mingw() {
+  need_program x86_64-w64-mingw32-g++-posix g++-mingw-w64-x86-64-posix
+  offer_packages wine64
+  need_program wine wine
+}
+
 for step; do
   "step_$step"
 done

@@ -3,11 +3,12 @@
 #
 # Installs a wheel in a new environment, and uses it from outside the checkout.
 set -euo pipefail
-source "$(dirname "$0")/common.sh"
+here=$(realpath "$(dirname "$0")")
+source "$here/common.sh"
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-"${VENV:-$(dirname "$0")/../../.venv}/bin/python" -m venv "$scratch"
+"${VENV:-$here/../../.venv}/bin/python" -m venv "$scratch"
 "$scratch/bin/pip" install --quiet --disable-pip-version-check "$1"
 cd "$scratch"
 
@@ -19,14 +20,12 @@ if [[ -e $rocm ]]; then
   ROCM_PATH=$rocm LD_PRELOAD=$rocm/lib/libstdc++.so.6 TILEWRIGHT_CACHE=$scratch/cache \
     timeout 120 bin/tilewright sim --check -- bin/tilewright bench matmul 64 64 64 --device hip
 fi
+bin/python -I "$here/use_wheel.py"
 bin/python -I - <<'PYTHON'
 import numpy as np
 import tilewright as tw
 
-a = np.arange(60, dtype=np.float32).reshape(6, 10)
-np.testing.assert_array_equal(tw.matmul(a, a.T), a @ a.T)
-
-with tw.dist.DiLoCo({"a": a}, url="file://store"), open("/proc/self/maps") as maps:
+with tw.dist.DiLoCo({"a": np.ones(3, "f")}, url="file://store"), open("/proc/self/maps") as maps:
     assert "tilewright/lib/libgloo" in maps.read(), "the wheel's own Gloo is not in use"
 PYTHON
 echo "The wheel works."
