@@ -24,5 +24,5 @@ target_compile_definitions(tw_dist PRIVATE TW_HAS_NCCL=${has_nccl})
 
 # Workers on different processors must get the same bits. The other two let loops become vector code.
 set_source_files_properties(${loops}
-  PROPERTIES COMPILE_OPTIONS "-ffp-contract=off;-fno-trapping-math;-fno-math-errno")
-set_source_files_properties(${control} PROPERTIES COMPILE_OPTIONS -O1)
+  PROPERTIES COMPILE_OPTIONS "$<${TW_GNU_FLAGS}:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>")
+set_source_files_properties(${control} PROPERTIES COMPILE_OPTIONS $<${TW_GNU_FLAGS}:-O1>)

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/whole_file.h"
 #include "dist/meet/store.h"
+#include "os/files.h"
 
 namespace tw::dist {
 namespace {
@@ -17,7 +18,7 @@ bool has_record(const fs::path& list, size_t index) {
   std::error_code error;
   const bool exists = fs::exists(list / std::to_string(index), error);
   if (error) {
-    fail(TW_ERROR_FILE, "cannot read {:?}: {}", list.string(), error.message());
+    fail(TW_ERROR_FILE, "cannot read {:?}: {}", os::text_of(list), error.message());
   }
   return exists;
 }
@@ -46,7 +47,7 @@ struct Aside {
 
 class FileStore final : public Store {
  public:
-  explicit FileStore(const std::string& folder) : folder_(fs::absolute(folder)) {
+  explicit FileStore(const std::string& folder) : folder_(fs::absolute(os::path_of(folder))) {
     std::error_code error;
     fs::create_directories(folder_, error);
     check(error);
@@ -98,7 +99,7 @@ class FileStore final : public Store {
 
   void check(const std::error_code& error) const {
     if (error) {
-      fail(TW_ERROR_FILE, "cannot write in {:?}: {}", folder_.string(), error.message());
+      fail(TW_ERROR_FILE, "cannot write in {:?}: {}", os::text_of(folder_), error.message());
     }
   }
 

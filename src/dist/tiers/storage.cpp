@@ -8,6 +8,7 @@
 #include "api/boundary.h"
 #include "core/device.h"
 #include "dist/meet/store.h"
+#include "os/files.h"
 
 namespace tw::dist {
 namespace {
@@ -24,7 +25,7 @@ void remove_quietly(const fs::path& path) {
 
 void require(const std::ios& file, const char* action, const fs::path& path) {
   if (!file) {
-    fail(TW_ERROR_FILE, "cannot {} {:?}: {}", action, path.string(),
+    fail(TW_ERROR_FILE, "cannot {} {:?}: {}", action, os::text_of(path),
          file.eof() ? "it is cut short" : std::generic_category().message(errno));
   }
 }
@@ -34,9 +35,9 @@ void require(const std::ios& file, const char* action, const fs::path& path) {
 Mover::Mover(const tw_tiers_args& args)
     : backend_(api::backend_for(args.device)),
       is_gpu_(args.device != cpu_device),
-      parent_(args.folder == nullptr ? fs::temp_directory_path() : fs::path(args.folder)) {
+      parent_(args.folder == nullptr ? fs::temp_directory_path() : os::path_of(args.folder)) {
   if (std::error_code error; !fs::is_directory(parent_, error)) {
-    fail(TW_ERROR_FILE, "folder is {:?}; expected one that exists", parent_.string());
+    fail(TW_ERROR_FILE, "folder is {:?}; expected one that exists", os::text_of(parent_));
   }
   parent_ = fs::absolute(parent_);
   stream_ = backend_.create_stream();
@@ -95,7 +96,7 @@ Storage Mover::write_file(const Storage& from, size_t bytes) {
       fs::permissions(folder, fs::perms::owner_all, error);
     }
     if (error) {
-      fail(TW_ERROR_FILE, "cannot write in {:?}: {}", parent_.string(), error.message());
+      fail(TW_ERROR_FILE, "cannot write in {:?}: {}", os::text_of(parent_), error.message());
     }
     folder_ = folder;
   }
