@@ -62,6 +62,9 @@ typedef struct tw_gguf {
 TW_API tw_status tw_gguf_open(const char* path, const tw_gguf** gguf);
 TW_API void tw_gguf_close(const tw_gguf* gguf);
 
+/* The same, but a tensor of an unknown type is no error: it has a null `type` and 0 `bytes`. */
+TW_API tw_status tw_gguf_open_partly(const char* path, const tw_gguf** gguf);
+
 /* Writes one file of version 3. `path` changes only once the file is whole. */
 TW_API tw_status tw_gguf_write(const char* path, const tw_gguf_entry* entries, size_t entry_count,
                                const tw_gguf_tensor* tensors, size_t tensor_count);

@@ -32,6 +32,11 @@ TW_API tw_status tw_block_sizes(const char* type, int64_t* weights, int64_t* byt
 TW_API tw_status tw_quantize_weights(const char* type, const float* weights, size_t count,
                                      void* blocks, size_t bytes);
 
+/* The same for "q4_0" or "q8_0" with no search: a block's scale is its largest magnitude over 8, or
+ * over 127, and halves round away from zero. The error is larger. */
+TW_API tw_status tw_quantize_weights_by_peak(const char* type, const float* weights, size_t count,
+                                             void* blocks, size_t bytes);
+
 #ifdef __cplusplus
 }
 #endif

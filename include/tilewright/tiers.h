@@ -29,10 +29,11 @@ typedef struct tw_tiers_args {
   tw_device device;
   const char* folder;   /* for the disk tier; NULL: the system's temporary one */
   uint64_t capacity[3]; /* in bytes, by tier; 0: whatever it has */
+  int32_t is_managed;   /* the host can use a GPU's acquired buffers too, while no kernel does */
 } tw_tiers_args;
 
 static inline tw_tiers_args tw_default_tiers_args(tw_device device) {
-  tw_tiers_args args = {sizeof(tw_tiers_args), device, NULL, {0, 0, 0}};
+  tw_tiers_args args = {sizeof(tw_tiers_args), device, NULL, {0, 0, 0}, 0};
   return args;
 }
 

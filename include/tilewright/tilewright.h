@@ -4,6 +4,7 @@
 
 #include "tilewright/attention.h"
 #include "tilewright/base.h"
+#include "tilewright/block_linear.h"
 #include "tilewright/conv.h"
 #include "tilewright/device.h"
 #include "tilewright/diloco.h"

@@ -26,8 +26,11 @@ Tiers create(const char* device_name, const std::optional<nb::bytes>& folder, ui
              uint64_t host_bytes, uint64_t disk_bytes) {
   tw_device device = {};
   check(tw_device_parse(device_name, &device));
-  const tw_tiers_args args = {sizeof(args), device, folder ? folder->c_str() : nullptr,
-                              {device_bytes, host_bytes, disk_bytes}};
+  const tw_tiers_args args = {sizeof(args),
+                              device,
+                              folder ? folder->c_str() : nullptr,
+                              {device_bytes, host_bytes, disk_bytes},
+                              0};
   tw_tiers* handle = nullptr;
   check(tw_tiers_create(&args, &handle));
   return {{handle, tw_tiers_destroy}, device};
@@ -61,9 +64,9 @@ void require_like(const tw_tensor& view, const tw_tensor& wanted, const char* na
   }
   if (!fits) {
     fail(PyExc_ValueError, "%s is %s %S on %S; expected a contiguous %s %S on %S", name,
-         tw_dtype_name(view.dtype), shape_tuple(view).ptr(), nb::cast(device_name(view.device)).ptr(),
-         tw_dtype_name(dense.dtype), shape_tuple(dense).ptr(),
-         nb::cast(device_name(dense.device)).ptr());
+         tw_dtype_name(view.dtype), shape_tuple(view).ptr(),
+         nb::cast(device_name(view.device)).ptr(), tw_dtype_name(dense.dtype),
+         shape_tuple(dense).ptr(), nb::cast(device_name(dense.device)).ptr());
   }
 }
 

@@ -7,7 +7,9 @@
 
 #include "api/boundary.h"
 #include "api/operands.h"
+#include "common/block_linear.h"
 #include "core/device.h"
+#include "tilewright/block_linear.h"
 
 struct tw_weights {
   tw_device device;
@@ -20,6 +22,14 @@ namespace {
 void require_size(int64_t size, const char* name) {
   if (size < 1 || size > TW_MAX_LINEAR_SIZE) {
     fail(TW_ERROR_ARGUMENT, "{} is {}; expected 1 to {}", name, size, TW_MAX_LINEAR_SIZE);
+  }
+}
+
+void require_depth(int64_t k, const WeightType& type) {
+  require_size(k, "k");
+  if (k % type.block_size != 0) {
+    fail(TW_ERROR_ARGUMENT, "k is {}; expected a multiple of {}, the size of a {} block", k,
+         type.block_size, type.name);
   }
 }
 
@@ -44,11 +54,7 @@ std::unique_ptr<tw_weights> pack_weights(const tw_context& context,
   const Call call = read_context(&context, cpu_device);
   const WeightType& type = weight_type_named(&require_pointer(args.type, "type"));
   require_size(args.n, "n");
-  require_size(args.k, "k");
-  if (args.k % type.block_size != 0) {
-    fail(TW_ERROR_ARGUMENT, "k is {}; expected a multiple of {}, the size of a {} block", args.k,
-         type.block_size, type.name);
-  }
+  require_depth(args.k, type);
   const std::vector<const char*> rows = find_rows(args, type.bytes_of(args.k));
   return std::make_unique<tw_weights>(
       call.device, backend_for(call.device).pack_weights(call.context, {&type, args.k, rows}));
@@ -270,6 +276,49 @@ void embedding(const tw_context* context, const tw_weights& weights, const tw_te
             m == 0 ? "none" : backend_for(call.device).embedding(call.context, problem));
 }
 
+const char* contiguous_blocks(const Tensor& blocks, int64_t row_bytes) {
+  const int64_t n = blocks.shape()[0];
+  blocks.require_type(DType::u8);
+  blocks.require_shape(std::array{n, row_bytes});
+  const bool is_contiguous =
+      blocks.strides()[1] == 1 && (n < 2 || blocks.strides()[0] == row_bytes);
+  if (!is_contiguous || reinterpret_cast<uintptr_t>(blocks.data()) % 2 != 0) {
+    fail(TW_ERROR_ARGUMENT, "blocks has strides {} at {}; expected contiguous, at an even address",
+         shape_text(blocks.strides()), blocks.data());
+  }
+  return static_cast<const char*>(blocks.data());
+}
+
+void block_linear(const tw_context* context, const tw_block_linear_args& args) {
+  const Call call = read_context(context, Tensor(args.x, "x").device());
+  const WeightType& type = weight_type_named(&require_pointer(args.type, "type"));
+  if (type.block.is_plain()) {
+    fail(TW_ERROR_TYPE, "type is {}; expected a quantised one", type.name);
+  }
+  Operands operands(call.device);
+  const Tensor x = operands.add(args.x, "x");
+  const Tensor blocks = operands.add(args.blocks, "blocks");
+  require_rank(blocks, 2, "[N, the bytes of a row]");
+  const int64_t m = count_rows(x);
+  const int64_t n = blocks.shape()[0];
+  const int64_t k = x.shape()[1];
+  require_depth(k, type);
+  const BlockLinear problem = {
+      .x = float_matrix(x, m, k),
+      .out = float_matrix(operands.add(args.out, "out", Access::write), m, n),
+      .blocks = contiguous_blocks(blocks, type.bytes_of(k)),
+      .m = static_cast<int>(m),
+      .n = static_cast<int>(n),
+      .k = static_cast<int>(k)};
+  const char* kernel =
+      m * n == 0 ? "none" : backend_for(call.device).block_linear(call.context, type, problem);
+  set_last_kernel(kernel);
+  if (is_logging()) {
+    fmt::print(stderr, "tilewright: block_linear device={} type={} m={} n={} k={} -> {}\n",
+               device_name(call.device), type.name, m, n, k, kernel);
+  }
+}
+
 }  // namespace
 }  // namespace tw::api
 
@@ -322,4 +371,8 @@ tw_status tw_linear_output(const tw_linear_args* args, tw_tensor* out) {
 tw_status tw_embedding(const tw_context* context, const tw_weights* weights, const tw_tensor* ids,
                        const tw_tensor* out) {
   return guard([&] { tw::api::embedding(context, require_pointer(weights, "weights"), ids, out); });
+}
+
+tw_status tw_block_linear(const tw_context* context, const tw_block_linear_args* args) {
+  return guard([&] { tw::api::block_linear(context, require_struct(args, "args")); });
 }

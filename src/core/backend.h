@@ -14,6 +14,7 @@
 
 namespace tw {
 
+struct BlockLinear;
 struct Conv;
 struct GeneralMatmul;
 struct RowProblem;
@@ -58,6 +59,8 @@ class Backend {
   virtual std::shared_ptr<void> allocate_mapped(size_t bytes) = 0;
 
   virtual void* allocate(size_t bytes) = 0;
+  // Memory that the host can use too, between kernels.
+  virtual void* allocate_managed(size_t bytes) { return allocate(bytes); }
   virtual void release(void* buffer) = 0;
   virtual void copy(tw_stream stream, void* to, const void* from, size_t bytes) = 0;
 
@@ -85,6 +88,8 @@ class Backend {
                                                       const StoredWeights& stored) = 0;
   virtual const char* linear(const Context& context, const Linear& problem) = 0;
   virtual const char* embedding(const Context& context, const Embedding& problem) = 0;
+  virtual const char* block_linear(const Context& context, const WeightType& type,
+                                   const BlockLinear& problem) = 0;
   virtual const char* sample(const Context& context, const Sample& problem) = 0;
 
   virtual const char* attention(const Context& context, const Attention& problem) = 0;

@@ -9,7 +9,7 @@ tw_add_part(tw_cpu
     conv/conv.cpp conv/depthwise.cpp conv/filters.cpp conv/forward.cpp conv/patch.cpp
     conv/weight_gradient.cpp conv/weight_sums.cpp
     linear/arena.cpp linear/dense.cpp linear/layer.cpp linear/linear.cpp linear/loops.cpp
-    linear/quantized.cpp linear/weights.cpp
+    linear/block_linear.cpp linear/quantized.cpp linear/weights.cpp
     matmul/general.cpp matmul/general_steps.cpp
     matmul/dots.cpp matmul/matmul.cpp matmul/packed.cpp matmul/plan.cpp matmul/route.cpp
     matmul/tasks.cpp matmul/tiles.cpp matmul/tuned.cpp

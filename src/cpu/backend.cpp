@@ -98,6 +98,10 @@ class CpuBackend final : public Backend {
   const char* embedding(const Context& context, const Embedding& problem) override {
     return cpu::embedding(context, problem);
   }
+  const char* block_linear(const Context& context, const WeightType& type,
+                           const BlockLinear& problem) override {
+    return cpu::block_linear(context, type, problem);
+  }
 
   const char* sample(const Context& /*context*/, const Sample& problem) override {
     return cpu::sample(problem);

@@ -14,6 +14,7 @@ enum ErrorCode { out_of_memory = 2, not_initialized = 3 };
 
 constexpr unsigned stream_non_blocking = 1;
 constexpr unsigned host_memory_mapped = 2;
+constexpr unsigned managed_for_any_stream = 1;
 constexpr unsigned event_without_time = 2;
 constexpr int capture_relaxed = 2;
 
@@ -47,6 +48,8 @@ struct DriverApi {
   Result (*free_memory)(size_t*, size_t*) = either("cuMemGetInfo_v2", "hipMemGetInfo");
   Result (*allocate)(void**, size_t) = either("cuMemAlloc_v2", "hipMalloc");
   Result (*allocate_mapped)(void**, size_t, unsigned) = either("cuMemHostAlloc", "hipHostMalloc");
+  Result (*allocate_managed)(void**, size_t, unsigned) = either("cuMemAllocManaged",
+                                                                "hipMallocManaged");
   Result (*release_mapped)(void*) = either("cuMemFreeHost", "hipHostFree");
   Result (*release)(void*) = either("cuMemFree_v2", "hipFree");
   Result (*allocate_on)(void**, size_t, Handle) = either("cuMemAllocAsync", "hipMallocAsync");

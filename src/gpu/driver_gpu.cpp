@@ -54,6 +54,13 @@ void* DriverGpu::allocate(size_t bytes) {
   return buffer;
 }
 
+void* DriverGpu::allocate_managed(size_t bytes) {
+  const OutsideCapture outside(driver_);
+  void* buffer = nullptr;
+  call("allocate managed memory", driver_.allocate_managed, &buffer, bytes, managed_for_any_stream);
+  return buffer;
+}
+
 uint64_t DriverGpu::free_memory() {
   size_t free = 0;
   size_t total = 0;

@@ -16,6 +16,7 @@ class DriverGpu : public Gpu {
   uint64_t free_memory() final;
   std::shared_ptr<void> allocate_mapped(size_t bytes) final;
   void* allocate(size_t bytes) final;
+  void* allocate_managed(size_t bytes) final;
   void release(void* buffer) final;
   void* allocate_on(tw_stream stream, size_t bytes) final;
   void release_on(tw_stream stream, void* block) noexcept final;

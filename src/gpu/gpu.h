@@ -46,6 +46,8 @@ class Gpu : public Backend {
                                               const StoredWeights& stored) final;
   const char* linear(const Context& context, const Linear& problem) final;
   const char* embedding(const Context& context, const Embedding& problem) final;
+  const char* block_linear(const Context& context, const WeightType& type,
+                           const BlockLinear& problem) final;
   const char* attention(const Context& context, const Attention& problem) final;
   const char* attention_backward(const Context& context, const AttentionBackward& backward) final;
   const char* attention_merge(const Context& context, const AttentionMerge& merge) final;

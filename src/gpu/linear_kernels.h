@@ -22,6 +22,7 @@ struct InputKind {
 
 KernelSource pack_weights_kernel(const WeightType& type);
 KernelSource gather_kernel(const WeightType& type);
+KernelSource block_linear_kernel(const WeightType& type, DType in, DType out);
 KernelSource prepare_kernel(const InputKind& input, int k, DType to);
 KernelSource finish_kernel(const OutputFormat& output);
 

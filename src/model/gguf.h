@@ -43,8 +43,11 @@ struct Gguf {
   std::vector<MappedFile> files;  // what the tensors point into
 };
 
+// A tensor of an unknown type, if it is kept, has no bytes, and its type has a null name.
+enum class UnknownTypes { refuse, keep };
+
 // Any part of a split file stands for them all.
-Gguf read_gguf(const std::string& path);
+Gguf read_gguf(const std::string& path, UnknownTypes unknown = UnknownTypes::refuse);
 
 // Calls write_tensor(index, file) for the bytes of each tensor in turn.
 void write_gguf(const std::string& path, const Metadata& metadata,

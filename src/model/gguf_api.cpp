@@ -31,7 +31,8 @@ std::string copy_of(tw_text text, const char* name) {
 // An open file, and what the C structs point to.
 class OpenGguf : public tw_gguf {
  public:
-  explicit OpenGguf(const std::string& path) : tw_gguf{}, gguf_(read_gguf(path)) {
+  OpenGguf(const std::string& path, UnknownTypes unknown)
+      : tw_gguf{}, gguf_(read_gguf(path, unknown)) {
     for (const Entry& entry : gguf_.metadata.entries()) {
       std::vector<tw_text>& texts = texts_.emplace_back(entry.strings.size());
       std::ranges::transform(entry.strings, texts.begin(), view_of);
@@ -100,7 +101,14 @@ using tw::api::require_pointer;
 tw_status tw_gguf_open(const char* path, const tw_gguf** gguf) {
   return guard([&] {
     require_pointer(gguf, "gguf") = nullptr;
-    *gguf = new OpenGguf(require_string(path, "path"));
+    *gguf = new OpenGguf(require_string(path, "path"), UnknownTypes::refuse);
+  });
+}
+
+tw_status tw_gguf_open_partly(const char* path, const tw_gguf** gguf) {
+  return guard([&] {
+    require_pointer(gguf, "gguf") = nullptr;
+    *gguf = new OpenGguf(require_string(path, "path"), UnknownTypes::keep);
   });
 }
 

@@ -87,14 +87,27 @@ Entry read_entry(Cursor& cursor) {
   return entry;
 }
 
-StoredTensor read_description(Cursor& cursor) {
+const WeightType& read_type(Cursor& cursor, std::string_view tensor, UnknownTypes unknown) {
+  static constexpr WeightType opaque = {0, nullptr, nullptr, 1, 0, nullptr, {}};
+  const auto id = cursor.number<uint32_t>();
+  try {
+    return weight_type_of(id, tensor);
+  } catch (const Error&) {
+    if (unknown == UnknownTypes::refuse) {
+      throw;
+    }
+    return opaque;
+  }
+}
+
+StoredTensor read_description(Cursor& cursor, UnknownTypes unknown) {
   StoredTensor tensor{.name = cursor.name()};
   const auto rank = cursor.number<uint32_t>();
   require_at_most(rank, TW_GGUF_MAX_RANK, "a tensor's rank");
   for (uint32_t axis = 0; axis < rank; ++axis) {
     tensor.shape.insert(tensor.shape.begin(), cursor.number<int64_t>());
   }
-  tensor.type = &weight_type_of(cursor.number<uint32_t>(), tensor.name);
+  tensor.type = &read_type(cursor, tensor.name, unknown);
   return tensor;
 }
 
@@ -124,7 +137,7 @@ void place(std::span<StoredTensor> tensors, std::span<const uint64_t> offsets,
   }
 }
 
-Gguf parse(MappedFile file) {
+Gguf parse(MappedFile file, UnknownTypes unknown) {
   const std::string_view bytes = file.bytes();
   if (!bytes.starts_with("GGUF")) {
     refuse_failed_download(bytes);
@@ -142,7 +155,7 @@ Gguf parse(MappedFile file) {
   }
   std::vector<uint64_t> offsets;
   for (uint64_t index = 0; index < tensor_count; ++index) {
-    gguf.tensors.push_back(read_description(cursor));
+    gguf.tensors.push_back(read_description(cursor, unknown));
     offsets.push_back(cursor.number<uint64_t>());
   }
   const size_t alignment = alignment_of(gguf.metadata);
@@ -157,9 +170,9 @@ struct Part {
   int64_t count;
 };
 
-Part read_part(const std::string& path) {
+Part read_part(const std::string& path, UnknownTypes unknown) {
   return reading(path, [&] {
-    Gguf gguf = parse(MappedFile(path));
+    Gguf gguf = parse(MappedFile(path), unknown);
     const int64_t number = gguf.metadata.integer("split.no").value_or(0);
     const int64_t count = gguf.metadata.integer("split.count").value_or(1);
     require_at_most(count, UINT16_MAX, "split.count");
@@ -173,7 +186,7 @@ std::string part_suffix(int64_t number, int64_t count) {
 }
 
 // The first part has the model's metadata, and each has some of its tensors.
-Gguf join_parts(const std::string& path, const Part& given) {
+Gguf join_parts(const std::string& path, const Part& given, UnknownTypes unknown) {
   const std::string suffix = part_suffix(given.number, given.count);
   if (!path.ends_with(suffix)) {
     fail(TW_ERROR_FORMAT, "{:?} is part of a split file, so its name must end in {}", path, suffix);
@@ -182,7 +195,7 @@ Gguf join_parts(const std::string& path, const Part& given) {
   for (int64_t number = 0; number < given.count; ++number) {
     const std::string name =
         path.substr(0, path.size() - suffix.size()) + part_suffix(number, given.count);
-    Part part = read_part(name);
+    Part part = read_part(name, unknown);
     if (part.number != number || part.count != given.count) {
       fail(TW_ERROR_FORMAT, "{:?} holds part {} of {}", name, part.number + 1, part.count);
     }
@@ -198,9 +211,9 @@ Gguf join_parts(const std::string& path, const Part& given) {
 
 }  // namespace
 
-Gguf read_gguf(const std::string& path) {
-  Part given = read_part(path);
-  Gguf gguf = given.count > 1 ? join_parts(path, given) : std::move(given.gguf);
+Gguf read_gguf(const std::string& path, UnknownTypes unknown) {
+  Part given = read_part(path, unknown);
+  Gguf gguf = given.count > 1 ? join_parts(path, given, unknown) : std::move(given.gguf);
   reading(path, [&] {
     require_distinct_names(gguf.tensors);
     const int64_t found = std::ssize(gguf.tensors);

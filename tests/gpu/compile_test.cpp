@@ -262,6 +262,15 @@ TEST_F(SampleKernels, CompileWithNoSpill) {
   }
 }
 
+using BlockLinearKernels = SampleKernels;
+
+TEST_F(BlockLinearKernels, CompileWithNoSpill) {
+  for (const char* type : {"q4_0", "q6_k"}) {
+    const auto kernel = gpu::block_linear_kernel(weight_type_named(type), DType::f16, DType::f16);
+    EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill));
+  }
+}
+
 class AmdKernels : public testing::TestWithParam<Case> {
  protected:
   // Returns the assembly.

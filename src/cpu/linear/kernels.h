@@ -30,6 +30,9 @@ struct BlockKernels {
                    StripSums* sums) = nullptr;
 };
 
+// The dot product of x with a row of k weights that are not packed.
+using RowDot = float (*)(const void* weights, const float* x, int64_t k);
+
 struct LinearKernels {
   std::string_view name;  // that of the port's Kernels for i8
   std::array<BlockKernels, block_type_count> blocks = {};
@@ -45,6 +48,10 @@ struct LinearKernels {
 
   // Multiplies pairs of values by pairs of `turns`, as complex numbers. `count` is even.
   void (*turn)(float* values, const float* turns, int64_t count) = nullptr;
+
+  RowDot dot_floats = nullptr;
+  RowDot dot_q4_0 = nullptr;
+  RowDot dot_q8_0 = nullptr;
 };
 
 // Each has an entry for every instruction that its port has for i8.

@@ -11,4 +11,7 @@ const char* linear(const Context& context, const Linear& problem);
 
 const char* embedding(const Context& context, const Embedding& problem);
 
+const char* block_linear(const Context& context, const WeightType& type,
+                         const BlockLinear& problem);
+
 }  // namespace tw::cpu

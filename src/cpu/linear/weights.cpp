@@ -6,9 +6,7 @@
 #include "cpu/threads.h"
 
 namespace tw::cpu {
-namespace {
 
-// Those of the same name, or else the family's plainest.
 const LinearKernels& linear_kernels_for(const Kernels& kernels) {
   const LinearKernels* found = &linear_ports.back()().back();
   for (const auto port : linear_ports) {
@@ -23,8 +21,6 @@ const LinearKernels& linear_kernels_for(const Kernels& kernels) {
   }
   return *found;
 }
-
-}  // namespace
 
 Weights::Weights(const StoredWeights& stored, const Kernels& packer, Bytes bytes)
     : PackedWeights(stored),

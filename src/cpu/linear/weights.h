@@ -9,6 +9,9 @@
 
 namespace tw::cpu {
 
+// Those of the same name, or else the family's plainest.
+const LinearKernels& linear_kernels_for(const Kernels& kernels);
+
 inline void prefetch_bytes(const std::byte* from, int64_t bytes) {
   for (int64_t byte = 0; byte < bytes; byte += cache_line) {
     prefetch_line(from + byte);

@@ -1,6 +1,7 @@
 // Builds a port's table of linear kernels from its instructions.
 #pragma once
 
+#include "cpu/simd/block_dots.h"
 #include "cpu/simd/linear_output.h"
 #include "cpu/simd/quantized_kernel.h"
 
@@ -14,7 +15,10 @@ constexpr LinearKernels make_linear_kernels(std::string_view name) {
                            .normalize = normalize_x,
                            .clear = clear_rows,
                            .activate = activate_rows,
-                           .turn = turn_pairs};
+                           .turn = turn_pairs,
+                           .dot_floats = dot_row<float>,
+                           .dot_q4_0 = dot_row<BlockQ40>,
+                           .dot_q8_0 = dot_row<BlockQ80>};
   size_t count = 0;
   for_each_block([&]<class Block>(std::string_view type) {
     using Packed = PackedBlock<Block>;

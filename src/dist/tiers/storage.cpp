@@ -35,6 +35,7 @@ void require(const std::ios& file, const char* action, const fs::path& path) {
 Mover::Mover(const tw_tiers_args& args)
     : backend_(api::backend_for(args.device)),
       is_gpu_(args.device != cpu_device),
+      is_managed_(args.is_managed != 0),
       parent_(args.folder == nullptr ? fs::temp_directory_path() : os::path_of(args.folder)) {
   if (std::error_code error; !fs::is_directory(parent_, error)) {
     fail(TW_ERROR_FILE, "folder is {:?}; expected one that exists", os::text_of(parent_));
@@ -83,7 +84,7 @@ std::shared_ptr<void> Mover::allocate(size_t bytes, tw_tier tier) {
   if (tier == TW_TIER_HOST) {
     return backend_.allocate_mapped(bytes);
   }
-  return {backend_.allocate(bytes),
+  return {is_managed_ ? backend_.allocate_managed(bytes) : backend_.allocate(bytes),
           [&backend = backend_](void* memory) { api::guard([&] { backend.release(memory); }); }};
 }
 

@@ -38,6 +38,7 @@ class Mover {
 
   Backend& backend_;
   bool is_gpu_;
+  bool is_managed_;
   std::filesystem::path parent_;
   std::filesystem::path folder_;  // our own, made on first use
   uint64_t files_ = 0;

@@ -54,6 +54,24 @@ void encode_small_blocks(const float* weights, int64_t count, char* blocks) {
   }
 }
 
+template <class Block, int lowest, int highest>
+void encode_by_peak(const float* weights, int64_t count, char* blocks) {
+  for (int64_t index = 0; index < count; ++index) {
+    const std::span values(weights + index * Block::size, Block::size);
+    const auto magnitude = [](float value) { return std::fabs(value); };
+    const float peak = std::fabs(std::ranges::max(values, {}, magnitude));
+    Block block = {};
+    block.step = narrow<F16>(peak / -lowest);
+    const float inverse = peak < 0x1p-100F ? 0 : -lowest / peak;
+    Levels levels;
+    std::ranges::transform(values, levels.begin(), [&](float value) {
+      return std::clamp(static_cast<int>(std::round(value * inverse)), lowest, highest);
+    });
+    put_levels(levels, block);
+    std::memcpy(blocks + index * sizeof(block), &block, sizeof(block));
+  }
+}
+
 using Encode = decltype(Encoder::encode);
 
 #ifdef TW_AVX512
@@ -174,6 +192,22 @@ constexpr std::array<Encoder, 8> encoders = {{
     {"f32", 0, false, encode_elements<float>},
 }};
 
+constexpr std::array<Encoder, 2> peak_encoders = {{
+    {"q4_0", 2, true, encode_by_peak<BlockQ40, -8, 7>},
+    {"q8_0", 7, true, encode_by_peak<BlockQ80, -127, 127>},
+}};
+
+template <size_t count>
+const Encoder& find_encoder(const std::array<Encoder, count>& choices, std::string_view name) {
+  const auto found = std::ranges::find(choices, lower_case(name), &Encoder::name);
+  if (found == choices.end()) {
+    std::array<std::string_view, count> names;
+    std::ranges::transform(choices, names.begin(), &Encoder::name);
+    fail(TW_ERROR_ARGUMENT, "the type is {:?}; expected one of {}", name, fmt::join(names, ", "));
+  }
+  return *found;
+}
+
 // In weights, and whole blocks of any type: what a thread takes.
 constexpr int64_t piece_size = 1 << 12;
 
@@ -209,13 +243,11 @@ bool encode_in_parallel(const Encoder& encoder, int64_t count, const ReadWeights
 }
 
 const Encoder& encoder_named(std::string_view name) {
-  const auto found = std::ranges::find(encoders, lower_case(name), &Encoder::name);
-  if (found == encoders.end()) {
-    std::array<std::string_view, encoders.size()> names;
-    std::ranges::transform(encoders, names.begin(), &Encoder::name);
-    fail(TW_ERROR_ARGUMENT, "the type is {:?}; expected one of {}", name, fmt::join(names, ", "));
-  }
-  return *found;
+  return find_encoder(encoders, name);
+}
+
+const Encoder& peak_encoder_named(std::string_view name) {
+  return find_encoder(peak_encoders, name);
 }
 
 }  // namespace tw::model

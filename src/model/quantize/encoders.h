@@ -23,6 +23,9 @@ struct Encoder {
 
 const Encoder& encoder_named(std::string_view name);
 
+// One that takes each scale from the block's largest magnitude, and fits nothing.
+const Encoder& peak_encoder_named(std::string_view name);
+
 // Fills `weights` with those from `first` on. It must not throw.
 using ReadWeights = std::function<void(int64_t first, std::span<float> weights)>;
 

@@ -141,6 +141,24 @@ void quantize(const Source& source, const std::string& out, const Encoder& asked
   write_gguf(out, with_file_type(source.metadata, asked), planned, write_tensor);
 }
 
+void encode_array(const Encoder& encoder, const float* weights, size_t count, void* blocks,
+                  size_t bytes) {
+  const std::span given = require_array(weights, count, "weights");
+  const std::span out = require_array(static_cast<char*>(blocks), bytes, "blocks");
+  const WeightType& stored = encoder.type();
+  if (count % stored.block_size != 0 || stored.bytes_of(std::ssize(given)) != std::ssize(out)) {
+    fail(TW_ERROR_ARGUMENT, "count is {} and bytes is {}; expected {} and {} for each block", count,
+         bytes, stored.block_size, stored.block_bytes);
+  }
+  const auto read = [&](int64_t first, std::span<float> piece) {
+    std::ranges::copy(given.subspan(first, piece.size()), piece.begin());
+  };
+  if (!encode_in_parallel(encoder, std::ssize(given), read, out.data())) {
+    fail(TW_ERROR_ARGUMENT, "weights has a NaN or a value past {}, which {} cannot hold",
+         largest_f16, stored.name);
+  }
+}
+
 }  // namespace
 }  // namespace tw::model
 
@@ -178,20 +196,14 @@ tw_status tw_quantize_weights(const char* type, const float* weights, size_t cou
                               size_t bytes) {
   using namespace tw::model;
   return tw::api::guard([&] {
-    const Encoder& encoder = encoder_named(require_string(type, "type"));
-    const std::span given = require_array(weights, count, "weights");
-    const std::span out = require_array(static_cast<char*>(blocks), bytes, "blocks");
-    const tw::WeightType& stored = encoder.type();
-    if (count % stored.block_size != 0 || stored.bytes_of(std::ssize(given)) != std::ssize(out)) {
-      tw::fail(TW_ERROR_ARGUMENT, "count is {} and bytes is {}; expected {} and {} for each block",
-               count, bytes, stored.block_size, stored.block_bytes);
-    }
-    const auto read = [&](int64_t first, std::span<float> piece) {
-      std::ranges::copy(given.subspan(first, piece.size()), piece.begin());
-    };
-    if (!encode_in_parallel(encoder, std::ssize(given), read, out.data())) {
-      tw::fail(TW_ERROR_ARGUMENT, "weights has a NaN or a value past {}, which {} cannot hold",
-               largest_f16, stored.name);
-    }
+    encode_array(encoder_named(require_string(type, "type")), weights, count, blocks, bytes);
+  });
+}
+
+tw_status tw_quantize_weights_by_peak(const char* type, const float* weights, size_t count,
+                                      void* blocks, size_t bytes) {
+  using namespace tw::model;
+  return tw::api::guard([&] {
+    encode_array(peak_encoder_named(require_string(type, "type")), weights, count, blocks, bytes);
   });
 }
