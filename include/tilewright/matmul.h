@@ -66,8 +66,8 @@ typedef struct tw_packed tw_packed;
  *
  * Shapes follow NumPy's matmul: leading axes broadcast, and a vector operand loses its axis.
  * `a` and `b` share a type, unless one has 8 bits or fewer. f64 is summed in f64, and i8 against
- * i8 in i32, which is exact while K < 131,072 and wraps beyond. All else is summed in f32. The
- * result is rounded once, to out's type. docs/matmul.md has the types and layouts in full. */
+ * i8 in i32, which is exact while K < 131,072. Beyond, an i32 output wraps. All else is summed in
+ * f32. The result is rounded once, to out's type. docs/matmul.md has the types and layouts. */
 typedef struct tw_matmul_args {
   size_t struct_size;
   const tw_tensor* a;        /* [..., M, K] */

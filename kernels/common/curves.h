@@ -48,8 +48,49 @@ TW_INLINE float gelu_slope(float x) {
   return normal_below(x) + x * density_at_zero * exp2_fast(-0.5F * log2_e * x * x);
 }
 
-// Calls use(function) with the curve as a function of one Real. NaN stays NaN.
-template <class Real, class Use>
+template <class Use>
+TW_INLINE void with_smooth_curve(const Curve& curve, Use use) {
+  using Family = Curve::Family;
+  const auto p = static_cast<float>(curve.p);
+  const auto q = static_cast<float>(curve.q);
+  const float r = curve.r;
+  if (curve.family == Family::gate && curve.r == 0) {
+    use([=](float x) { return q * x * sigmoid(p * x); });
+  } else if (curve.family == Family::gate) {
+    use([=](float x) { return q * x * sigmoid(x * (p + r * x * x)); });
+  } else if (curve.family == Family::gelu) {
+    use([](float x) { return gelu(x); });
+  } else if (curve.family == Family::sigmoid) {
+    use([](float x) { return sigmoid(x); });
+  } else if (curve.family == Family::tanh) {
+    use([=](float x) { return q * tanh_of(p * x); });
+  }
+}
+
+template <class Use>
+TW_INLINE void with_smooth_slope(const Curve& curve, Use use) {
+  using Family = Curve::Family;
+  const auto p = static_cast<float>(curve.p);
+  const auto q = static_cast<float>(curve.q);
+  const float r = curve.r;
+  if (curve.family == Family::gate) {
+    use([=](float x) {
+      const float inner = x * (p + r * x * x);
+      const float bend = sigmoid_slope(inner);  // is 0 long before its factor overflows
+      return q * (sigmoid(inner) + (bend == 0 ? 0 : x * bend * (p + 3 * r * x * x)));
+    });
+  } else if (curve.family == Family::gelu) {
+    use([](float x) { return gelu_slope(x); });
+  } else if (curve.family == Family::sigmoid) {
+    use([](float x) { return sigmoid_slope(x); });
+  } else if (curve.family == Family::tanh) {
+    use([=](float x) { return 4 * p * q * sigmoid_slope(2 * p * x); });
+  }
+}
+
+// Calls use(function) with the curve as a function of one Real. NaN stays NaN. The smooth ones take
+// and give f32, and have code only if `may_be_smooth`.
+template <class Real, bool may_be_smooth, class Use>
 TW_INLINE void with_curve(const Curve& curve, Use use) {
   using Family = Curve::Family;
   const auto p = static_cast<Real>(curve.p);
@@ -60,23 +101,13 @@ TW_INLINE void with_curve(const Curve& curve, Use use) {
     use([=](Real x) { return x < p ? p : (x > q ? q : x); });
   } else if (curve.family == Family::clipped) {
     use([=](Real x) { return x <= p ? 0 : (x > q ? q : x); });
-  } else if constexpr (same_type<Real, float>) {
-    if (curve.family == Family::gate && curve.r == 0) {
-      use([=](float x) { return q * x * sigmoid(p * x); });
-    } else if (curve.family == Family::gate) {
-      use([=, r = curve.r](float x) { return q * x * sigmoid(x * (p + r * x * x)); });
-    } else if (curve.family == Family::gelu) {
-      use([](float x) { return gelu(x); });
-    } else if (curve.family == Family::sigmoid) {
-      use([](float x) { return sigmoid(x); });
-    } else if (curve.family == Family::tanh) {
-      use([=](float x) { return q * tanh_of(p * x); });
-    }
+  } else if constexpr (may_be_smooth) {
+    with_smooth_curve(curve, use);
   }
 }
 
 // The same for its slope. At a corner that is the slope on the left; at a clamp's, it is 0.
-template <class Real, class Use>
+template <class Real, bool may_be_smooth, class Use>
 TW_INLINE void with_slope(const Curve& curve, Use use) {
   using Family = Curve::Family;
   const auto p = static_cast<Real>(curve.p);
@@ -85,19 +116,8 @@ TW_INLINE void with_slope(const Curve& curve, Use use) {
     use([=](Real x) { return x > 0 ? 1 : p; });
   } else if (curve.family == Family::clamp || curve.family == Family::clipped) {
     use([=](Real x) { return x > p && x < q ? Real{1} : Real{0}; });
-  } else if constexpr (same_type<Real, float>) {
-    if (curve.family == Family::gate) {
-      use([=, r = curve.r](float x) {
-        const float inner = x * (p + r * x * x);
-        return q * (sigmoid(inner) + x * sigmoid_slope(inner) * (p + 3 * r * x * x));
-      });
-    } else if (curve.family == Family::gelu) {
-      use([](float x) { return gelu_slope(x); });
-    } else if (curve.family == Family::sigmoid) {
-      use([](float x) { return sigmoid_slope(x); });
-    } else if (curve.family == Family::tanh) {
-      use([=](float x) { return 4 * p * q * sigmoid_slope(2 * p * x); });
-    }
+  } else if constexpr (may_be_smooth) {
+    with_smooth_slope(curve, use);
   }
 }
 

@@ -8,6 +8,7 @@ namespace tw {
 
 enum class MainLoop : int32_t { portable, hopper };
 
+// Stored picks name only the fields that differ from these defaults, so those must never change.
 struct GemmConfig {
   MainLoop loop = MainLoop::hopper;
 

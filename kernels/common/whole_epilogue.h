@@ -65,8 +65,8 @@ struct RareSteps {
   }
 };
 
-// The whole epilogue for one run of outputs.
-template <class Real, int length>
+// The whole epilogue for one run of outputs. A kernel for f64 has no need of smooth curves.
+template <class Real, int length, bool may_be_smooth = true>
 class WholeEpilogue {
  public:
   TW_INLINE WholeEpilogue(const Epilogue& epilogue, const RareSteps& rare, const MatrixRun& run)
@@ -140,7 +140,7 @@ class WholeEpilogue {
     if (rare_.is_gradient) {
       Real inputs[length];
       run_.load(rare_.pre_activation, inputs);
-      with_slope<Real>(rare_.curve, [&](auto slope) {
+      with_slope<Real, may_be_smooth>(rare_.curve, [&](auto slope) {
         each([&](int index) { values[index] *= slope(inputs[index]); });
       });
       return;
@@ -148,7 +148,7 @@ class WholeEpilogue {
     if (rare_.pre_activation.data != nullptr) {
       run_.store(rare_.pre_activation, values);
     }
-    with_curve<Real>(rare_.curve, [&](auto curve) {
+    with_curve<Real, may_be_smooth>(rare_.curve, [&](auto curve) {
       each([&](int index) { values[index] = curve(values[index]); });
     });
   }

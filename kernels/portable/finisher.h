@@ -40,7 +40,8 @@ class Finisher {
       const Position& first = places.first;
       const MatrixRun run = {first.outer, first.inner, first.row,   first.column,
                              row_step,    column_step, places.count};
-      const WholeEpilogue<Real, length> epilogue(output_.epilogue, extras_->rare, run);
+      const WholeEpilogue<Real, length, !same_type<Out, double>> epilogue(output_.epilogue,
+                                                                          extras_->rare, run);
       Real values[length];
 #pragma unroll
       for (int index = 0; index < length; ++index) {

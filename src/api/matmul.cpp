@@ -61,7 +61,7 @@ bool is_basic(const Product& product, const Tensor& out) {
          args.activation >= TW_ACTIVATION_NONE && args.activation <= last_activation &&
          product.a.dtype() == product.b.dtype() && product.a.dtype() <= DType::i8 &&
          (out.type().is_float() || out.dtype() == DType::i32) && is_basic_term(args.c) &&
-         is_basic_term(args.bias);
+         is_basic_term(args.bias) && !product.outgrows_i32(out);
 }
 
 // c or bias: what the epilogue adds.

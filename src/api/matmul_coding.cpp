@@ -71,13 +71,20 @@ void MatmulOptions::check_scales(const Side& side, const tw_tensor* scale_view,
   if (scale_view == nullptr && zero_view == nullptr) {
     return;
   }
+  if (scale_view == nullptr) {
+    fail(TW_ERROR_ARGUMENT, "zero_{0} is given without scale_{0}; expected both",
+         side.operand.name());
+  }
   const Tensor scale = add_number(scale_view, side.is_b ? "scale_b" : "scale_a");
   const int line_axis = side.is_b || scale.rank() == 1 ? 0 : 1;
   const auto line_shift = block_shift(side.lines, scale.size_from_end(line_axis));
   const auto depth_shift = block_shift(product_.k, scale.size_from_end(1 - line_axis));
-  if (!line_shift || !depth_shift || int64_t{1} << *depth_shift < coded_run) {
+  const bool is_short_vector =
+      scale.rank() == 1 && scale.shape()[0] > 1 && scale.shape()[0] != side.lines;
+  if (!line_shift || !depth_shift || is_short_vector || int64_t{1} << *depth_shift < coded_run) {
     fail(TW_ERROR_ARGUMENT,
-         "{} has shape {} and {} has shape {}; expected a scale for each block, whose sides are "
+         "{} has shape {} and {} has shape {}; expected a scale for each line, or a matrix of them "
+         "for blocks whose sides are "
          "powers of two, and at least {} along K",
          scale.name(), shape_text(scale.shape()), side.operand.name(),
          shape_text(side.operand.shape()), coded_run);
@@ -109,7 +116,8 @@ void MatmulOptions::choose_types() {
   const DType wider = info(problem.a.dtype).size == 1 ? problem.b.dtype : problem.a.dtype;
   if (info(wider).size > 1) {
     problem.multiplied = wider;
-  } else if (problem.a.dtype == DType::i8 && problem.b.dtype == DType::i8 && !has_blocks) {
+  } else if (problem.a.dtype == DType::i8 && problem.b.dtype == DType::i8 && !has_blocks &&
+             !product_.outgrows_i32(out_)) {
     problem.multiplied = DType::i8;
   } else {
     const bool fits =
@@ -121,7 +129,7 @@ void MatmulOptions::choose_types() {
   if (is_in_panels && (problem.multiplied != problem.b.dtype || !problem.b_coding.is_plain())) {
     fail(TW_ERROR_TYPE,
          "packed_b has type {}; expected a plain b if it is to be converted, "
-         "sparse or scaled by blocks",
+         "sparse, scaled by blocks, or summed past the range of i32",
          product_.b.type().name);
   }
   if (args_.precision < TW_MATMUL_FULL || args_.precision > TW_MATMUL_FAST_FP8) {

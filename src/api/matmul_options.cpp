@@ -140,12 +140,16 @@ void MatmulOptions::check_activation() {
   RareSteps& rare = problem_.rare;
   rare.curve =
       curve_of(args_.activation, args_.activation_arguments[0], args_.activation_arguments[1]);
-  if ((out_.dtype() == DType::i32 || out_.dtype() == DType::f64) &&
-      !rare.curve.is_piecewise_linear()) {
-    fail(TW_ERROR_TYPE, "out has type {}; expected f32 or a narrower type for a smooth activation",
-         out_.type().name);
+  if (out_.dtype() == DType::f64 && !rare.curve.is_piecewise_linear()) {
+    fail(TW_ERROR_TYPE, "out has type f64; expected a narrower type for a smooth activation");
   }
-  problem_.has_rare_activation = args_.activation > TW_ACTIVATION_SILU;
+  if (args_.activation == TW_ACTIVATION_CLAMP && rare.curve.p > rare.curve.q) {
+    fail(TW_ERROR_ARGUMENT,
+         "activation_arguments are {} and {}; expected a clamp's lower end first", rare.curve.p,
+         rare.curve.q);
+  }
+  problem_.has_rare_activation =
+      args_.activation > (out_.dtype() == DType::i32 ? TW_ACTIVATION_RELU : TW_ACTIVATION_SILU);
   problem_.epilogue.activation = Activation{problem_.has_rare_activation ? 0 : args_.activation};
   rare.is_gradient = args_.is_gradient != 0;
   if (args_.pre_activation != nullptr || rare.is_gradient) {

@@ -41,6 +41,11 @@ struct Product {
   // Checks out's shape and type, given the type that products are added up in.
   void require_output(const Tensor& out, DType sum) const;
 
+  // Whether sums of i8 products could wrap in i32, although `out` would hold them.
+  [[nodiscard]] bool outgrows_i32(const Tensor& out) const {
+    return a.dtype() == DType::i8 && k >= 1 << 17 && out.dtype() != DType::i32;
+  }
+
   [[nodiscard]] Matrix b_matrix() const {
     return has_columns ? operand_matrix(b) : operand_matrix(b).transposed();
   }

@@ -96,14 +96,9 @@ Products multiply(const Line& a, const Line& b) {
     const T* column = static_cast<const T*>(b.elements.data) + offset(b.elements, b.start);
     const int64_t a_stride = stride_from_end(a.elements, a.stored_axis());
     const int64_t b_stride = stride_from_end(b.elements, b.stored_axis());
-    Products products = add_up(a.depth(), [&](int64_t k) {
+    return add_up(a.depth(), [&](int64_t k) {
       return widen<double>(row[k * a_stride]) * widen<double>(column[k * b_stride]);
     });
-    if constexpr (same_type<T, int8_t>) {
-      products.sum =
-          static_cast<int32_t>(static_cast<int64_t>(products.sum));  // wraps, as i32 does
-    }
-    return products;
   });
 }
 
@@ -151,6 +146,11 @@ MatmulElement matmul_element(const tw_matmul_args& args, Index index) {
     return scale == nullptr ? 1 : load(*scale, index);
   };
   element.products = row_times_column(args, index);
+  if (args.out != nullptr && args.out->dtype == TW_I32 && args.scale_a == nullptr &&
+      args.scale_b == nullptr) {
+    element.products.sum =
+        static_cast<int32_t>(static_cast<int64_t>(element.products.sum));  // wraps
+  }
   element.factor = args.alpha * or_one(args.scale);
   const double scaled_sum = element.factor * element.products.sum;
   const double scaled_c =

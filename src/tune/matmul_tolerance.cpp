@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/general_matmul.h"
+
 namespace tw::tune {
 namespace {
 
@@ -26,7 +28,8 @@ bool has_blocks(const std::optional<Addend>& scale, bool is_b, const MatmulCase&
 
 double MatmulTolerance::rounding() const {
   const DType out = problem_.output_type();
-  return out == DType::i32 || out == DType::f64 ? f64_rounding : f32_rounding;
+  const bool is_smooth = !curve_of(problem_.activation).is_piecewise_linear();
+  return (out == DType::i32 && !is_smooth) || out == DType::f64 ? f64_rounding : f32_rounding;
 }
 
 // The error of each product, as a share of its size.
@@ -55,8 +58,9 @@ double MatmulTolerance::of_sum(const reference::Products& products) const {
   const bool is_scaled = problem_.scale_a || problem_.scale_b;
   const bool has_blocks_anywhere =
       has_blocks(problem_.scale_a, false, problem_) || has_blocks(problem_.scale_b, true, problem_);
-  const bool is_integer =
-      problem_.dtype == DType::i8 && problem_.b_type() == DType::i8 && !has_blocks_anywhere;
+  const bool is_integer = problem_.dtype == DType::i8 && problem_.b_type() == DType::i8 &&
+                          !has_blocks_anywhere &&
+                          (problem_.k < 1 << 17 || problem_.output_type() == DType::i32);
   const bool is_exact = problem_.values == Values::small_integers && !is_scaled &&
                         products.sum_of_magnitudes * f32_rounding < 1;
   if (is_exact || is_integer) {

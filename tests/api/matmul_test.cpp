@@ -126,15 +126,14 @@ TEST_F(MatmulArguments, Types) {
   EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "out has type i32"));
   call.out.dtype = TW_E8M0;
   EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "out has type e8m0"));
-  call.a.dtype = call.b.dtype = TW_I8;
-  call.out.dtype = TW_I32;
-  args.activation = TW_ACTIVATION_GELU;
-  EXPECT_TRUE(is_refused(TW_ERROR_TYPE, "a narrower type for a smooth activation"));
 }
 
 TEST_F(MatmulArguments, Options) {
   args.activation = 99;
   EXPECT_TRUE(is_refused("activation is 99"));
+  args.activation = TW_ACTIVATION_CLAMP;
+  args.activation_arguments[1] = -1;
+  EXPECT_TRUE(is_refused("expected a clamp's lower end first"));
   args.struct_size = 8;
   EXPECT_TRUE(is_refused("args.struct_size is 8"));
   context.struct_size = 0;
@@ -156,7 +155,10 @@ TEST_F(MatmulArguments, ScalesThatDoNotFit) {
   args.scale_a = &batch;
   EXPECT_TRUE(is_refused("expected a batch that broadcasts to []"));
   args.zero_b = &five;
-  EXPECT_TRUE(is_refused("scale_b is null"));
+  EXPECT_TRUE(is_refused("zero_b is given without scale_b"));
+  const tw_tensor two = shaped(numbers, {2});
+  args.scale_a = &two;
+  EXPECT_TRUE(is_refused("expected a scale for each line"));
   args.scale = &five;
   EXPECT_TRUE(is_refused("scale has shape [5]; expected one that broadcasts"));
   args.scale_out = &five;

@@ -42,6 +42,19 @@ TEST_P(GeneralConformance, EveryActivationAndItsGradient) {
   }
 }
 
+TEST_P(GeneralConformance, SmoothActivationsOfIntegers) {
+  for (const tw_activation activation : {TW_ACTIVATION_GELU, TW_ACTIVATION_TANH}) {
+    expect_right({.m = 37,
+                  .n = 45,
+                  .k = 16,
+                  .dtype = i8,
+                  .alpha = 0.3,
+                  .activation = activation,
+                  .activation_arguments = {0.3, 100},
+                  .values = Values::small_integers});
+  }
+}
+
 TEST_P(GeneralConformance, EveryStepAtOnce) {
   for (const MatmulCase& sizes : {MatmulCase{.m = 133, .n = 70, .k = 40},
                                   {.m = 3, .n = 200, .k = 130},

@@ -122,6 +122,10 @@ TEST_F(GeneralMatmulKernels, ThoseForLargeProductsCompileWithNoSpill) {
     const KernelSource kernel = gpu::gemm_kernel(select::pick_gemm(shape, h100(), ""));
     EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill)) << kernel.type;
   }
+  // Before sm_90, f64 has another matrix instruction.
+  const select::GemmShape f64 = large(DType::f64, GemmFinish::whole, {}, Coded::no);
+  EXPECT_THAT(compile_cleanly(gpu::gemm_kernel(select::pick_gemm(f64, a100(), "")), a100()),
+              HasSubstr(no_spill));
 }
 
 // For AMD, the simulator's tests compile and run them.
