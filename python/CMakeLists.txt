@@ -22,6 +22,7 @@ nanobind_add_module(tilewright_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
   module/group.cpp
   module/linear.cpp
   module/matmul.cpp
+  module/matmul_list.cpp
   module/matmul_options.cpp
   module/model.cpp
   module/module.cpp

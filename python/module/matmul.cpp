@@ -6,8 +6,10 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include "bindings.h"
+#include "matmul_list.h"
 #include "matmul_options.h"
 
 namespace tw::python {
@@ -18,8 +20,8 @@ struct Packed {
   tw_tensor description;
 };
 
-nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, double alpha,
-                  std::optional<double> beta, nb::handle activation, nb::handle out_dtype,
+nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, nb::handle alpha,
+                  nb::handle beta, nb::handle activation, nb::handle out_dtype,
                   const std::optional<std::string>& kernel, nb::handle out, nb::handle options) {
   Call call(a, "a", kernel);
   const bool is_packed = nb::isinstance<Packed>(b);
@@ -31,8 +33,7 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, dou
   args.packed_b = is_packed ? nb::cast<const Packed&>(b).matrix.get() : nullptr;
   args.bias = bias_array.get();
   args.c = c_array.get();
-  args.alpha = alpha;
-  args.beta = beta.value_or(c.is_none() ? 0.0 : 1.0);
+  read_factors(alpha, beta, args);
   read_activation(activation, args);
   std::optional<MatmulOptions> held;
   if (!options.is_none()) {
@@ -48,6 +49,58 @@ nb::object matmul(nb::handle a, nb::handle b, nb::handle bias, nb::handle c, dou
   call.run(element_count(description) * std::max(k, 1.0),
            [&](const tw_context* context) { return tw_matmul(context, &args); });
   return call.result(out, output);
+}
+
+// The library cannot see the addresses, so the plainest overlaps are refused here.
+void require_distinct_outputs(nb::handle a, nb::handle b, nb::handle out) {
+  std::set<void*> seen;
+  for (const nb::handle input : {a, b}) {
+    if (nb::isinstance<MatrixList>(input)) {
+      const std::vector<void*>& addresses = nb::cast<const MatrixList&>(input).addresses();
+      seen.insert(addresses.begin(), addresses.end());
+    }
+  }
+  for (void* address : nb::cast<const MatrixList&>(out).addresses()) {
+    if (!seen.insert(address).second) {
+      fail(PyExc_ValueError,
+           "a matrix of out is listed twice, or in a or b; expected its own memory");
+    }
+  }
+}
+
+void matmul_listed(nb::handle a, nb::handle b, nb::handle out, nb::handle bias, nb::handle c,
+                   nb::handle alpha, nb::handle beta, nb::handle activation,
+                   const std::optional<std::string>& kernel, const nb::dict& options) {
+  const nb::object first = nb::isinstance<MatrixList>(a)
+                               ? nb::object(nb::cast<const MatrixList&>(a).matrices()[0])
+                               : nb::borrow(a);
+  Call call(first, "a", kernel);
+  uint64_t indirect = 0;
+  const auto view = [&](nb::handle given, const char* name, tw_indirect bit, Access access) {
+    if (!nb::isinstance<MatrixList>(given)) {
+      return access == Access::read ? call.optional_input(given, name) : call.writable(given, name);
+    }
+    indirect |= bit;
+    return nb::cast<const MatrixList&>(given).view(call, name, access);
+  };
+  const Array a_array = view(a, "a", TW_INDIRECT_A, Access::read);
+  const Array b_array = view(b, "b", TW_INDIRECT_B, Access::read);
+  const Array c_array = view(c, "c", TW_INDIRECT_C, Access::read);
+  const Array output = view(out, "out", TW_INDIRECT_OUT, Access::write);
+  const Array bias_array = call.optional_input(bias, "bias");
+  if ((indirect & TW_INDIRECT_OUT) != 0 && element_count(output.view) > 0) {
+    require_distinct_outputs(a, b, out);
+  }
+
+  tw_matmul_args args = tw_default_matmul_args(a_array.get(), b_array.get(), output.get());
+  args.bias = bias_array.get();
+  args.c = c_array.get();
+  read_factors(alpha, beta, args);
+  args.indirect = indirect;
+  read_activation(activation, args);
+  const MatmulOptions held(call, options, args);
+  call.run(element_count(output.view) * element_count(a_array.view),
+           [&](const tw_context* context) { return tw_matmul(context, &args); });
 }
 
 Packed pack(nb::handle b, const std::optional<std::string>& kernel) {
@@ -73,6 +126,14 @@ void bind_matmul(nb::module_& module) {
       .def_prop_ro("device",
                    [](const Packed& self) { return device_name(self.description.device); });
 
+  nb::class_<MatrixList>(module, "MatrixList",
+                         "Matrices that lie anywhere, as a batch for matmul_listed().")
+      .def(nb::init<const nb::iterable&>(), nb::arg("matrices"))
+      .def_prop_ro("matrices", &MatrixList::matrices);
+
+  module.def("matmul_listed", matmul_listed, nb::arg("a"), nb::arg("b"), nb::arg("out"),
+             nb::arg("bias").none(), nb::arg("c").none(), nb::arg("alpha"), nb::arg("beta").none(),
+             nb::arg("activation").none(), nb::arg("kernel").none(), nb::arg("options"));
   module.def("pack", pack, nb::arg("b").none(), nb::arg("kernel").none());
   module.def("matmul", matmul, nb::arg("a").none(), nb::arg("b").none(), nb::arg("bias").none(),
              nb::arg("c").none(), nb::arg("alpha"), nb::arg("beta").none(),

@@ -37,7 +37,24 @@ constexpr auto array_options = std::to_array<ArrayOption>({
     {"bias_gradient", &Args::bias_gradient, Access::write},
 });
 
+// NumPy would convert a complex number by dropping its imaginary part.
+double real_number(nb::handle number, const char* name) {
+  const bool is_complex = !PyFloat_Check(number.ptr()) &&
+                          nb::hasattr(nb::getattr(number, "dtype", nb::none()), "kind") &&
+                          number.attr("dtype").attr("kind").equal(nb::str("c"));
+  double value = 0;
+  if (is_complex || !nb::try_cast(number, value)) {
+    fail(PyExc_TypeError, "%s is %R; expected a real number", name, number.ptr());
+  }
+  return value;
+}
+
 }  // namespace
+
+void read_factors(nb::handle alpha, nb::handle beta, Args& args) {
+  args.alpha = real_number(alpha, "alpha");
+  args.beta = beta.is_none() ? (args.c == nullptr ? 0 : 1) : real_number(beta, "beta");
+}
 
 void read_activation(nb::handle name, Args& args) {
   // In the order of tw_activation.
@@ -60,6 +77,16 @@ MatmulOptions::MatmulOptions(Call& call, const nb::dict& options, Args& args) {
   for (const auto [name, value] : options) {
     read(call, nb::cast<nb::str>(name).c_str(), value, args);
   }
+  const auto require = [&](const char* name, bool has_effect, const char* expected) {
+    if (!has_effect && options.contains(name) && !options[name].is_none()) {
+      fail(PyExc_ValueError, "%s is given, and would do nothing; expected %s", name, expected);
+    }
+  };
+  require("activation_arguments",
+          args.activation > TW_ACTIVATION_ABS && args.activation != TW_ACTIVATION_SIGMOID,
+          "an activation that has arguments");
+  require("bias_source", args.bias_gradient != nullptr, "bias_gradient");
+  require("scale_c", args.c != nullptr, "c");
 }
 
 void MatmulOptions::read(Call& call, const char* name, nb::handle value, Args& args) {

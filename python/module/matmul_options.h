@@ -8,6 +8,9 @@
 
 namespace tw::python {
 
+// Follows c, since beta is 1 by default if there is one.
+void read_factors(nb::handle alpha, nb::handle beta, tw_matmul_args& args);
+
 // Also sets the activation's default arguments.
 void read_activation(nb::handle name, tw_matmul_args& args);
 

@@ -12,11 +12,11 @@ _neighbours.load_pytorch_openmp()
 from tilewright import _core, dist
 from tilewright._attention import attention, merge_attention
 from tilewright._conv import conv1d, conv2d, conv3d
-from tilewright._core import Packed, last_kernel, set_thread_count, thread_count
+from tilewright._core import MatrixList, Packed, last_kernel, set_thread_count, thread_count
 from tilewright._devices import Device, devices
 from tilewright._gguf import GGUF, GGUFTensor, read_gguf, write_gguf
 from tilewright._linear import FusedRope, embedding, linear
-from tilewright._matmul import matmul, pack
+from tilewright._matmul import matmul, matmul_listed, pack
 from tilewright._model import Conversation, Model
 from tilewright._quantize import quantize
 from tilewright._quantize_rows import FusedNorm, quantize_rows
@@ -34,6 +34,7 @@ __all__ = [
     "FusedNorm",
     "FusedRope",
     "GGUFTensor",
+    "MatrixList",
     "Model",
     "Packed",
     "Tokenizer",
@@ -50,6 +51,7 @@ __all__ = [
     "layer_norm",
     "linear",
     "matmul",
+    "matmul_listed",
     "merge_attention",
     "pack",
     "quantize",

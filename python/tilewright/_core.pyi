@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 class Packed:
@@ -7,6 +8,11 @@ class Packed:
     def dtype(self) -> str: ...
     @property
     def device(self) -> str: ...
+
+class MatrixList:
+    def __init__(self, matrices: Iterable[Any]) -> None: ...
+    @property
+    def matrices(self) -> tuple[Any, ...]: ...
 
 class Weights:
     def __init__(self, type: str, rows: Any, k: int, device: str, kernel: str | None) -> None: ...
@@ -64,6 +70,18 @@ def thread_count() -> int: ...
 def set_thread_count(count: int) -> None: ...
 def add_compiler_folder(folder: bytes, /) -> None: ...
 def pack(b: Any, kernel: str | None) -> Packed: ...
+def matmul_listed(
+    a: Any,
+    b: Any,
+    out: Any,
+    bias: Any,
+    c: Any,
+    alpha: float,
+    beta: float | None,
+    activation: str | None,
+    kernel: str | None,
+    options: Any,
+) -> None: ...
 def matmul(
     a: Any,
     b: Any,

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import tilewright
 from tilewright import _core
 from tilewright._arrays import Array, is_tensor
-from tilewright._core import Packed
-from tilewright._matmul_options import MatmulActivation, Options
+from tilewright._core import MatrixList, Packed
+from tilewright._matmul_options import OUTPUTS, MatmulActivation, Options
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -52,6 +52,37 @@ def matmul(
         a, b, bias, c, alpha, beta, activation, out_dtype, kernel, out, options or None
     )
     return result
+
+
+def matmul_listed(
+    a: Any,
+    b: Any,
+    out: Any,
+    bias: Any = None,
+    activation: MatmulActivation | None = None,
+    *,
+    c: Any = None,
+    alpha: float = 1.0,
+    beta: float | None = None,
+    kernel: str | None = None,
+    **options: "Unpack[Options]",
+) -> None:
+    """Does matmul() into `out`, where any of a, b, c and out may be a MatrixList.
+
+    A list stands for [count, rows, columns]. The call has no gradient.
+    """
+    inputs = _arrays_in(a, b, c, bias, *options.values())
+    if is_tensor(inputs[0]):
+        from tilewright.torch import _routing
+
+        outputs = _arrays_in(out, *map(options.get, OUTPUTS))
+        _routing.prepare_without_gradient("matmul_listed", inputs, outputs)
+    _core.matmul_listed(a, b, out, bias, c, alpha, beta, activation, kernel, options)
+
+
+def _arrays_in(*arguments: Any) -> tuple[Any, ...]:
+    lists = (each.matrices if type(each) is MatrixList else (each,) for each in arguments)
+    return tuple(array for arrays in lists for array in arrays)
 
 
 def pack(b: Any, *, kernel: str | None = None) -> Packed:

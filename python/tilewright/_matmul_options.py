@@ -12,6 +12,8 @@ MatmulActivation = (
     ]
 )
 
+OUTPUTS = ("pre_activation", "amax", "bias_gradient")
+
 
 class Inputs(TypedDict, total=False):
     """The options that are arrays, and are only read."""

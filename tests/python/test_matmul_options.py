@@ -122,6 +122,53 @@ def test_groups(device, compiled):
     assert matmul(a, b, group_ends=ends).equal(torch.cat([a[:7] @ b[0], a[7:] @ b[2]]))
 
 
+def test_lists_of_matrices(device):
+    a, out = ([whole_numbers(5, size, device=device) for _ in range(3)] for size in (16, 7))
+    b, bias = whole_numbers(3, 16, 7, device=device), whole_numbers(7, device=device)
+    expected = (torch.stack(a) @ b + 2 * torch.stack(out) + bias).relu()
+    listed = tw.MatrixList(out)
+    tw.matmul_listed(tw.MatrixList(a), b, listed, bias, "relu", c=listed, beta=2)
+    assert torch.stack(out).equal(expected)
+
+    with pytest.raises(ValueError, match="listed twice"):
+        tw.matmul_listed(tw.MatrixList(a), b, tw.MatrixList([out[0]] * 3))
+    with pytest.raises(ValueError, match="matrix 1 does not fit"):
+        tw.MatrixList([a[0], out[0]])
+    out[2].set_(torch.empty_like(out[2]))
+    with pytest.raises(ValueError, match="matrix 2 of out has moved"):
+        tw.matmul_listed(tw.MatrixList(a), b, listed)
+    a[1].requires_grad_()
+    with pytest.raises(RuntimeError, match="has no gradient"):
+        tw.matmul_listed(tw.MatrixList(a), b, tw.MatrixList(out))
+
+
+def test_a_list_of_numpy_matrices_against_one():
+    a, b = whole_numbers(4, 8).numpy(), [whole_numbers(6, 8).numpy().T for _ in range(2)]
+    out = np.empty((2, 4, 6), np.float32)
+    tw.matmul_listed(a, tw.MatrixList(b), out)
+    np.testing.assert_array_equal(out, a @ np.stack(b))
+
+
+def test_long_sums_of_int8_do_not_wrap_in_a_float_output(device):
+    a = torch.full((2, 147_456), -128, dtype=torch.int8, device=device)
+    assert (tw.matmul(a, a.T, out_dtype=torch.float32) == 128 * 128 * 147_456).all()
+
+
+def test_f64_takes_no_smooth_activation():
+    with pytest.raises(TypeError, match="a narrower type for a smooth activation"):
+        tw.matmul(np.ones((2, 2)), np.ones((2, 2)), activation="gelu")
+
+
+def test_the_slope_of_gelu_far_out():
+    one, far = torch.ones(1, 1), torch.full((1, 1), 1e20)
+    assert tw.matmul(one, one, activation="gelu_tanh", gradient_at=far) == 1
+
+
+def test_options_that_are_none_keep_the_gradient():
+    x = torch.ones(2, 2, requires_grad=True)
+    assert tw.matmul(x, x, precision=None).grad_fn is not None
+
+
 def test_the_gradient_past_fp8_weights_keeps_its_precision():
     x, w = torch.randn(5, 16, requires_grad=True), whole_numbers(16, 7)
     grad = torch.randn(5, 7)
@@ -139,6 +186,11 @@ def test_the_gradient_past_fp8_weights_keeps_its_precision():
         ({"scale_a": torch.ones(4, requires_grad=True)}, RuntimeError, "has no gradient"),
         ({"precision": "half"}, ValueError, "precision is 'half'"),
         ({"activation_arguments": (1, 2, 3)}, TypeError, "one or two numbers"),
+        ({"activation": "relu", "activation_arguments": [1]}, ValueError, "would do nothing"),
+        ({"bias_source": "rows_of_a"}, ValueError, "expected bias_gradient"),
+        ({"alpha": 1j}, TypeError, "expected a real number"),
+        ({"alpha": np.complex64(1 + 1j)}, TypeError, "expected a real number"),
+        ({"scale_c": torch.ones(())}, ValueError, "expected c"),
         ({"b_dtype": "int4_x2"}, TypeError, "for an array of bytes"),
     ],
 )

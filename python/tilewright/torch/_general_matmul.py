@@ -7,12 +7,11 @@ from torch import Tensor
 
 from tilewright import _core
 from tilewright._core import Packed
-from tilewright._matmul_options import Inputs, Settings
+from tilewright._matmul_options import OUTPUTS, Inputs, Settings
 from tilewright.torch import _routing
 
 _INPUTS = tuple(Inputs.__annotations__)
 _SETTINGS = tuple(Settings.__annotations__)
-_OUTPUTS = ("pre_activation", "amax", "bias_gradient")
 
 
 def matmul(arguments: tuple[Any, ...], out: Tensor | None, options: dict[str, Any]) -> Tensor:
@@ -35,7 +34,7 @@ def matmul(arguments: tuple[Any, ...], out: Tensor | None, options: dict[str, An
     if route != _routing.DIRECT:
         _routing.require_direct("matmul with a packed b or further outputs", *arrays)
     result: Tensor = _core.matmul(*arguments, out, options)  # type: ignore[call-arg]
-    for written in (out, *map(options.get, _OUTPUTS)):
+    for written in (out, *map(options.get, OUTPUTS)):
         if written is not None:
             torch.autograd.graph.increment_version(written)
     return result

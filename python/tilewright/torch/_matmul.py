@@ -17,6 +17,7 @@ from tilewright.torch._matmul_gradient import Product, differentiable
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_OPTIONS = tuple(Options.__annotations__)
 _apply_eagerly = _routing.eager_apply(Product)
 
 
@@ -36,7 +37,9 @@ def matmul(
 ) -> Tensor:
     """Returns activation(alpha * a @ b + beta * c + bias); see tilewright.matmul."""
     arguments: tuple[Any, ...] = (a, b, bias, c, alpha, beta, activation, out_dtype, kernel)
-    if options:
+    if options and any(
+        value is not None or name not in _OPTIONS for name, value in options.items()
+    ):
         return _general_matmul.matmul(arguments, out, dict(options))
     route = _routing.choose(a, b, bias, c, out)
     if out is not None or type(b) is Packed:
