@@ -14,7 +14,7 @@ struct Options : tune::TunerOptions {
 
 void add_shared_options(CLI::App& command, Options& options) {
   command.add_option("--device", options.device,
-                     "cpu, cuda[:N] or hip[:N]; by default a GPU, if any");
+                     "cpu, cuda[:N] or hip[:N]; by default a log's own, else a GPU, if any");
   command
       .add_option("--timeout", options.timeout, "Seconds until a small candidate counts as hung")
       ->check(CLI::Range(1.0, 1e6))
@@ -34,6 +34,7 @@ void run_tune(Options& options) {
   options.out = options.folder;
   const tune::Job job =
       options.is_log ? tune::read_log(options.input) : tune::read_tensile_config(options.input);
+  options.device = options.device.empty() ? job.device : options.device;
   exit_with(options.only_checks ? tune::check_job(job, options) : tune::tune_job(job, options));
 }
 

@@ -56,7 +56,8 @@ struct MatmulCase {
   bool has_amax = false;
   bool rounds_stochastically = false;
   std::optional<tw_bias_source> bias_gradient = {};
-  std::vector<int> group_ends = {};  // b_batch is then their number
+  std::optional<DType> bias_gradient_dtype = {};  // by default that of the sums
+  std::vector<int> group_ends = {};               // b_batch is then their number
   std::vector<int> group_rows = {};
 
   Values values = Values::normal;

@@ -38,6 +38,31 @@ Expected line_sum(const Args& args, const Index& line) {
   return {sum, static_cast<double>(count) * f32_rounding * magnitudes};
 }
 
+// No sample would find the one that gave amax, but rounding keeps it among the largest stored.
+std::vector<Index> largest_outputs(const Args& args) {
+  const tw_tensor& out = *args.out;
+  const int64_t count = reference::element_count(out);
+  const auto size_at = [&](int64_t ordinal) {
+    return std::abs(reference::load(out, reference::unravel(out, ordinal)));
+  };
+  double largest = 0;
+  for (int64_t ordinal = 0; ordinal < count; ++ordinal) {
+    largest = std::max(largest, size_at(ordinal));
+  }
+  const TypeInfo& type = info(DType{out.dtype});
+  const double slack = args.rounding_seed != nullptr ? std::exp2(2 - type.precision) : 0;
+  const double least = type.is_any_float() ? largest * (1 - slack) : largest - 2;
+  // Rows outside the groups hold poison, which in an integer type looks like a large number.
+  const bool has_groups = args.group_ends != nullptr || args.group_rows != nullptr;
+  std::vector<Index> places;
+  for (int64_t ordinal = 0; ordinal < count; ++ordinal) {
+    if (has_groups || !(size_at(ordinal) < least)) {
+      places.push_back(reference::unravel(out, ordinal));
+    }
+  }
+  return places;
+}
+
 }  // namespace
 
 tw_matmul_args MatmulCall::args() const {
@@ -144,7 +169,8 @@ void MatmulTrial::make_others(tw_device device, int copies) {
     Sizes shape(matrices->shape, matrices->shape + matrices->rank);
     shape.erase(shape.end() - 1 - axis);
     add(&Args::bias_gradient, "bias_gradient",
-        Addend{shape, problem.dtype == DType::f64 ? DType::f64 : DType::f32}, std::nullopt);
+        Addend{shape, problem.dtype == DType::f64 ? DType::f64 : problem.bias_gradient_dtype},
+        std::nullopt);
   }
 }
 
@@ -241,11 +267,9 @@ std::string MatmulTrial::check_other(const Other& other, const Args& args, int64
       const reference::MatmulElement element = reference::matmul_element(args, index);
       return element.is_written ? tolerance.pre_activation(element) : Expected{std::nan(""), 0};
     }
-    // No sample finds the largest, so amax takes all the outputs.
     Expected amax;
-    for (int64_t ordinal = 0; ordinal < reference::element_count(*args.out); ++ordinal) {
-      const Expected one = tolerance.activated(
-          reference::matmul_element(args, reference::unravel(*args.out, ordinal)));
+    for (const Index& place : largest_outputs(args)) {
+      const Expected one = tolerance.activated(reference::matmul_element(args, place));
       amax = {std::max(amax.value, std::abs(one.value)), std::max(amax.tolerance, one.tolerance)};
     }
     return amax;

@@ -106,6 +106,8 @@ def test_configs_of_tensilelite_pass(name):
             ["M=4 N=1 K=4", "M=8 N=1 K=8", "M=4 N=3", "M=8 N=3"],
         ),
         ("Range: [[1, 1, 2, 10], [3], [1]]", ["M=1 N=3 K=1", "M=2 ", "M=5 ", "M=10 N=3 K=10"]),
+        ("Exact: [5, 6, 1, 7]\n            - MinStride: [16, 0, 0, 0]", ["D=f32:ld16"]),
+        ("Exact: [5, 6, 1, 7]\n        - ProblemSizes: [Exact: [8, 6, 1, 7]]", ["M=5", "M=8"]),
         ("Exact: [0, 6, 1, 0]", ["M=0 N=6 K=0"]),
     ],
 )
@@ -120,6 +122,11 @@ def test_sizes(sizes, expected):
         ("DataType: H", "A=f16 B=f16"),  # of two equal keys the last wins
         ("transposea: TRUE", "TN "),
         ("StridedBatched: False", "listed"),
+        ("<<: {UseBias: 1, DataType: H}", "A=f32 B=f32 D=f32 bias=f32:M"),
+        ("SwizzleTensorA: True", "A=f32:swizzled"),
+        ("DataType: F8F6\n      DestDataType: S", "A=e4m3 B=e2m3"),
+        ("DataType: H\n      DataTypeA: S", "A=f16 B=f16"),
+        ("DataType: H\n      Gradient: True\n      UseBias: 1", "bias=f16:M gradient:d"),
         ("UseBias: 2", "bias=f32:N"),
         ("UseScaleAB: Vector", "A=f32:scale_M B=f32:scale_N"),
         ("MXBlockA: 32\n      MXBlockB: 32\n      DataType: F4\n      DestDataType: S", "e8m0_per"),
@@ -134,7 +141,10 @@ def test_keys_that_change_the_problem(key, word):
     ("parts", "message"),
     [
         ({"type": "DataType: Q"}, 'config.yaml:9: DataType is "Q"; expected'),
-        ({"type": "SwizzleTensorA: True"}, 'config.yaml:9: SwizzleTensorA is "True"; the library'),
+        ({"type": "Novelty: True"}, 'config.yaml:9: Novelty is "True"; the library'),
+        ({"type": "MXBlockA: 48"}, "blocks are powers of two"),
+        ({"final": "\n---\nMore: 1"}, "a further document"),
+        ({"sizes": "Exact: {sizes: [1, 1, 1, 1], strideB: [1]}"}, "strideB is a list"),
         ({"type": "UseE: [1"}, "this is not YAML"),
         ({"type": "UseE: &a [*a]"}, "over the limit"),
         ({"sizes": "Exact: [1, 2]"}, "config.yaml:16: Exact is a list of 2; expected"),
@@ -144,6 +154,36 @@ def test_keys_that_change_the_problem(key, word):
 )
 def test_a_bad_config_is_named(parts, message):
     assert message in tune(config(**parts), "--check-only", status=1)
+
+
+def test_groups_that_differ_only_in_n_share_a_call():
+    sizes = "\n            - ".join(f"Exact: [{size}, 1, 16]" for size in ("8, 3", "9, 4", "8, 5"))
+    joined, alone = checked(config("GroupedGemm: True\n      UseBias: 1", sizes))
+    assert "M=8 N=8" in joined
+    assert "group_ends=3,8" in joined
+    assert "M=9 N=4" in alone
+
+
+def test_a_complex_problem_is_tuned_for_the_library_s_real_products():
+    tune(config("DataType: C\n      ComplexConjugateA: True"), "out")
+    parts = "a=f32:strided:unaligned b=f32:strided:unaligned out=f32:strided:unaligned"
+    picks = Path("out/picks.txt").read_text()
+    assert f"{parts}\t" in picks
+    assert f"{parts} c=f32:strided\t" in picks
+
+
+def test_a_refused_size_leaves_the_others():
+    name = config("Sparse: 1", sizes="Range: [[8], [8], [1], [32, 2, 36]]")
+    done = subprocess.run([COMMAND, "tune", name, "--check-only"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout.count("ok ")) == (1, 2)
+    assert "config.yaml:16: Range" in done.stderr
+
+
+def test_picks_with_no_journal_are_not_overwritten():
+    Path("out").mkdir()
+    picks = Path(store("out/picks.txt", "portable basic tiled")).read_text()
+    assert "no journal" in tune(config(), "out", status=1)
+    assert Path("out/picks.txt").read_text() == picks
 
 
 def test_a_file_from_windows_reads_the_same():
@@ -203,8 +243,15 @@ def test_lines_of_hipblaslt_bench():
     assert checked("--from-log", "log") == [
         "TN M=24 N=8 K=16 batch=1 A=bf16 B=bf16 D=bf16 alpha=-1 bias=bf16:M relu"
     ]
-    Path("log").write_text(f"\n{line} --swizzleA\n")
-    assert "log:2: --swizzlea" in tune("--from-log", "log", "--check-only", status=1)
+    Path("log").write_text(
+        f"# {line}\nhipblaslt-bench \\\n -m 8 -n 8 -k 8 --amaxD \\\r\n"
+        " --transA T --bias_vector false --alpha -.5 # a remark\n"
+    )
+    assert checked("--from-log", "log") == [
+        "TN M=8 N=8 K=8 batch=1 A=f16 B=f16 D=f16 alpha=-0.5 amax"
+    ]
+    Path("log").write_text(f"\n{line} --amaxScaleA\n")
+    assert "log:2: --amaxscalea" in tune("--from-log", "log", "--check-only", status=1)
 
 
 def test_a_killed_run_resumes():

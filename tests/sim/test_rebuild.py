@@ -41,6 +41,13 @@ def test_an_edited_kernel_is_served_only_if_it_is_right(tmp_path, monkeypatch):
     begin_with("s_nop DELAY")
     assert ": ok, " in rebuild("--assembler-arg=-Wa,-defsym,DELAY=1", "--linker-arg=-O1")
     assert f"edit={out}/kernels/" in served()
+    assert "1 of 1 kernels" in rebuild("--assembler-arg=-Wa,-defsym,DELAY=2")
+
+    # A search that is held again keeps the edit.
+    journal = out / "journal.txt"
+    journal.write_text(re.sub(r"(log:1\t)\w+", r"\1other", journal.read_text()))
+    command("tune", "--from-log", tmp_path / "log", out)
+    assert "edit=" in (out / "picks.txt").read_text()
 
     source = assembly.with_suffix(".hip")
     source.write_text(source.read_text() + "// edited\n")

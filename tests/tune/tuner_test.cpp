@@ -1,9 +1,11 @@
 // The tuner's parts that the command cannot be made to show. tests/python/test_tune.py has the
 // rest.
 #include <gmock/gmock.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 
 #include "core/device.h"
 #include "core/error.h"
@@ -31,6 +33,11 @@ TEST(TunerWorker, RecordsACrashAndAHangAndGoesOn) {
     return 7;
   });
   const auto attempts = Journal(folder).attempts.at({"d", "p"});
+  Worker::supervise(folder, [](Worker& worker) {
+    return worker.attempt({"d", "p", "hangs"}, 60, [](Attempt&) {}).is_failure() ? 1 : 0;
+  });
+  EXPECT_EQ(Journal(folder).attempts.at({"d", "p"}).at("hangs").outcome, Outcome::passed)
+      << "a new command tries again";
   remove_all(folder);
   EXPECT_EQ(status, 7);
   EXPECT_EQ(attempts.at("crashes").outcome, Outcome::crashed);
@@ -40,6 +47,63 @@ TEST(TunerWorker, RecordsACrashAndAHangAndGoesOn) {
   EXPECT_FALSE(attempts.at("declines").is_failure());
   EXPECT_EQ(attempts.at("last").outcome, Outcome::passed);
   EXPECT_NE(attempts.at("first").seconds, attempts.at("last").seconds);  // it did not run again
+}
+
+TEST(TunerWorker, TakesNoSuspendedRunForAHungOne) {
+  const std::filesystem::path folder = testing::TempDir() + "paused-" + std::to_string(getpid());
+  const pid_t command = fork();
+  if (command == 0) {
+    setpgid(0, 0);
+    _exit(Worker::supervise(folder, [](Worker& worker) {
+      return worker.attempt({"d", "p", "k"}, 0.5, [](Attempt&) { kill(0, SIGSTOP); }).is_failure()
+                 ? 1
+                 : 0;
+    }));
+  }
+  int status = -1;
+  waitpid(command, &status, WUNTRACED);
+  usleep(700'000);
+  kill(-command, SIGCONT);
+  waitpid(command, &status, 0);
+  remove_all(folder);
+  EXPECT_EQ(status, 0);
+}
+
+// These lines are as users have stored them, so they must keep their meaning.
+TEST(TunedPicks, OfVersionOneMeanWhatTheyDid) {
+  const auto fields = [](const char* name) {
+    const GemmConfig c = select::parse_config(name, test::h100());
+    return std::vector{c.tile_m,      c.tile_n, c.tile_k,    c.warps_m,   c.warps_n,   c.teams,
+                       c.store_slots, c.stages, c.cluster_m, c.cluster_n, c.cluster_k, c.slices,
+                       c.stream_k,    c.band,   c.prefetch,  c.swap};
+  };
+  EXPECT_THAT(fields("hopper tile_m=64 tile_n=128 tile_k=64"),
+              testing::ElementsAre(64, 128, 64, 4, 1, 1, 2, 4, 1, 1, 1, 1, 0, 8, 0, 0));
+  EXPECT_THAT(
+      fields("portable tile_m=16 tile_n=32 tile_k=8 warps_m=2 warps_n=3 teams=2 store_slots=1 "
+             "stages=5 "
+             "cluster_m=2 cluster_n=4 cluster_k=6 slices=7 stream_k=9 band=10 prefetch=11 swap=1"),
+      testing::ElementsAre(16, 32, 8, 2, 3, 2, 1, 5, 2, 4, 6, 7, 9, 10, 11, 1));
+
+  const std::filesystem::path folder = testing::TempDir() + "stored-" + std::to_string(getpid());
+  create_directories(folder);
+  std::ofstream(folder / "journal.txt")
+      << "tilewright-journal 1\nattempt\tgpu\tlabel\tkernel\tpassed\t2e-05\t\n"
+         "winner\tgpu\tlabel\tfile:1\t0123abcd\tkey\t64\tuntuned\t3e-05\tkernel\t2e-"
+         "05\tname\tedit\thash\t1e-05\n";
+  const Journal journal(folder);
+  remove_all(folder);
+  EXPECT_EQ(journal.attempts.at({"gpu", "label"}).at("kernel").seconds, 2e-5);
+  const Winner& winner = journal.winners.at({"gpu", "label"});
+  EXPECT_EQ(std::tie(winner.key, winner.kernel, winner.edit), std::tuple("key", "kernel", "edit"));
+}
+
+TEST(TunedPicks, TellTheTypesOfBApart) {
+  const auto kind = [](DType b_dtype) {
+    const Problem problem = {.label = "", .matmul = {.dtype = DType::bf16, .b_dtype = b_dtype}};
+    return Testbed(cpu_device, problem, false).probe().key.kind;
+  };
+  EXPECT_NE(kind(DType::e4m3), kind(DType::e5m2));
 }
 
 TEST(TunedPicks, ServeTheNearestSizesOfTheirOwnKindAndDevice) {
@@ -116,6 +180,12 @@ TEST(TunerCandidates, CanAllRunAndTakeInTheForks) {
     }
   }
   EXPECT_GT(forked, 30);
+}
+
+TEST(TunerCandidates, TakeInAForkOfStreamKHoweverHopeless) {
+  const select::GemmShape shape = {.m = 512, .n = 512, .k = 512, .a = {}, .b = {}};
+  EXPECT_THAT(gpu_candidates("", shape, test::h100(), {{.stream_k = 2}}),
+              testing::Contains(testing::HasSubstr("stream_k=2")));
 }
 
 }  // namespace

@@ -14,11 +14,15 @@ constexpr std::string_view idle_options =
     "api_method algo_method solution_index requested_solution splitk wgm print_kernel_info i iters "
     "j cold_iters rotating flush use_gpu_timer skip_slow_solution_ratio initialization device v "
     "verify workspace use_user_args any_stride stride_c stride_d stride_e lde scale_type function "
-    "f "
-    "uniform_summation_order";
+    "f uniform_summation_order";
 
 bool is_option(std::string_view word) {
-  return word.size() > 1 && word[0] == '-' && std::isdigit(static_cast<uint8_t>(word[1])) == 0;
+  return word.size() > 1 && word[0] == '-' && std::isdigit(static_cast<uint8_t>(word[1])) == 0 &&
+         word[1] != '.' && word != "-inf";
+}
+
+bool is_off(std::string_view value) {
+  return value == "0" || value == "false";
 }
 
 // Each option is taken once, so that those which nobody asked for remain.
@@ -28,10 +32,14 @@ class Options {
     const std::vector<std::string_view> words = words_of(arguments, " \t\r=");
     for (size_t index = 0; index < words.size(); ++index) {
       const std::string_view word = words[index];
+      if (word.starts_with('#')) {
+        break;
+      }
       if (!is_option(word)) {
         fail(TW_ERROR_FORMAT, "found {:?}; expected an option", word);
       }
-      const bool has_value = index + 1 < words.size() && !is_option(words[index + 1]);
+      const bool has_value =
+          index + 1 < words.size() && !is_option(words[index + 1]) && words[index + 1][0] != '#';
       values[lower_case(word.substr(word[1] == '-' ? 2 : 1))] =
           has_value ? lower_case(words[++index]) : "1";
     }
@@ -46,7 +54,7 @@ class Options {
     const std::string text = word(name, fmt::to_string(otherwise));
     char* end = nullptr;
     const double value = std::strtod(text.c_str(), &end);
-    if (*end != '\0' || !std::isfinite(value)) {
+    if (*end != '\0' || std::isnan(value)) {
       fail(TW_ERROR_FORMAT, "--{} is {:?}; expected a number", name, text);
     }
     return value;
@@ -60,7 +68,7 @@ class Options {
     return static_cast<int64_t>(value);
   }
 
-  bool flag(const std::string& name) { return word(name, "0") != "0"; }
+  bool flag(const std::string& name) { return !is_off(word(name, "0")); }
 
   // One of the letters.
   char letter(const std::string& name, std::string_view letters) {
@@ -104,6 +112,7 @@ BlasOperand read_operand(Options& options, const std::string& letter, DType prec
       .is_transposed = options.letter("trans" + letter, "ntc") != 'n',
       .leading = options.size("ld" + letter, 0),
       .is_shared = options.number("stride_" + letter, 1) == 0 && problem.batch > 1};
+  operand.is_swizzled = options.flag("swizzle" + letter);
   const int64_t scale = options.size("scale" + letter, 0, 3);
   operand.scale =
       std::array{Per::nothing, Per::tensor, letter == "a" ? Per::m : Per::n, Per::nothing}.at(
@@ -135,6 +144,10 @@ void read_epilogue(Options& options, BlasProblem& problem) {
   problem.activation = *activation;
   problem.activation_arguments = {options.number("activation_arg1", 1),
                                   options.number("activation_arg2", 1)};
+  if (problem.activation == TW_ACTIVATION_RELU && problem.activation_arguments[0] != 1 &&
+      problem.activation_arguments[0] != 0) {
+    fail(TW_ERROR_TYPE, "--activation_arg1 is given; the library's relu has no threshold");
+  }
   const DType e_type = options.type("aux_type", problem.d.dtype);
   if (options.flag("use_e") || (problem.is_gradient && name != "none")) {
     problem.e_type = e_type;
@@ -149,13 +162,19 @@ BlasProblem read_bench_line(std::string_view arguments, Job& job) {
                          .n = options.size("n", options.size("sizen", 128)),
                          .k = options.size("k", options.size("sizek", 128)),
                          .batch = options.size("batch_count", 1)};
+  for (const auto& [name, value] : options.values) {
+    if (name.starts_with("stride_") && value != "0") {
+      job.idle_keys.insert("--" + name);
+    }
+  }
   const DType precision = options.type("precision", options.type("r", DType::f16));
   problem.a = read_operand(options, "a", precision, problem);
   problem.b = read_operand(options, "b", precision, problem);
   problem.c = {.dtype = options.type("c_type", precision), .leading = options.size("ldc", 0)};
   problem.d = {.dtype = options.type("d_type", precision), .leading = options.size("ldd", 0)};
   const std::string compute = options.word("compute_type", "f32_r");
-  if (!compute.ends_with("_r")) {
+  const std::vector computes = words_of("f32_r f64_r i32_r xf32_r f16_r f32_f16_r f32_bf16_r");
+  if (std::ranges::count(computes, compute.substr(compute.starts_with("c_") ? 2 : 0)) == 0) {
     fail(TW_ERROR_FORMAT, "--compute_type is {:?}; expected a real type such as f32_r", compute);
   }
   problem.is_tf32 = compute.ends_with("xf32_r");
@@ -168,10 +187,10 @@ BlasProblem read_bench_line(std::string_view arguments, Job& job) {
   read_epilogue(options, problem);
   const std::vector<std::string_view> idle = words_of(idle_options);
   for (const auto& [name, value] : options.values) {
-    if (std::ranges::count(idle, name) == 0 && value != "0") {
+    if (std::ranges::count(idle, name) == 0 && !is_off(value)) {
       fail(TW_ERROR_TYPE, "--{} is given; the tuner has no such feature", name);
     }
-    job.idle_keys.insert("--" + name);
+    job.idle_keys.insert((name.size() == 1 ? "-" : "--") + name);
   }
   return problem;
 }

@@ -1,6 +1,7 @@
 #include "tune/tuner/blas_problem.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -55,6 +56,12 @@ void set_operands(MatmulCase& matmul, const BlasProblem& blas) {
   if (const int64_t block = blas.a.block; block > 0) {
     matmul.scale_b = {joined(matmul.b_batch, divide_up(blas.k, block), blas.m), blas.a.block_type};
   }
+  if (!blas.group_ends.empty()) {
+    matmul.group_ends = blas.group_ends;
+    matmul.b_batch = {std::ssize(blas.group_ends)};
+  }
+  matmul.packed = blas.a.is_swizzled && matmul.b_batch.empty() && blas.a.dtype == blas.b.dtype &&
+                  !blas.a.is_sparse && blas.a.block + blas.b.block == 0 && !blas.is_gradient;
   matmul.precision = blas.is_tf32 ? TW_MATMUL_TF32 : TW_MATMUL_FULL;
 }
 
@@ -77,9 +84,12 @@ void set_epilogue(MatmulCase& matmul, const BlasProblem& blas) {
   matmul.scale = vector_of(blas, blas.alpha_vector, DType::f32);
   matmul.scales_c_and_out = blas.scales_c_and_d;
   if (!blas.is_gradient) {
-    matmul.bias = vector_of(blas, blas.bias, blas.bias_type, batch_of(blas, !blas.bias_has_batch));
+    const Sizes batch =
+        blas.group_ends.empty() ? batch_of(blas, !blas.bias_has_batch) : matmul.b_batch;
+    matmul.bias = vector_of(blas, blas.bias, blas.bias_type, batch);
   } else if (blas.bias != Per::nothing) {
     matmul.bias_gradient = bias_source_of(blas);
+    matmul.bias_gradient_dtype = blas.bias_type;
   }
   matmul.activation = blas.activation;
   matmul.activation_arguments = blas.activation_arguments;
@@ -99,6 +109,7 @@ std::string text_of(const BlasOperand& operand) {
   std::string text = info(operand.dtype).name;
   text += operand.leading > 0 ? fmt::format(":ld{}", operand.leading) : "";
   text += operand.is_shared ? ":shared" : "";
+  text += operand.is_swizzled ? ":swizzled" : "";
   text += operand.is_sparse ? ":sparse" : "";
   text += operand.scale != Per::nothing ? fmt::format(":scale_{}", text_of(operand.scale)) : "";
   return operand.block > 0
@@ -116,6 +127,7 @@ std::string label_of(const BlasProblem& blas) {
   };
   const auto [p, q] = blas.activation_arguments;
   const auto [a, b, c, bias] = blas.special;
+  add(!blas.group_ends.empty(), fmt::format("group_ends={}", fmt::join(blas.group_ends, ",")));
   add(blas.alpha != 1, fmt::format("alpha={}", blas.alpha));
   add(blas.beta != 0,
       fmt::format("beta={} C={}", blas.beta, blas.c_is_d ? "D" : text_of(blas.c).c_str()));
@@ -138,7 +150,65 @@ std::string label_of(const BlasProblem& blas) {
   return text;
 }
 
+// The library runs a complex product as four real ones on every other number. Two of them add to
+// the output, and two start it; one of each is enough to tune.
+void add_real_parts(Job& job, Problem problem) {
+  job.notes.insert(
+      "a complex problem is checked and tuned as the real products that it consists of");
+  MatmulCase& matmul = problem.matmul;
+  matmul.dtype = matmul.dtype == DType::complex_f32 ? DType::f32 : DType::f64;
+  matmul.b_dtype = matmul.out_dtype = matmul.dtype;
+  matmul.packed = false;
+  const auto spread = [](Layout& layout) {
+    layout.step = 2;
+    layout.padding *= 2;
+  };
+  spread(matmul.a);
+  spread(matmul.b);
+  spread(matmul.out);
+  if (matmul.c) {
+    matmul.c->dtype = matmul.dtype;
+    spread(matmul.c->layout);
+  }
+  job.add(problem);
+  problem.label += " added";
+  problem.special.c = 0;
+  matmul.beta = 1;
+  matmul.in_place = true;
+  job.add(std::move(problem));
+}
+
 }  // namespace
+
+std::vector<BlasProblem> grouped(const std::vector<BlasProblem>& members, Job& job) {
+  std::vector<BlasProblem> calls;
+  std::map<std::array<int64_t, 3>, size_t> places;  // of the calls that take more members
+  for (const BlasProblem& member : members) {
+    const bool is_plain = member.batch == 1 && member.k > 0 && !member.is_listed &&
+                          !member.is_gradient && !member.a.is_sparse && member.a.block == 0 &&
+                          info(member.a.dtype).kind != TypeKind::complex;
+    const std::array key = {member.m, member.k, member.a.leading};
+    if (!is_plain || !places.contains(key) ||
+        calls[places[key]].n + member.n > TW_MAX_MATMUL_SIZE) {
+      if (is_plain) {
+        places[key] = calls.size();
+      }
+      calls.push_back(member);
+      continue;
+    }
+    BlasProblem& call = calls[places[key]];
+    if (call.group_ends.empty()) {
+      call.group_ends.push_back(static_cast<int>(call.n));
+    }
+    call.n += member.n;
+    call.group_ends.push_back(static_cast<int>(call.n));
+  }
+  if (calls.size() > 1) {
+    job.notes.insert(
+        "GroupedGemm: the library's groups differ only in N, so other sizes take further calls");
+  }
+  return calls;
+}
 
 void add_blas_problem(Job& job, const BlasProblem& blas, const std::string& origin,
                       const std::set<Fork>& forks) {
@@ -159,11 +229,15 @@ void add_blas_problem(Job& job, const BlasProblem& blas, const std::string& orig
   if (saturates || blas.is_narrowed) {
     problem.matmul.values = Values::small_integers;
   }
-  if (problem.matmul.bias_gradient && blas.bias_type != DType::f32 &&
-      blas.bias_type != DType::f64) {
-    job.notes.insert("a bias gradient is stored and checked in f32, not in the bias's type");
+  if (blas.b.is_swizzled || (blas.a.is_swizzled && !problem.matmul.packed)) {
+    job.notes.insert(
+        "a swizzled operand is stored plainly: the library packs only one plain matrix A");
   }
-  job.add(std::move(problem));
+  if (info(blas.a.dtype).kind == TypeKind::complex) {
+    add_real_parts(job, std::move(problem));
+  } else {
+    job.add(std::move(problem));
+  }
 }
 
 std::optional<tw_activation> blas_activation(std::string_view name) {
@@ -171,6 +245,7 @@ std::optional<tw_activation> blas_activation(std::string_view name) {
       {"none", TW_ACTIVATION_NONE},
       {"abs", TW_ACTIVATION_ABS},
       {"relu", TW_ACTIVATION_RELU},
+      {"drelu", TW_ACTIVATION_RELU},
       {"leakyrelu", TW_ACTIVATION_LEAKY_RELU},
       {"clippedrelu", TW_ACTIVATION_CLIPPED_RELU},
       {"clamp", TW_ACTIVATION_CLAMP},

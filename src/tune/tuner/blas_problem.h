@@ -14,6 +14,7 @@ struct BlasOperand {
   int64_t leading = 0;     // the leading dimension; one that is too small is raised
   bool is_shared = false;  // by the whole batch
   bool is_sparse = false;
+  bool is_swizzled = false;  // stored in the tiles that a kernel reads
   Per scale = Per::nothing;
   int block = 0;  // elements along K that share a scale
   DType block_type = DType::e8m0;
@@ -24,6 +25,7 @@ struct BlasProblem {
   int64_t n = 0;
   int64_t k = 0;
   int64_t batch = 1;
+  std::vector<int> group_ends = {};  // along N, of groups that each have their own A
   BlasOperand a = {};
   BlasOperand b = {};
   BlasOperand c = {};
@@ -54,7 +56,10 @@ struct BlasProblem {
 void add_blas_problem(Job& job, const BlasProblem& blas, const std::string& origin,
                       const std::set<Fork>& forks = {});
 
-// By its name there, in lower case. "dgelu" is the slope of "gelu".
+// The members of a grouped GEMM, with those joined that the library can run in one call.
+std::vector<BlasProblem> grouped(const std::vector<BlasProblem>& members, Job& job);
+
+// By its name there, in lower case. "dgelu" is the slope of "gelu", and "drelu" of "relu".
 std::optional<tw_activation> blas_activation(std::string_view name);
 
 }  // namespace tw::tune

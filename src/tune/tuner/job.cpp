@@ -1,5 +1,7 @@
 #include "tune/tuner/job.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 
 namespace tw::tune {
@@ -13,6 +15,19 @@ void Job::add(Problem problem) {
   } else {
     fail(TW_ERROR_FORMAT, "{}: this is over the limit of {} problems", problem.origin,
          max_problems);
+  }
+}
+
+void Job::unless_refused(const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    if (error.status() != TW_ERROR_TYPE) {
+      throw;
+    }
+    if (std::ranges::count(refusals, error.what()) == 0) {
+      refusals.emplace_back(error.what());
+    }
   }
 }
 

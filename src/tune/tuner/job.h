@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -48,7 +49,11 @@ class Job {
   // Joins it with an earlier one of the same label.
   void add(Problem problem);
 
+  // Calls read(). If that asks for what the library lacks, notes it once, and goes on.
+  void unless_refused(const std::function<void()>& read);
+
   std::vector<Problem> problems;
+  std::string device;                 // that our own log names first, if any
   std::set<std::string> idle_keys;    // that mean nothing here, and do not change a result
   std::set<std::string> notes;        // on what is done in another way than was asked
   std::vector<std::string> refusals;  // of problems that need what the library lacks

@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "core/split.h"
 #include "core/whole_file.h"
+#include "select/tuned_picks.h"
 
 namespace tw::tune {
 namespace {
@@ -87,6 +88,10 @@ const char* outcome_name(Outcome outcome) {
   return outcome_names.at(static_cast<size_t>(outcome));
 }
 
+bool Attempt::is_of_an_edit() const {
+  return kernel.find(select::edit_marker) != std::string::npos;
+}
+
 std::string Attempt::line() const {
   return line_of("attempt", *this);
 }
@@ -97,6 +102,12 @@ Attempt Attempt::parse(std::string_view line) {
 
 Journal::Journal(const std::filesystem::path& folder) : path_(folder / "journal.txt") {
   if (!exists(path_)) {
+    if (const auto picks = folder / select::TunedPicks::file_name; exists(picks)) {
+      fail(TW_ERROR_FILE,
+           "{} has no journal beside it, and would be lost; expected another folder, as "
+           "TILEWRIGHT_TUNED can list both",
+           picks.string());
+    }
     write_whole_file(path_, fmt::format("{}\n", first_line));
   }
   const std::string contents = read_whole_file(path_);
@@ -108,7 +119,7 @@ Journal::Journal(const std::filesystem::path& folder) : path_(folder / "journal.
     try {
       take(lines[line]);
     } catch (const Error& error) {
-      fail(TW_ERROR_FORMAT, "{}:{}: {}; delete it", path_.string(), line + 1, error.what());
+      fail(TW_ERROR_FORMAT, "{}:{}: {}; delete that line", path_.string(), line + 1, error.what());
     }
   }
   resize_file(path_, contents.rfind('\n') + 1);
@@ -138,6 +149,9 @@ void Journal::take(std::string_view line) {
   if (line.starts_with("winner\t")) {
     const auto winner = record_of<Winner>(line);
     winners[{winner.device, winner.problem}] = winner;
+    std::erase_if(attempts[{winner.device, winner.problem}], [](const auto& attempt) {
+      return attempt.first == untuned_step || attempt.first == final_step;
+    });
   } else if (line.starts_with("hashes\t")) {
     const auto kernel = record_of<KernelHashes>(line);
     hashes[kernel.files] = kernel;

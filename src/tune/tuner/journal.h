@@ -13,6 +13,10 @@ enum class Outcome { passed, refused, wrong, crashed, hung };
 
 const char* outcome_name(Outcome outcome);
 
+// These stand in for a kernel's name if they crash or hang, until the problem has a winner.
+inline constexpr const char* untuned_step = "the untuned pick";
+inline constexpr const char* final_step = "the final round";
+
 // What came of one kernel on one problem.
 struct Attempt {
   std::string device;   // its model's name
@@ -25,6 +29,8 @@ struct Attempt {
   // A kernel that declines a problem has done no wrong.
   [[nodiscard]] bool is_failure() const { return outcome > Outcome::refused; }
 
+  [[nodiscard]] bool is_of_an_edit() const;
+
   [[nodiscard]] std::string line() const;
   static Attempt parse(std::string_view line);
 };
@@ -33,7 +39,7 @@ struct Winner {
   std::string device;
   std::string problem;
   std::string origin = {};
-  std::string forks = {};  // a hash of those that were asked for
+  std::string forks = {};  // a hash of each set that was asked for
   std::string key = {};    // MatmulKey::text()
   double operations = 0;
   std::string untuned = {};  // the library's own pick

@@ -61,6 +61,11 @@ class KeyReader {
 
   Layout layout_of(const Fields& fields, tw_indirect bit) {
     problem_.indirect |= fields.has("listed") ? bit : 0;
+    const std::vector layouts = words_of("rows columns row column scalar strided packed");
+    if (fields.size() < 2 || std::ranges::count(layouts, fields[1]) == 0) {
+      fail(TW_ERROR_FORMAT, "found {}; expected TYPE:LAYOUT, with one of {}",
+           fmt::join(fields, ":"), fmt::join(layouts, ", "));
+    }
     const bool is_aligned = !fields.has("unaligned");
     return {.transposed = fields.has("columns") || fields.has("column"),
             .step = fields.has("strided") ? 2 : 1,

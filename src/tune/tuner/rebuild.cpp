@@ -48,7 +48,7 @@ std::vector<std::string> assembler_command(tw_device device, const TunerOptions&
   std::vector<std::string> command = {"ptxas", "--gpu-name=" + target};
   if (device.kind == TW_HIP) {
     command = {fs::path(rocm != nullptr ? rocm : "/opt/rocm") / "llvm/bin/clang",
-               "--target=amdgcn-amd-amdhsa", "-mcpu=" + target, "-nogpulib"};
+               "--target=amdgcn-amd-amdhsa", "-mcpu=" + target};
   }
   command[0] = options.assembler.empty() ? command[0] : options.assembler;
   std::ranges::copy(options.assembler_arguments, std::back_inserter(command));
@@ -111,8 +111,14 @@ class Rebuild {
   void rebuild_kernel(const KernelFiles& files, std::vector<Winner> winners) {
     files.follow_source(worker_.journal);
     const std::string assembly = gpu::digest(read_whole_file(files.assembly));
-    const bool is_original = assembly == worker_.journal.hashes[files.name].original;
-    const std::string from = is_original ? "" : gpu::digest(assembly + gpu::headers_digest());
+    const bool is_original = assembly == worker_.journal.hashes[files.name].original &&
+                             options_.assembler_arguments.empty() &&
+                             options_.linker_arguments.empty();
+    const std::string from =
+        is_original
+            ? ""
+            : gpu::digest(fmt::format("{}{}{}", assembly, gpu::headers_digest(),
+                                      fmt::join(assembler_command(device_, options_), "\n")));
     std::erase_if(winners, [&](const Winner& winner) {
       return winner.edited_from == from && (is_original || exists(worker_.folder / winner.edit));
     });
@@ -142,10 +148,10 @@ class Rebuild {
     write_whole_file(worker_.folder / winner.edit, binary);
     const std::string named = winner.kernel + std::string(select::edit_marker);
     const std::string edited = named + (worker_.folder / winner.edit).string();
-    const double limit = Testbed::time_limit(device_, problem, options_.timeout);
+    const double limit = testbed.time_limit(options_.timeout);
     const Attempt attempt =
         worker_.attempt({winner.device, winner.problem, named + winner.edit}, limit,
-                        [&](Attempt& it) { testbed.try_out(it, edited); });
+                        [&](Attempt& it) { testbed.try_out(it, edited, Testbed::Scrutiny::edit); });
     if (attempt.outcome != Outcome::passed) {
       report(fmt::format("{} is not served: {}", winner.files, failure_text(attempt)));
       return false;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "core/error.h"
+#include "core/general_matmul.h"
 #include "tune/tuner/tensile.h"
 
 namespace tw::tune {
@@ -15,12 +15,14 @@ constexpr size_t max_pairs = 10'000'000;
 // A size group's BenchmarkFinalParameters.
 struct Finals {
   Finals(const Yaml& group, Job& job)
-      : sizes(group["ProblemSizes"]), bias_types(sizes), activations(sizes), axes(sizes) {
+      : bias_types(group["BiasTypeArgs"]),
+        activations(group["ActivationArgs"]),
+        axes(group["FactorDimArgs"]) {
     const Yaml list = group["BenchmarkFinalParameters"];
     for (const Yaml& item : list.items()) {
       for (const Yaml& entry : item.entries()) {
         if (entry.has_key("ProblemSizes")) {
-          sizes = entry;
+          sizes.push_back(entry);
         } else if (entry.has_key("BiasTypeArgs")) {
           bias_types = entry;
         } else if (entry.has_key("ActivationArgs")) {
@@ -34,9 +36,12 @@ struct Finals {
         }
       }
     }
+    if (sizes.empty()) {
+      sizes.push_back(group["ProblemSizes"]);
+    }
   }
 
-  Yaml sizes;
+  std::vector<Yaml> sizes;
   Yaml bias_types;
   Yaml activations;
   Yaml axes;
@@ -56,14 +61,7 @@ class ConfigReader {
       if (problem.items().size() < 2) {
         problem.reject("a problem type, and then size groups");
       }
-      try {
-        read_problem(problem.items());
-      } catch (const Error& error) {
-        if (error.status() != TW_ERROR_TYPE) {
-          throw;
-        }
-        job_.refusals.emplace_back(error.what());
-      }
+      job_.unless_refused([&] { read_problem(problem.items()); });
     }
     return std::move(job_);
   }
@@ -82,21 +80,32 @@ class ConfigReader {
   void read_problem(const std::vector<Yaml>& parts) {
     const Yaml& type = parts[0];
     const BlasProblem base = read_problem_type(type, config_["GlobalParameters"], job_);
-    const bool is_batched = !type["Batched"].is_null() && type["Batched"].flag();
     for (const Yaml& group : std::span(parts).subspan(1)) {
       note_idle_keys(group,
                      {"BenchmarkCommonParameters", "ForkParameters", "BenchmarkFinalParameters"});
       const Finals finals(group, job_);
       const std::set<Fork> forks = read_forks(group, job_);
       for (const BlasProblem& variant : variants(base, type, finals)) {
-        for (const BlasProblem& problem : read_sizes(finals.sizes, variant, is_batched)) {
-          pairs_ += forks.size() + 10;
-          if (pairs_ > max_pairs) {
-            finals.sizes.reject("at most ten million pairs of a problem and a fork in all");
-          }
-          add_blas_problem(job_, problem, finals.sizes.place(), forks);
+        for (const Yaml& sizes : finals.sizes) {
+          add_sizes(variant, type, sizes, forks);
         }
       }
+    }
+  }
+
+  void add_sizes(const BlasProblem& variant, const Yaml& type, const Yaml& sizes,
+                 const std::set<Fork>& forks) {
+    const bool is_batched = !type["Batched"].is_null() && type["Batched"].flag();
+    std::vector<BlasProblem> problems = read_sizes(sizes, variant, is_batched, job_);
+    if (!type["GroupedGemm"].is_null() && type["GroupedGemm"].flag()) {
+      problems = grouped(problems, job_);
+    }
+    for (const BlasProblem& problem : problems) {
+      pairs_ += forks.size() + 10;
+      if (pairs_ > max_pairs) {
+        sizes.reject("at most ten million pairs of a problem and a fork in all");
+      }
+      add_blas_problem(job_, problem, sizes.place(), forks);
     }
   }
 
@@ -149,10 +158,12 @@ class ConfigReader {
                                            const Finals& finals) {
     const Yaml family = type["ActivationType"];
     const bool is_on = !type["Activation"].is_null() && type["Activation"].flag();
-    if (is_on && family.is_null()) {
-      job_.notes.insert("Activation is True with no ActivationType: as in TensileLite, it is off");
-    }
     if (!is_on || family.is_null()) {
+      if (is_on || !family.is_null() || !finals.activations.is_off()) {
+        job_.notes.insert(
+            "an activation takes both Activation: True and an ActivationType; as in TensileLite, "
+            "it is off without them");
+      }
       return {TW_ACTIVATION_NONE};
     }
     if (!family.word().ends_with("all")) {
@@ -161,10 +172,11 @@ class ConfigReader {
     std::set<tw_activation> activations;
     for (const Yaml& arguments : finals.activations.items()) {
       for (const Yaml& argument : arguments.items()) {
-        activations.insert(read_activation(argument["Enum"], problem));
+        job_.unless_refused(
+            [&] { activations.insert(read_activation(argument["Enum"], problem)); });
       }
     }
-    return activations.empty() ? std::set{TW_ACTIVATION_NONE} : activations;
+    return finals.activations.is_off() ? std::set{TW_ACTIVATION_NONE} : activations;
   }
 
   static tw_activation read_activation(const Yaml& name, const BlasProblem& problem) {
@@ -172,8 +184,11 @@ class ConfigReader {
     if (!activation) {
       name.refuse("the library has no such activation");
     }
-    if (*activation != TW_ACTIVATION_NONE && (name.word() == "dgelu") != problem.is_gradient) {
-      name.refuse("dgelu goes with Gradient, and no other activation does");
+    if (*activation != TW_ACTIVATION_NONE && name.word().starts_with('d') != problem.is_gradient) {
+      name.refuse("dgelu and drelu go with Gradient, and no other activation does");
+    }
+    if (problem.d.dtype == DType::f64 && !curve_of(*activation).is_piecewise_linear()) {
+      name.refuse("in f64 the library has only activations that are made of straight lines");
     }
     return *activation;
   }

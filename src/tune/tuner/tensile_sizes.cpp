@@ -37,20 +37,22 @@ Sizes read_range(const Yaml& range) {
 
 class SizeReader {
  public:
-  SizeReader(const BlasProblem& problem, bool is_batched)
-      : base_(problem), indices_(is_batched ? 4 : 3) {}
+  SizeReader(const BlasProblem& problem, bool is_batched, Job& job)
+      : base_(problem), indices_(is_batched ? 4 : 3), job_(job) {}
+
+  // It holds for the sizes before it too.
+  void read_least_strides(const Yaml& entry) {
+    least_leading_ = read_numbers(entry);
+    least_leading_.resize(4);
+  }
 
   void read(const Yaml& entry) {
     if (entry.has_key("Range")) {
       read_ranges(entry);
     } else if (entry.has_key("Exact") && entry.is_map()) {
-      add(entry, read_numbers(entry["sizes"]));
-      read_strides(entry, problems.back());
+      job_.unless_refused([&] { add(entry, read_numbers(entry["sizes"]), with_strides(entry)); });
     } else if (entry.has_key("Exact")) {
-      add(entry, read_numbers(entry));
-    } else if (entry.has_key("MinStride")) {
-      least_leading_ = read_numbers(entry);
-      least_leading_.resize(4);
+      add(entry, read_numbers(entry), base_);
     } else {
       entry.reject("the key Exact, Range or MinStride");
     }
@@ -59,7 +61,7 @@ class SizeReader {
   std::vector<BlasProblem> problems;
 
  private:
-  void add(const Yaml& entry, Sizes sizes) {
+  void add(const Yaml& entry, Sizes sizes, BlasProblem problem) {
     if (sizes.size() == 3 || (indices_ == 3 && sizes.size() == 7)) {
       sizes.insert(sizes.begin() + 2, 1);
     } else if (indices_ == 3 || (sizes.size() != 4 && sizes.size() != 8)) {
@@ -73,20 +75,23 @@ class SizeReader {
       entry.reject("at most 100,000 sizes");
     }
     sizes.resize(8);
-    BlasProblem& problem = problems.emplace_back(base_);
     problem.m = sizes[0];
     problem.n = sizes[1];
     problem.batch = sizes[2];
     problem.k = sizes[3];
     size_t index = 0;
     for (BlasOperand* operand : {&problem.d, &problem.c, &problem.a, &problem.b}) {
-      operand->leading = std::max(sizes[4 + index], least_leading_[index]);
+      operand->leading = std::max({operand->leading, sizes[4 + index], least_leading_[index]});
       ++index;
-      if (problem.k % 2 != 0 &&
-          (operand->is_sparse || info(operand->dtype).kind == TypeKind::pair)) {
-        entry.refuse("a sparse or 4-bit operand needs an even K");
-      }
     }
+    job_.unless_refused([&] {
+      for (const BlasOperand& operand : {problem.a, problem.b}) {
+        if (problem.k % (operand.is_sparse ? 4 : (holds_pair(operand.dtype) ? 2 : 1)) != 0) {
+          entry.refuse("K must be even for a 4-bit operand, and a multiple of 4 for a sparse one");
+        }
+      }
+      problems.push_back(problem);
+    });
   }
 
   // A bare number stands for the size at that index, and so does a missing entry for index 0.
@@ -117,11 +122,19 @@ class SizeReader {
         sizes.push_back(range.empty() ? sizes[sources[index]] : range[rest % range.size()]);
         rest /= std::max<size_t>(range.size(), 1);
       }
-      add(entry, sizes);
+      add(entry, sizes, base_);
     }
   }
 
-  static void read_strides(const Yaml& entry, BlasProblem& problem) {
+  BlasProblem with_strides(const Yaml& entry) {
+    for (const Yaml& part : entry.entries()) {
+      if (part.has_key("count")) {
+        job_.idle_keys.insert(part.key());
+      } else if (!part.is_among("sizes stridesA stridesB stridesC stridesD")) {
+        part.reject("the key sizes, count, or stridesA to stridesD");
+      }
+    }
+    BlasProblem problem = base_;
     for (const auto& [key, operand] :
          {std::pair("stridesA", &problem.a), std::pair("stridesB", &problem.b),
           std::pair("stridesC", &problem.c), std::pair("stridesD", &problem.d)}) {
@@ -133,27 +146,38 @@ class SizeReader {
       }
       operand->leading = std::max(operand->leading, strides[1]);
       operand->is_shared = operand->is_shared || strides[2] == 0;
+      if (strides[2] > 0) {
+        job_.notes.insert("a batch's stride is given: its matrices follow each other with no gap");
+      }
     }
+    return problem;
   }
 
   const BlasProblem& base_;
   const size_t indices_;
+  Job& job_;
   Sizes least_leading_ = Sizes(4);
 };
 
 }  // namespace
 
-std::vector<BlasProblem> read_sizes(const Yaml& sizes, const BlasProblem& problem,
-                                    bool is_batched) {
-  SizeReader reader(problem, is_batched);
+std::vector<BlasProblem> read_sizes(const Yaml& sizes, const BlasProblem& problem, bool is_batched,
+                                    Job& job) {
+  SizeReader reader(problem, is_batched, job);
+  std::vector<Yaml> entries;
   for (const Yaml& item : sizes.items()) {
     for (const Yaml& entry : item.entries()) {
-      reader.read(entry);
+      if (entry.has_key("MinStride")) {
+        reader.read_least_strides(entry);
+      } else {
+        entries.push_back(entry);
+      }
     }
   }
-  if (reader.problems.empty()) {
+  if (entries.empty()) {
     sizes.reject("at least one size");
   }
+  std::ranges::for_each(entries, [&](const Yaml& entry) { reader.read(entry); });
   return std::move(reader.problems);
 }
 

@@ -1,8 +1,8 @@
 // A config's ProblemType, and the GlobalParameters that change its problems.
 #include <algorithm>
+#include <bit>
 #include <limits>
 
-#include "core/split.h"
 #include "tune/tuner/tensile.h"
 
 namespace tw::tune {
@@ -14,33 +14,31 @@ constexpr std::string_view type_keys =
     "ComputeDataType DataTypeE DataTypeAmaxD F32XdlMathOp TransposeA TransposeB UseBeta Batched "
     "StridedBatched SetConstStrideA SetConstStrideB SetConstStrideBias GroupedGemm UseBias BiasSrc "
     "BiasDataTypeList Activation ActivationType UseScaleAB UseScaleCD UseScaleAlphaVec MXBlockA "
-    "MXBlockB DataTypeMXSA DataTypeMXSB UseE OutputAmaxD Gradient StochasticRounding Sparse";
+    "MXBlockB DataTypeMXSA DataTypeMXSB UseE OutputAmaxD Gradient StochasticRounding Sparse "
+    "SwizzleTensorA SwizzleTensorB ComplexConjugateA ComplexConjugateB";
 constexpr std::string_view global_keys =
     "DataInitTypeAlpha DataInitTypeBeta DataInitValueActivationArgs CEqualD DataInitTypeA "
-    "DataInitTypeB DataInitTypeAB DataInitTypeC DataInitTypeBias";
+    "DataInitTypeB DataInitTypeAB DataInitTypeC DataInitTypeBias BoundsCheck";
 
-// These say how a kernel is built or called, or allow it less precision than ours have.
+// These say how a kernel is built or called, or allow it less precision than ours have. The
+// last two are unknown to TensileLite itself, which drops them.
 constexpr std::string_view idle_type_keys =
     "HighPrecisionAccumulate SilentHighPrecisionAccumulate ActivationHPA ActivationGuard "
     "ActivationNoGuard ActivationFused ActivationComputeDataType BiasTypeList SupportUserArgs "
-    "TileAwareSelection UseInitialStridesAB UseInitialStridesCD";
-
-bool is_among(const Yaml& entry, std::string_view keys) {
-  return std::ranges::any_of(words_of(keys), [&](auto key) { return entry.has_key(key); });
-}
+    "TileAwareSelection UseInitialStridesAB UseInitialStridesCD MetadataLayout B2BGemm SparseA";
 
 void check_keys(const Yaml& type, const Yaml& globals, Job& job) {
   for (const Yaml& entry : type.entries()) {
-    if (is_among(entry, type_keys)) {
+    if (entry.is_among(type_keys)) {
       continue;
     }
-    if (!is_among(entry, idle_type_keys) && !entry.is_off()) {
+    if (!entry.is_among(idle_type_keys) && !entry.is_off()) {
       entry.refuse("the library has no such feature");
     }
     job.idle_keys.insert(entry.key());
   }
   for (const Yaml& entry : globals.entries()) {
-    if (!is_among(entry, global_keys)) {
+    if (!entry.is_among(global_keys)) {
       job.idle_keys.insert(entry.key());
     }
   }
@@ -78,6 +76,7 @@ void read_operand(const Yaml& type, const std::string& letter, BlasProblem& prob
   const DType multiplied =
       type_or(type["MacDataType" + letter], read_type_code(type["DataType"]).at(is_b ? 1 : 0));
   operand.dtype = type_or(type["DataType" + letter], multiplied);
+  operand.is_swizzled = flag_or(type["SwizzleTensor" + letter], false);
   if (info(multiplied).precision < info(operand.dtype).precision) {
     problem.is_narrowed = true;
     job.notes.insert("DataType is narrower than DataType" + letter +
@@ -96,6 +95,9 @@ void read_operand(const Yaml& type, const std::string& letter, BlasProblem& prob
   }
   if (const Yaml block = type["MXBlock" + letter]; !block.is_off()) {
     operand.block = static_cast<int>(block.integer(8, 1024));
+    if (!std::has_single_bit(static_cast<unsigned>(operand.block))) {
+      block.refuse("the library's blocks are powers of two");
+    }
     operand.block_type = type_or(type["DataTypeMXS" + letter], DType::e8m0);
     if (operand.scale != Per::nothing) {
       block.refuse("an operand has either those scales or UseScaleAB's");
@@ -103,12 +105,23 @@ void read_operand(const Yaml& type, const std::string& letter, BlasProblem& prob
   }
 }
 
-void read_types(const Yaml& type, BlasProblem& problem) {
+void read_types(const Yaml& type, BlasProblem& problem, Job& job) {
   problem.d.dtype = type_or(type["DestDataType"], read_type_code(type["DataType"])[0]);
   problem.c.dtype = problem.d.dtype;
   if (const Yaml compute = type["ComputeDataType"];
       type_or(compute, DType::f32) == DType::f64 && problem.a.dtype != DType::f64) {
     compute.refuse("the library works in f64 only on f64 operands");
+  }
+  if (const DType compute = type_or(type["ComputeDataType"], DType::f32);
+      !type["ComputeDataType"].is_null() &&
+      info(compute).size < info(info(problem.a.dtype).sum).size) {
+    job.notes.insert("ComputeDataType is narrower than the library's sums, which are more precise");
+  }
+  if (const DType a = problem.a.dtype, b = problem.b.dtype;
+      a != b && info(a).size > 1 && info(b).size > 1) {
+    problem.a.dtype = problem.b.dtype = read_type_code(type["DataType"])[0];
+    job.notes.insert(
+        "A and B are stored in two types of 16 bits or more: the library has one, DataType");
   }
   if (const Yaml amax = type["DataTypeAmaxD"];
       flag_or(type["OutputAmaxD"], false) && type_or(amax, DType::f32) != DType::f32) {
@@ -134,8 +147,8 @@ double special_value(const Yaml& code) {
 
 double scalar_value(const Yaml& code) {
   const int64_t value = code.is_null() ? 2 : code.integer(0, 99);
-  if (value > 3 && value != 16 && value != 17 && value != 21) {
-    code.refuse("the tuner takes the codes 0, 1, 2, 17 and those of random numbers");
+  if (value == 4 || value == 5 || (value >= 18 && value <= 20)) {
+    code.refuse("the tuner takes only ordinary numbers for alpha and beta");
   }
   return value == 17 ? -1 : static_cast<double>(std::min<int64_t>(value, 3));
 }
@@ -157,29 +170,51 @@ void read_globals(const Yaml& globals, BlasProblem& problem) {
   }
 }
 
+void check_combinations(const Yaml& type, const BlasProblem& problem) {
+  if (problem.is_gradient && problem.is_listed && !type["UseBias"].is_off()) {
+    type["StridedBatched"].refuse("the library takes no bias gradient of listed matrices");
+  }
+  if (info(problem.a.dtype).kind != TypeKind::complex) {
+    return;
+  }
+  for (const Yaml& entry : type.entries()) {
+    if (!entry.is_off() &&
+        entry.is_among("Activation UseScaleAB UseScaleCD UseScaleAlphaVec UseE OutputAmaxD "
+                       "Gradient Sparse MXBlockA MXBlockB UseBias")) {
+      entry.refuse("complex problems take no such option here");
+    }
+  }
+  if (problem.is_listed) {
+    type["StridedBatched"].refuse("complex problems take no such option here");
+  }
+}
+
 }  // namespace
 
 std::array<DType, 2> read_type_code(const Yaml& code) {
   using enum DType;
   static const std::map<std::string, DType> types = {
-      {"s", f32},         {"d", f64},      {"h", f16},      {"b", bf16},     {"i8", i8},
-      {"4xi8", i8},       {"i", i32},      {"f8", e4m3},    {"b8", e5m2},    {"f8n", e4m3_fnuz},
-      {"b8n", e5m2_fnuz}, {"f6", e2m3},    {"b6", e3m2},    {"f4", e2m1_x2}, {"e8", e8m0},
-      {"i4", i4_x2},      {"single", f32}, {"double", f64}, {"half", f16},   {"bfloat16", bf16},
-      {"int8", i8},       {"int32", i32}};
+      {"s", f32},      {"d", f64},         {"h", f16},         {"b", bf16},
+      {"i8", i8},      {"4xi8", i8},       {"i", i32},         {"f8", e4m3},
+      {"b8", e5m2},    {"f8n", e4m3_fnuz}, {"b8n", e5m2_fnuz}, {"f6", e2m3},
+      {"b6", e3m2},    {"f4", e2m1_x2},    {"e8", e8m0},       {"i4", i4_x2},
+      {"single", f32}, {"double", f64},    {"half", f16},      {"bfloat16", bf16},
+      {"int8", i8},    {"int32", i32},     {"c", complex_f32}, {"z", complex_f64}};
   const std::string word = code.word();
   if (const auto found = types.find(word); found != types.end()) {
     return {found->second, found->second};
   }
-  if (word.starts_with("f8b8") || word.starts_with("b8f8")) {
-    if (const std::string suffix = word.substr(4); suffix.empty() || suffix == "n") {
-      return {types.at(word.substr(0, 2) + suffix), types.at(word.substr(2))};
+  if (word.size() == 4 || (word.size() == 5 && word[4] == 'n')) {
+    const auto first = types.find(word.substr(0, 2) + word.substr(4));
+    const auto second = types.find(word.substr(2));
+    if (first != types.end() && second != types.end()) {
+      return {first->second, second->second};
     }
   }
-  if (word == "c" || word == "z" || word == "i64") {
-    code.refuse("the tuner takes no complex or 64-bit integer types");
+  if (word == "i64") {
+    code.refuse("the library multiplies no 64-bit integers");
   }
-  code.reject("a type such as S, D, H, B, I8, I, F8, B8, F8N, F8B8, F6 or F4");
+  code.reject("a type such as S, D, C, Z, H, B, I8, I, F8, B8, F8N, F8B8, F6 or F4");
 }
 
 BlasProblem read_problem_type(const Yaml& type, const Yaml& globals, Job& job) {
@@ -188,13 +223,17 @@ BlasProblem read_problem_type(const Yaml& type, const Yaml& globals, Job& job) {
   read_globals(globals, problem);
   read_operand(type, "A", problem, job);
   read_operand(type, "B", problem, job);
-  read_types(type, problem);
+  read_types(type, problem, job);
   problem.beta = flag_or(type["UseBeta"], true) ? problem.beta : 0;
   problem.is_listed = !flag_or(type["StridedBatched"], true);
   problem.bias_has_batch = !is_shared(type["SetConstStrideBias"], true);
   problem.scales_c_and_d = flag_or(type["UseScaleCD"], false);
   problem.has_amax = flag_or(type["OutputAmaxD"], false);
   problem.rounds_stochastically = flag_or(type["StochasticRounding"], false);
+  if (problem.rounds_stochastically && info(problem.d.dtype).size > 2) {
+    problem.rounds_stochastically = false;
+    job.notes.insert("StochasticRounding does nothing to an output that is as wide as the sums");
+  }
   problem.is_gradient = flag_or(type["Gradient"], false);
   if (const Yaml source = type["BiasSrc"]; !source.is_null()) {
     if (source.word() != "a" && source.word() != "b" && source.word() != "d") {
@@ -202,10 +241,7 @@ BlasProblem read_problem_type(const Yaml& type, const Yaml& globals, Job& job) {
     }
     problem.bias_source = source.word()[0];
   }
-  if (flag_or(type["GroupedGemm"], false)) {
-    job.notes.insert(
-        "GroupedGemm: the library's groups share N and K, so these run one call for each size");
-  }
+  check_combinations(type, problem);
   return problem;
 }
 

@@ -21,9 +21,6 @@ constexpr int64_t candidate_products = 2'000'000;
 
 int copies_for(tw_device device, const MatmulCase& matmul, bool is_timed) {
   require_room_for_operands(device, 2 * matmul.bytes());
-  if (matmul.has_amax && matmul.operations() > 0x1p29) {
-    fail(TW_ERROR_ARGUMENT, "amax is checked on every output, so M x N x K must be at most 2^28");
-  }
   return is_timed ? std::min(copies_for_cold_cache(device, matmul.bytes()), max_copies) : 1;
 }
 
@@ -133,8 +130,22 @@ double Testbed::time_roughly(const std::string& kernel) {
   return std::min(replay(), replay()) / count;
 }
 
-void Testbed::try_out(Attempt& attempt, const std::string& kernel) {
-  attempt.detail = check(kernel, candidate_products).failure;
+std::string Testbed::fault_of(const std::string& kernel, Scrutiny scrutiny) {
+  if (scrutiny == Scrutiny::candidate) {
+    return check(kernel, candidate_products).failure;
+  }
+  // An edit may spoil a single tile, so each gets some samples: one output in 256.
+  const double for_an_edit = std::min(trial_.problem.operations() / 2 / 256, 4e9);
+  const int64_t products =
+      std::max(MatmulTrial::default_products,
+               scrutiny == Scrutiny::edit ? static_cast<int64_t>(for_an_edit) : 0);
+  const std::string failure = check(kernel, products).failure;
+  is_spoilt_ = is_spoilt_ || !trial_.inputs_are_unchanged();
+  return is_spoilt_ && failure.empty() ? "it changed an input" : failure;
+}
+
+void Testbed::try_out(Attempt& attempt, const std::string& kernel, Scrutiny scrutiny) {
+  attempt.detail = fault_of(kernel, scrutiny);
   if (attempt.detail.empty()) {
     attempt.seconds = time_roughly(kernel);
   } else {
@@ -142,9 +153,10 @@ void Testbed::try_out(Attempt& attempt, const std::string& kernel) {
   }
 }
 
-double Testbed::time_limit(tw_device device, const Problem& problem, double least_seconds) {
-  const double slowest_rate = device == cpu_device ? 1e8 : 1e11;
-  return least_seconds + problem.matmul.operations() / slowest_rate + problem.matmul.bytes() / 1e8;
+double Testbed::time_limit(double least_seconds) const {
+  const MatmulCase& matmul = trial_.problem;
+  const double slowest_rate = stream_.context().device == cpu_device ? 1e8 : 1e11;
+  return least_seconds + copies_ * (matmul.operations() / slowest_rate + matmul.bytes() / 1e8);
 }
 
 }  // namespace tw::tune

@@ -32,11 +32,19 @@ class Testbed {
 
   double time_roughly(const std::string& kernel);
 
+  // How many outputs a check takes. All but the first also look at the inputs.
+  enum class Scrutiny { candidate, winner, edit };
+
+  // Empty if the kernel is right.
+  std::string fault_of(const std::string& kernel, Scrutiny scrutiny);
+
   // Checks a kernel and, if it is right, takes its time roughly.
-  void try_out(Attempt& attempt, const std::string& kernel);
+  void try_out(Attempt& attempt, const std::string& kernel, Scrutiny scrutiny);
 
   // After which a try_out counts as hung.
-  static double time_limit(tw_device device, const Problem& problem, double least_seconds);
+  [[nodiscard]] double time_limit(double least_seconds) const;
+
+  [[nodiscard]] int copies() const { return copies_; }
 
  private:
   void list_addresses(tw_device device, MatmulCall& call, uint64_t indirect);

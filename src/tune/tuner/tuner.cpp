@@ -41,8 +41,11 @@ void print_winners(const std::vector<Winner>& winners, size_t problems) {
                fmt::format("{:.2f}", winner.untuned_seconds / winner.seconds), winner.problem,
                winner.kernel);
   }
-  fmt::print("{} of {} problems tuned; untuned, they have {:.1f}% of this speed on average\n",
-             winners.size(), problems, 100 * untuned_share(winners));
+  const double share = untuned_share(winners);
+  fmt::print("{} of {} problems tuned{}\n", winners.size(), problems,
+             share > 0
+                 ? fmt::format("; untuned, they have {:.1f}% of this speed on average", 100 * share)
+                 : "");
 }
 
 int tune_in(Worker& worker, const Job& job, const TunerOptions& options) {
@@ -68,7 +71,7 @@ int tune_in(Worker& worker, const Job& job, const TunerOptions& options) {
   write_outputs(worker.folder, worker.journal, failures);
   for (const Problem& problem : job.problems) {
     for (const auto& [kernel, attempt] : worker.journal.attempts[{device_model, problem.label}]) {
-      if (attempt.is_failure()) {
+      if (attempt.is_failure() && !attempt.is_of_an_edit()) {
         failures.push_back(fmt::format("{}: {}", problem.origin, failure_text(attempt)));
       }
     }

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "core/split.h"
 #include "core/text.h"
 #include "core/whole_file.h"
 
@@ -49,11 +50,23 @@ class Yaml::Reader {
   std::vector<Yaml> convert_entries(const YAML::Node& map, int depth) {
     std::vector<Yaml> entries;
     std::map<std::string, size_t> places;
-    for (const auto& entry : map) {
-      const std::string& key = entry.first.Scalar();
-      const size_t place = places.emplace(lower_case(key), entries.size()).first->second;
+    const auto add = [&](const Yaml& entry, bool replaces) {
+      const auto [place, is_new] = places.emplace(lower_case(entry.key()), entries.size());
       entries.resize(places.size());
-      entries[place] = convert(entry.second, key, entry.first.Mark().line, depth);
+      if (is_new || replaces) {
+        entries[place->second] = entry;
+      }
+    };
+    for (const auto& pair : map) {
+      const Yaml entry = convert(pair.second, pair.first.Scalar(), pair.first.Mark().line, depth);
+      if (entry.key() != "<<") {
+        add(entry, true);
+        continue;
+      }
+      // YAML's merge: the map's own keys win, and then those of earlier maps.
+      for (const Yaml& merged : entry.is_list() ? entry.items() : std::vector{entry}) {
+        std::ranges::for_each(merged.entries(), [&](const Yaml& other) { add(other, false); });
+      }
     }
     return entries;
   }
@@ -65,7 +78,14 @@ class Yaml::Reader {
 
 Yaml Yaml::read(const std::filesystem::path& path) {
   try {
-    return Reader(path).convert(YAML::Load(read_whole_file(path, 16U << 20)), "the file", 0, 0);
+    std::vector<YAML::Node> documents = YAML::LoadAll(read_whole_file(path, 16U << 20));
+    const auto last = std::find_if(documents.rbegin(), documents.rend(),
+                                   [](const YAML::Node& node) { return !node.IsNull(); });
+    if (documents.rend() - last > 1) {
+      fail(TW_ERROR_FORMAT, "{}:{}: this is a further document; expected one", path.string(),
+           last->Mark().line + 1);
+    }
+    return Reader(path).convert(documents.empty() ? YAML::Node() : documents[0], "the file", 0, 0);
   } catch (const YAML::Exception& error) {
     fail(TW_ERROR_FORMAT, "{}:{}: this is not YAML: {}", path.string(), error.mark.line + 1,
          error.msg);
@@ -74,6 +94,10 @@ Yaml Yaml::read(const std::filesystem::path& path) {
 
 bool Yaml::has_key(std::string_view name) const {
   return key_.size() == name.size() && lower_case(key_) == lower_case(name);
+}
+
+bool Yaml::is_among(std::string_view keys) const {
+  return std::ranges::any_of(words_of(keys), [&](std::string_view key) { return has_key(key); });
 }
 
 std::string Yaml::place() const {
@@ -125,7 +149,9 @@ int64_t Yaml::integer(int64_t least, int64_t most) const {
 
 bool Yaml::is_off() const {
   const std::string text = lower_case(text_);
-  return children_->empty() && (text.empty() || text == "false" || text == "0");
+  bool flag = true;
+  YAML::convert<bool>::decode(YAML::Node(text), flag);
+  return children_->empty() && (text.empty() || !flag || text == "0");
 }
 
 Yaml Yaml::operator[](std::string_view name) const {

@@ -22,6 +22,7 @@ class Yaml {
   // That of the nearest map that holds this value, as it is written.
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] bool has_key(std::string_view name) const;
+  [[nodiscard]] bool is_among(std::string_view keys) const;  // with spaces between them
 
   // "FILE:LINE"
   [[nodiscard]] std::string place() const;
