@@ -42,6 +42,7 @@ std::vector<MatmulCase> problems_of(const Options& options) {
   };
   const DType dtype = parse_dtype(options.dtype);
   std::vector<MatmulCase> problems;
+  problems.reserve(options.shapes.size());
   for (const auto [m, n, k] : options.shapes) {
     problems.push_back({.m = m, .n = n, .k = k, .dtype = dtype, .b = {.transposed = true}});
   }

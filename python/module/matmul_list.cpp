@@ -17,7 +17,7 @@ bool are_alike(const tw_tensor& one, const tw_tensor& other) {
 }  // namespace
 
 MatrixList::MatrixList(const nb::iterable& matrices) : matrices_(matrices) {
-  if (matrices_.size() == 0) {
+  if (matrices_.empty()) {
     fail(PyExc_ValueError, "matrices is empty; expected at least one");
   }
   const nb::object first = matrices_[0];

@@ -1,7 +1,6 @@
 // Stream-K, forced on sizes where the cost model would not take it.
-#include <fmt/format.h>
-
 #include "conformance/matmul_suite.h"
+#include "core/format.h"
 
 namespace tw::test {
 namespace {

@@ -1,11 +1,11 @@
 #include "tune/tuner/blas_problem.h"
 
-#include <fmt/format.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "common/arithmetic.h"
+#include "core/format.h"
 
 namespace tw::tune {
 namespace {

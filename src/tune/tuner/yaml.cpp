@@ -79,11 +79,11 @@ class Yaml::Reader {
 Yaml Yaml::read(const std::filesystem::path& path) {
   try {
     std::vector<YAML::Node> documents = YAML::LoadAll(read_whole_file(path, 16U << 20));
-    const auto last = std::find_if(documents.rbegin(), documents.rend(),
-                                   [](const YAML::Node& node) { return !node.IsNull(); });
-    if (documents.rend() - last > 1) {
-      fail(TW_ERROR_FORMAT, "{}:{}: this is a further document; expected one", path.string(),
-           last->Mark().line + 1);
+    for (size_t index = 1; index < documents.size(); ++index) {
+      if (!documents[index].IsNull()) {
+        fail(TW_ERROR_FORMAT, "{}:{}: this is a further document; expected one", path.string(),
+             documents[index].Mark().line + 1);
+      }
     }
     return Reader(path).convert(documents.empty() ? YAML::Node() : documents[0], "the file", 0, 0);
   } catch (const YAML::Exception& error) {
