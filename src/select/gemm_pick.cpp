@@ -183,7 +183,8 @@ class Candidates {
                                 (shape_.dtype == DType::f64 ? 2 : 1);
     const bool finishes_in_f64 =
         plan.out_dtype == DType::i32 && plan.layout.store != GemmStore::tma;
-    const bool is_whole = plan.layout.finish == GemmFinish::whole && shape_.dtype != DType::f64;
+    const bool is_whole = plan.layout.finish == GemmFinish::whole &&
+                          (shape_.dtype != DType::f64 || !target_.is_hopper());
     const bool is_looped = plan.layout.is_streamed && config.loop == MainLoop::portable;
     // On RDNA 3 each half of a wave holds whole fragments, which doubles their registers.
     return sums_per_thread > (target_.is_rdna() ? 32 : 192) ||
