@@ -5,6 +5,9 @@ target_compile_options(bench_matmul PRIVATE -O0)  # it only reads arguments and 
 
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
+  add_executable(bench_conv_onednn conv_onednn.cpp)
+  target_link_libraries(bench_conv_onednn PRIVATE tw_tune DNNL::dnnl)
+  target_compile_options(bench_conv_onednn PRIVATE -O0)
   add_executable(bench_matmul_onednn matmul_onednn.cpp)
   target_link_libraries(bench_matmul_onednn PRIVATE bench_matmul DNNL::dnnl)
   add_executable(bench_rows_onednn rows_onednn.cpp)
@@ -12,7 +15,7 @@ if(dnnl_FOUND)
   target_compile_options(bench_rows_onednn PRIVATE -O0)  # it only makes calls
   # conda-forge's oneDNN needs the newer C++ and OpenMP runtimes that lie beside it. The linker
   # does not see those; at run time they serve us too.
-  foreach(program IN ITEMS bench_matmul_onednn bench_rows_onednn)
+  foreach(program IN ITEMS bench_conv_onednn bench_matmul_onednn bench_rows_onednn)
     set_target_properties(${program} PROPERTIES SKIP_BUILD_RPATH ON)
     target_link_options(${program} PRIVATE
       LINKER:--allow-shlib-undefined,--disable-new-dtags,-rpath,$<TARGET_FILE_DIR:DNNL::dnnl>)

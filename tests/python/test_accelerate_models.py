@@ -126,4 +126,4 @@ def test_diffusers(device):
 
     with torch.backends.cudnn.flags(allow_tf32=False):
         assert_served(stock, call, 2)
-    assert_compiles(accelerate(stock), call, 2)
+        assert_compiles(accelerate(stock), call, 2)

@@ -12,6 +12,13 @@ namespace {
 
 constexpr int64_t block_places = 256;
 
+// Where the channels lie last, many of them make long runs of memory.
+int64_t width_for(const Kernels& kernels, const Conv& problem) {
+  constexpr int64_t most = 192;
+  const int64_t unit = int64_t{kernels.sizes.lanes} * lane_vectors;
+  return problem.y.channel_stride == 1 ? round_up(even_size(problem.channels, most), unit) : unit;
+}
+
 // What both ways share. Channels are taken `width` at a time.
 struct Plan {
   int64_t width;
@@ -22,7 +29,7 @@ struct Plan {
   int workers;
 
   Plan(const Kernels& kernels, const Conv& problem)
-      : width(int64_t{kernels.sizes.lanes} * lane_vectors),
+      : width(width_for(kernels, problem)),
         stride(width * word_bytes),
         taps(product(problem.taps)),
         blocks(problem.output, block_places),

@@ -3,9 +3,9 @@
 // For each block of places, y is packed as rows, one for each filter. The windows are the panels:
 // each is packed from the patch just before it is used, with its words running along the places.
 // A row of places is padded to whole words.
-#include <algorithm>
+#include <span>
+#include <vector>
 
-#include "core/dtype.h"
 #include "cpu/conv/passes.h"
 #include "cpu/conv/weight_sums.h"
 
@@ -73,6 +73,10 @@ class WeightGradient {
         divide_up(piece.filters.count, kernels_.sizes.mr[kernels_.vectors_in(nr) - 1]) * depth_;
     patch_.load(block, piece.group, piece.channels, memory);
     pack_y(piece, block, rows);
+    std::vector<const std::byte*> windows(block.rows());
+    for (int64_t row = 0; row < block.rows(); ++row) {
+      windows[row] = memory + patch_.row_offset(block, row);
+    }
     Prefetcher ahead;
     for (int64_t each = 0; each < panels; ++each) {
       if (index + 1 < blocks_.count() && each == half) {
@@ -82,7 +86,7 @@ class WeightGradient {
         prefetch(ahead, problem_.y, blocks_[index + 1], piece.group, piece.filters, half * steps);
       }
       const Range columns = Range::piece(each, nr, columns_);
-      pack_windows(block, memory, columns, panel);
+      pack_windows(windows, block.width(), columns, panel);
       multiply(piece, rows, panel, words_of(block), columns, ahead);
     }
   }
@@ -99,18 +103,18 @@ class WeightGradient {
   }
 
   // Contiguous runs of columns are packed from left to right, each over the last one's padding.
-  void pack_windows(const PlaceBlock& block, const std::byte* patch, Range columns,
+  void pack_windows(std::span<const std::byte* const> rows, int64_t width, Range columns,
                     Words panel) const {
     const int64_t size = word_bytes / kernels_.group;
     const int64_t run = patch_.joined_taps() * pitch_;
-    const int64_t row_words = kernels_.words_in(block.width());
+    const int64_t step = patch_.window_step() / size;
     for (int64_t column = columns.first, count = 0; column < columns.end(); column += count) {
       count = smaller(run - column % run, columns.end() - column);
-      const std::byte* first = patch + patch_.tap_offset(column / pitch_) + column % pitch_ * size;
-      for (int64_t row = 0; row < block.rows(); ++row) {
-        patch_kernels_.pack_panel({first + patch_.row_offset(block, row), 1,
-                                   patch_.window_step() / size, count, block.width()},
-                                  panel.from(row * row_words, column - columns.first));
+      const int64_t offset = patch_.tap_offset(column / pitch_) + column % pitch_ * size;
+      Words to = panel.from(0, column - columns.first);
+      for (const std::byte* row : rows) {
+        patch_kernels_.pack_panel({row + offset, 1, step, count, width}, to);
+        to = to.from(kernels_.words_in(width), 0);
       }
     }
   }
@@ -120,8 +124,11 @@ class WeightGradient {
     const int64_t vectors = kernels_.vectors_in(columns.count);
     const int64_t tiles = divide_up(piece.filters.count, kernels_.sizes.mr[vectors - 1]);
     const int64_t chain = even_size(words, longest_chain(kernels_));
+    const int64_t height = piece.filters.count / tiles;
+    const int64_t higher_tiles = piece.filters.count - height * tiles;
     for (int64_t index = 0; index < tiles; ++index) {
-      const Range tile = Range::share(index, tiles, piece.filters.count);
+      const Range tile = {index * height + smaller(index, higher_tiles),
+                          index < higher_tiles ? height + 1 : height};
       const Words sums = piece.sums.from(tile.first, columns.first);
       for (int64_t word = 0; word < words; word += chain) {
         kernels_.multiply[vectors - 1][tile.count - 1]({.a = rows.from(tile.first, word),

@@ -10,7 +10,7 @@ namespace tw::cpu {
 namespace {
 
 constexpr int64_t wanted_tasks = 16;
-constexpr int64_t least_blocks = 4;  // in a part, which costs a pass over the sums
+constexpr int64_t least_blocks = 8;  // in a part, which costs a pass over the sums
 constexpr int64_t most_part_bytes = 8 << 20;
 
 // Writes one filter's sums.
