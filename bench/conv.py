@@ -8,6 +8,7 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -103,7 +104,9 @@ def compare(name: str, layer: Layer, options: argparse.Namespace, is_last: bool)
 
     on_gpu = options.device == "cuda"
     forward_timer = timing.graph_timer if on_gpu else timing.host_timer
-    backward_timer = timing.event_timer if on_gpu else timing.host_timer
+    backward_timer = (
+        partial(timing.event_timer, head_start=20_000_000) if on_gpu else timing.host_timer
+    )
     operations = 2 * found[0].numel() * copies[0][1][0].numel()
     line = f"{name:10}{'last' if is_last else 'first':6}"
     for passes, timers in (

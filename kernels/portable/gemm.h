@@ -15,6 +15,8 @@
 namespace tw::portable {
 
 struct OverMatrices : MatrixOutputs {
+  static constexpr int f32_run = 0;  // products that are added in a row; 0 for all
+
   template <class T, class Tile, int threads>
   using LoaderOfA = TileLoader<T, Tile, threads>;
 
@@ -68,6 +70,8 @@ class Gemm {
   static constexpr int steps_m = warp_m / Step::m;
   static constexpr int steps_n = warp_n / Step::n;
   static constexpr int steps_k = config.tile_k / Step::k;
+  static constexpr int run_steps =
+      same_type<T, float> ? divide_up(Plug::f32_run, config.tile_k) : 0;
   static_assert(warp_m % Step::m == 0 && warp_n % Step::n == 0 && steps_k % 2 == 0);
   static_assert(Step::m <= max_step_rows);
 
@@ -139,6 +143,27 @@ class Gemm {
     }
   }
 
+  template <class Visit>
+  TW_INLINE void for_each_sum(Visit visit) {
+#pragma unroll
+    for (int index = 0; index < steps_m * steps_n * Step::sum_count; ++index) {
+      const int step = index / Step::sum_count;
+      visit(sums_[step / steps_n][step % steps_n][index % Step::sum_count], totals_[index]);
+    }
+  }
+
+  // Rounding errors grow with the terms that are added in a row, so a plug may cut that short.
+  TW_INLINE void set_aside(int step) {
+    if constexpr (run_steps > 0) {
+      if (step % run_steps == run_steps - 1) {
+        for_each_sum([](Sum& sum, Sum& total) {
+          total += sum;
+          sum = 0;
+        });
+      }
+    }
+  }
+
   TW_INLINE void multiply(const Basic& arguments, const Position& corner, int first_step,
                           const int& steps) {
     const Output& output = arguments.output;
@@ -164,10 +189,15 @@ class Gemm {
 #pragma unroll 1
     for (; step < unchecked; ++step) {
       take_step<true>(loaders);
+      set_aside(step);
     }
 #pragma unroll 1
     for (; step < steps; ++step) {
       take_step<false>(loaders);
+      set_aside(step);
+    }
+    if constexpr (run_steps > 0) {
+      for_each_sum([](Sum& sum, Sum& total) { sum += total; });
     }
   }
 
@@ -208,6 +238,7 @@ class Gemm {
   int reading_ = 0;  // the stage
   Fragments fragments_[2];
   Sum sums_[steps_m][steps_n][Step::sum_count] = {};
+  Sum totals_[run_steps > 0 ? steps_m* steps_n* Step::sum_count : 1] = {};
 };
 
 }  // namespace tw::portable

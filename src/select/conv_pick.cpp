@@ -38,10 +38,12 @@ GemmShape as_product(const ConvShape& shape, int64_t pitch) {
           .simple_output = shape.is_matrix};
 }
 
-// The windows are always A, and only a weight gradient has a kernel to add up slices.
+// The windows are always A, and only a weight gradient has a kernel to add up slices. In f32
+// each sum has a second register, for its total so far.
 bool can_serve(const GemmPlan& plan, const ConvShape& shape) {
   const GemmConfig& config = plan.config;
-  return config.swap == 0 && config.cluster_n == 1 && !plan.layout.has_extras() &&
+  const bool spills = shape.dtype == DType::f32 && config.tile_m * config.tile_n > 64 * 64;
+  return !spills && config.swap == 0 && config.cluster_n == 1 && !plan.layout.has_extras() &&
          !plan.relays_a() && !plan.relays_b() && (shape.is_weight_gradient || config.slices == 1);
 }
 

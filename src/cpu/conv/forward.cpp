@@ -39,7 +39,7 @@ int64_t panel_width(const BlockSizes& sizes, int64_t row_length) {
   const auto height = [&](int tile_vectors) {
     return row_length / divide_up(row_length, sizes.mr[tile_vectors - 1]);
   };
-  const bool is_low = vectors > 2 && height(vectors) < 5 && height(vectors - 1) > height(vectors);
+  const bool is_low = vectors > 2 && height(vectors) < 4 && height(vectors - 1) > height(vectors);
   return is_low ? sizes.nr - sizes.lanes : sizes.nr;
 }
 
@@ -79,7 +79,7 @@ class Forward {
     // Panels are shared out too if the blocks are few, although each share loads the patch again.
     const int64_t blocks = problem_.groups * blocks_.count();
     const int64_t wanted = workers_ == 1 ? 1 : 4 * int64_t{workers_};
-    const int64_t down = smaller(blocks, wanted);
+    const int64_t down = smaller(blocks, 4 * wanted);
     const int64_t across = smaller(panels_, divide_up(wanted, down));
     parallel_for(down * across, workers_, [&](int64_t task, int worker) {
       run_task(Range::share(task / across, down, blocks),

@@ -4,7 +4,6 @@
 // each is packed from the patch just before it is used, with its words running along the places.
 // A row of places is padded to whole words.
 #include <span>
-#include <vector>
 
 #include "cpu/conv/passes.h"
 #include "cpu/conv/weight_sums.h"
@@ -73,7 +72,7 @@ class WeightGradient {
         divide_up(piece.filters.count, kernels_.sizes.mr[kernels_.vectors_in(nr) - 1]) * depth_;
     patch_.load(block, piece.group, piece.channels, memory);
     pack_y(piece, block, rows);
-    std::vector<const std::byte*> windows(block.rows());
+    std::array<const std::byte*, 2 * block_words> windows;  // a word has at most two places
     for (int64_t row = 0; row < block.rows(); ++row) {
       windows[row] = memory + patch_.row_offset(block, row);
     }
@@ -86,7 +85,7 @@ class WeightGradient {
         prefetch(ahead, problem_.y, blocks_[index + 1], piece.group, piece.filters, half * steps);
       }
       const Range columns = Range::piece(each, nr, columns_);
-      pack_windows(windows, block.width(), columns, panel);
+      pack_windows(std::span(windows).first(block.rows()), block.width(), columns, panel);
       multiply(piece, rows, panel, words_of(block), columns, ahead);
     }
   }
