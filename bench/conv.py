@@ -69,7 +69,7 @@ class Contender:
 
     def __init__(self, function: Function, layer: Layer, copies: Sequence[list[Tensor]]) -> None:
         self.copies = copies
-        self.convolve = lambda x, weight: function(
+        self.convolve: Function = lambda x, weight: function(
             x, weight, None, layer.stride, layer.taps // 2, 1, layer.groups
         )
         self.outs = [self.convolve(*inputs) for inputs in copies]

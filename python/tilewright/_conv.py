@@ -78,15 +78,17 @@ def conv3d(
 
 
 def convolve(
-    x: Any, weight: Any, bias: Any, steps: list[int], groups: int, kernel: str | None, out: Any
-) -> Any:
+    x: Array, weight: Any, bias: Any, steps: list[int], groups: int, kernel: str | None, out: Any
+) -> Array:
     if getattr(x, "ndim", 0) == len(steps) // 4 + 1:
-        result = convolve(
-            x[None], weight, bias, steps, groups, kernel, None if out is None else out[None]
-        )
-        return result[0] if out is None else out
-    compute = tilewright.torch._conv.conv if is_tensor(x) else _core.conv
-    return compute(x, weight, bias, steps, groups, kernel, out)
+        batched_out = None if out is None else out[None]
+        batched = convolve(x[None], weight, bias, steps, groups, kernel, batched_out)
+        result: Array = batched[0] if out is None else out
+    elif is_tensor(x):
+        result = tilewright.torch._conv.conv(x, weight, bias, steps, groups, kernel, out)
+    else:
+        result = _core.conv(x, weight, bias, steps, groups, kernel, out)
+    return result
 
 
 def steps_of(axes: int, weight: Any, stride: Sizes, padding: Padding, dilation: Sizes) -> list[int]:
