@@ -175,3 +175,17 @@ def test_an_accelerated_network_compiles_whole(device):
     x = torch.randn(2, 3, 8, 8, device=device)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         torch.testing.assert_close(with_gradients(ours, [x]), with_gradients(stock, [x]))
+
+
+def test_float32_is_left_to_tf32_while_that_is_allowed(cuda):
+    stock = nn.Conv2d(32, 32, 3, device=cuda)
+    ours = accelerate(copy.deepcopy(stock))
+    x = torch.randn(2, 32, 8, 8, device=cuda)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
+        with pytest.warns(UserWarning, match="TF32"):
+            assert torch.equal(ours(x), stock(x))
+        compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+        assert torch.equal(compiled(x), stock(x))
+        with torch.autocast(cuda), CallCounter() as counter:
+            ours(x)
+    assert counter.calls == {"conv": 1}
