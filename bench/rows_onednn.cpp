@@ -2,7 +2,9 @@
 // replays on operands that have left the cache. Our results are checked first.
 #include <fmt/format.h>
 
+#include <cstdio>
 #include <cstring>
+#include <map>
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "core/device.h"
@@ -39,65 +41,98 @@ class Ceiling {
  private:
   [[nodiscard]] tune::Call shared_out(void (*work)(std::byte*, int64_t)) const {
     return [work, start = memory_.get()](int /*copy*/) {
-      const int workers = cpu::workers_for(bytes);
-      cpu::parallel_for(workers, workers, [=](int64_t index, int /*worker*/) {
-        work(start + bytes / workers * index, bytes / workers);
-      });
+      // Long enough for memcpy to store past the cache.
+      constexpr int64_t share = 32 << 20;
+      cpu::parallel_for(bytes / share, cpu::workers_for(bytes),
+                        [=](int64_t index, int /*worker*/) { work(start + share * index, share); });
     };
   }
 
   cpu::Memory memory_ = cpu::allocate_memory(bytes);
 };
 
-// Empty if oneDNN has no such op, or not for this type on this CPU.
-tune::Call peer_of(const tune::RowCase& problem, const tune::RowTrial& trial) {
-  using enum dnnl::normalization_flags;
-  const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
-  const auto type = problem.dtype == DType::f32 ? memory::data_type::f32 : memory::data_type::bf16;
-  const memory::desc rows(problem.shape, type, memory::format_tag::ab);
-  const memory::desc vector({problem.shape.back()}, type, memory::format_tag::a);
-  const auto inference = dnnl::prop_kind::forward_inference;
-  std::vector<std::tuple<int, const char*, memory::desc>> arguments = {
-      {DNNL_ARG_SRC, problem.op == "gate" ? "gate" : "x", rows}, {DNNL_ARG_DST, "out", rows}};
-  dnnl::primitive_desc plan;
-  if (problem.op == "rms_norm" || problem.op == "layer_norm") {
-    plan = dnnl::layer_normalization_forward::primitive_desc(
-        engine, inference, rows, rows, type, 1e-5F,
-        use_scale | (problem.bias ? use_shift : rms_norm), {}, /*allow_empty=*/true);
-    arguments.emplace_back(DNNL_ARG_SCALE, "weight", vector);
-    if (problem.bias) {
-      arguments.emplace_back(DNNL_ARG_SHIFT, "bias", vector);
+// oneDNN's way to do an op: primitives, and the names of the tensors that each takes.
+class Peer {
+ public:
+  Peer(const tune::RowCase& problem, const tune::RowTrial& trial) : trial_(&trial) {
+    using enum dnnl::algorithm;
+    using enum dnnl::normalization_flags;
+    const auto type =
+        problem.dtype == DType::f32 ? memory::data_type::f32 : memory::data_type::bf16;
+    const memory::desc rows(problem.shape, type, memory::format_tag::ab);
+    const auto inference = dnnl::prop_kind::forward_inference;
+    const bool may_fail = true;
+    if (problem.op == "rms_norm" || problem.op == "layer_norm") {
+      const auto flags = use_scale | (problem.bias ? use_shift : rms_norm);
+      add(dnnl::layer_normalization_forward::primitive_desc(engine_, inference, rows, rows, 1e-5F,
+                                                            flags, {}, may_fail),
+          {{DNNL_ARG_SRC, "x"}});
+      // Only weights in f32 keep it from its reference loop, so it gets some of its own.
+      const memory ones({{problem.shape.back()}, memory::data_type::f32, memory::format_tag::a},
+                        engine_);
+      std::fill_n(static_cast<float*>(ones.get_data_handle()), problem.shape.back(), 1);
+      weights_[DNNL_ARG_SCALE] = ones;
+      if (problem.bias) {
+        weights_[DNNL_ARG_SHIFT] = ones;
+      }
+    } else if (problem.op == "softmax") {
+      add(dnnl::softmax_forward::primitive_desc(engine_, inference, softmax_accurate, rows, rows, 1,
+                                                {}, may_fail),
+          {{DNNL_ARG_SRC, "x"}});
+    } else if (problem.op == "gate") {
+      // With the product as a post-op, oneDNN takes its reference loop.
+      add(dnnl::eltwise_forward::primitive_desc(engine_, inference, eltwise_swish, rows, rows, 1.0F,
+                                                {}, may_fail),
+          {{DNNL_ARG_SRC, "gate"}});
+      add(dnnl::binary::primitive_desc(engine_, binary_mul, rows, rows, rows, {}, may_fail),
+          {{DNNL_ARG_SRC_0, "out"}, {DNNL_ARG_SRC_1, "up"}});
     }
-  } else if (problem.op == "softmax") {
-    plan = dnnl::softmax_forward::primitive_desc(
-        engine, inference, dnnl::algorithm::softmax_accurate, rows, rows, 1, {}, true);
-  } else if (problem.op == "gate") {
-    dnnl::post_ops product;
-    product.append_binary(dnnl::algorithm::binary_mul, rows);
-    dnnl::primitive_attr attributes;
-    attributes.set_post_ops(product);
-    plan = dnnl::eltwise_forward::primitive_desc(engine, inference, dnnl::algorithm::eltwise_swish,
-                                                 rows, rows, 1.0F, attributes, true);
-    arguments.emplace_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, "up", rows);
   }
-  if (!plan) {
-    return {};
-  }
-  return [=, &trial, op = dnnl::primitive(plan), stream = dnnl::stream(engine)](int copy) {
-    std::unordered_map<int, memory> operands;
-    for (const auto& [role, name, form] : arguments) {
-      operands[role] = memory(form, engine, trial.tensor(name, copy).data);
+
+  // False if oneDNN lacks the op, or this type on this CPU.
+  [[nodiscard]] bool exists() const { return !steps_.empty() && !is_partial_; }
+
+  void operator()(int copy) const {
+    for (const Step& step : steps_) {
+      std::unordered_map<int, memory> operands = weights_;
+      for (const auto& [role, name] : step.names) {
+        operands[role] = memory(step.plan.query_md(dnnl::query::exec_arg_md, role), engine_,
+                                trial_->tensor(name, copy).data);
+      }
+      step.primitive.execute(stream_, operands);
     }
-    op.execute(stream, operands);
+  }
+
+ private:
+  struct Step {
+    dnnl::primitive_desc plan;
+    dnnl::primitive primitive;
+    std::map<int, const char*> names;
   };
-}
+
+  void add(const dnnl::primitive_desc& plan, std::map<int, const char*> names) {
+    names[DNNL_ARG_DST] = "out";
+    is_partial_ = is_partial_ || !plan;
+    if (plan) {
+      steps_.push_back({plan, dnnl::primitive(plan), std::move(names)});
+    }
+  }
+
+  const tune::RowTrial* trial_;
+  dnnl::engine engine_{dnnl::engine::kind::cpu, 0};
+  dnnl::stream stream_{engine_};
+  std::vector<Step> steps_;
+  std::unordered_map<int, memory> weights_;
+  bool is_partial_ = false;
+};
 
 // Returns whether our result was right.
 bool measure(const tune::RowCase& problem, const Ceiling& ceiling) {
   const tune::Stream stream(cpu_device);
   const tw_context context = stream.context(nullptr);
   const double size = tune::element_count(problem.shape) * info(problem.dtype).size;
-  const int copies = tune::copies_for_cold_cache(cpu_device, 2 * size);
+  // Stores past the cache evict nothing, so only the first input is counted.
+  const int copies = tune::copies_for_cold_cache(cpu_device, size);
   tune::RowTrial trial(cpu_device, problem, copies);
   std::vector<tune::Call> calls = ceiling.calls();
   calls.emplace_back([&](int copy) { tune::require_ok(trial.call(copy)(&context)); });
@@ -106,8 +141,8 @@ bool measure(const tune::RowCase& problem, const Ceiling& ceiling) {
     fmt::print("{} FAILED: {}\n", problem.label(), verdict.failure);
     return false;
   }
-  if (tune::Call peer = peer_of(problem, trial)) {
-    calls.push_back(std::move(peer));
+  if (const Peer peer(problem, trial); peer.exists()) {
+    calls.emplace_back(peer);
   }
   const std::vector<double> seconds = tune::time_calls(context, calls, copies);
   const double most = Ceiling::bytes / std::min(seconds[0], seconds[1]);
@@ -118,6 +153,7 @@ bool measure(const tune::RowCase& problem, const Ceiling& ceiling) {
     fmt::print("{:8.1f}{:9.2f}", trial.bytes() / seconds[3] / 1e9, seconds[3] / seconds[2]);
   }
   fmt::print("\n");
+  std::fflush(stdout);
   return true;
 }
 

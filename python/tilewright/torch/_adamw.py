@@ -117,7 +117,7 @@ class AdamW(torch.optim.AdamW):
             rate = (lr.to(device, torch.float32).view(()), 0.0) if is_on_gpu else (None, float(lr))
             _core.adamw(batch, None if scale is None else scale.to(device), *rate, *options)
             torch.autograd.graph.increment_version([entry[0] for entry in batch])
-            torch._foreach_add_([entry[-1] for entry in batch], 1)
+            _count([entry[-1] for entry in batch])
 
     def _state_of(self, parameter: Tensor) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[parameter]
@@ -136,6 +136,14 @@ class AdamW(torch.optim.AdamW):
         if lacks_master:
             state["master"] = parameter.float()
         return state
+
+
+def _count(steps: list[Tensor]) -> None:
+    if steps[0].is_cpu:
+        # A number would be made into a tensor again for each of them.
+        torch._foreach_add_(steps, torch.ones_like(steps[0]), alpha=1)
+    else:
+        torch._foreach_add_(steps, 1)
 
 
 def _with_gradients(group: dict[str, Any]) -> Iterator[tuple[Tensor, Tensor]]:

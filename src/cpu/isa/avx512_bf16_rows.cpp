@@ -15,6 +15,7 @@ using Quad = Run<Floats, 4>;
 
 // Half of the general version's instructions, with the four vectors' chains interleaved. The
 // polynomial is a minimax fit of 2^fraction from 0 to 1, within 1.4e-8.
+// NOLINTNEXTLINE(misc-use-internal-linkage): the ops find it in the namespace of its argument.
 HWY_INLINE Quad exp2_fast(const Quad& x) {
   Quad fraction;
   TW_UNROLL

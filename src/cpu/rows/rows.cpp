@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <vector>
 
 #include "core/fault.h"
 #include "core/rows.h"
@@ -40,11 +41,15 @@ RowLoop loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& prob
   return portable_row_loops()[op];
 }
 
+int64_t elements_of(const RowProblem& problem) {
+  return int64_t{problem.rows} * problem.columns;
+}
+
 // The strips follow from the shape alone, so column sums do not depend on the number of threads.
-RowTasks tasks_for(const RowProblem& problem) {
+// `elements` is how many the whole call has.
+RowTasks tasks_for(const RowProblem& problem, int64_t elements) {
   // A task starts with nothing fetched, so it is as long as leaves enough of them to share out.
-  const int64_t task_elements =
-      std::clamp<int64_t>(int64_t{problem.rows} * problem.columns >> 21, 1, 8) << 15;
+  const int64_t task_elements = std::clamp<int64_t>(elements >> 21, 1, 8) << 15;
   int64_t strip_rows = divide_up(task_elements, std::max(problem.columns, 1));
   if (problem.groups > 0) {
     strip_rows = std::max<int64_t>({strip_rows, 32, problem.rows / 256});
@@ -73,8 +78,47 @@ void add_strips(const ColumnSum& sum, int64_t strips, int64_t columns, int worke
   });
 }
 
+void run_task(RowLoop loop, const RowProblem& problem, const RowTask& task,
+              std::atomic<uint64_t>& fault) {
+  uint64_t found = 0;
+  loop(problem, task, {&found});
+  if (found != 0) {
+    fault = found;
+  }
+}
+
+// The threads meet once, however many problems there are. None has column sums.
+void run_many(const Kernels& kernels, std::span<const RowProblem> problems,
+              std::atomic<uint64_t>& fault) {
+  struct Part {
+    RowLoop loop;
+    RowTasks tasks;
+    int64_t end;  // of its tasks, among all
+  };
+  std::vector<Part> parts;
+  parts.reserve(problems.size());
+  int64_t count = 0;
+  int64_t elements = 0;
+  for (const RowProblem& problem : problems) {
+    elements += elements_of(problem);
+  }
+  for (const RowProblem& problem : problems) {
+    const RowTasks tasks = tasks_for(problem, elements);
+    count += tasks.count;
+    parts.push_back({loop_for(kernels, problem), tasks, count});
+  }
+  parallel_for(count, workers_for(cycles_per_element * static_cast<double>(elements)),
+               [&](int64_t index, int /*worker*/) {
+                 const auto part = std::ranges::upper_bound(parts, index, {}, &Part::end);
+                 const RowProblem& problem = problems[part - parts.begin()];
+                 const int64_t first = part->end - part->tasks.count;
+                 run_task(part->loop, problem, part->tasks.task(index - first, problem.columns),
+                          fault);
+               });
+}
+
 void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
-  const RowTasks tasks = tasks_for(problem);
+  const RowTasks tasks = tasks_for(problem, elements_of(problem));
   const int workers = workers_for(cycles_per_element * problem.rows * problem.columns);
   std::array<Memory, max_column_sums> partials;
   for (int sum = 0; sum < max_column_sums; ++sum) {
@@ -84,11 +128,7 @@ void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
     }
   }
   parallel_for(tasks.count, workers, [&, loop, tasks](int64_t index, int /*worker*/) {
-    uint64_t found = 0;
-    loop(problem, tasks.task(index, problem.columns), {&found});
-    if (found != 0) {
-      fault = found;
-    }
+    run_task(loop, problem, tasks.task(index, problem.columns), fault);
   });
   for (const ColumnSum& sum : problem.sums) {
     if (sum.groups > 0) {
@@ -102,15 +142,16 @@ void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
 const char* run_rows(const Context& context, std::span<const RowProblem> problems) {
   const RowProblem& first = problems[0];
   const Kernels& kernels = Request(context.kernel, {}).kernels_for(first.operands[0].dtype);
-  Memory totals;
-  std::vector<RowProblem> placed;
-  if (const auto bytes = totals_bytes(problems)) {
-    totals = allocate_memory(*bytes);
-    problems = placed = with_totals(problems, totals.get());
-  }
   std::atomic<uint64_t> fault = 0;
-  for (const RowProblem& problem : problems) {
-    run(loop_for(kernels, problem), problem, fault);
+  if (const auto bytes = totals_bytes(problems)) {
+    const Memory totals = allocate_memory(*bytes);
+    const std::vector<RowProblem> placed = with_totals(problems, totals.get());
+    run_many(kernels, std::span(placed).first(placed.size() - 1), fault);
+    run(loop_for(kernels, placed.back()), placed.back(), fault);
+  } else if (problems.size() > 1) {
+    run_many(kernels, problems, fault);
+  } else {
+    run(loop_for(kernels, first), first, fault);
   }
   if (fault != 0) {
     fail_with_fault(static_cast<Fault>(static_cast<int32_t>(fault)), static_cast<int>(fault >> 32));
