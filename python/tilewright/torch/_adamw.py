@@ -101,7 +101,10 @@ class AdamW(torch.optim.AdamW):
         if len(found) > 1:
             norms = [norm.to(found[0][0].device) for norm, _ in found]
             found = [_core.gradient_norm(norms, self.max_grad_norm)]
-        self.grad_norm, scale = found[0] if found else (None, None)
+        if not found:
+            return None
+        self.grad_norm = found[0][0]
+        scale: Tensor = found[0][1]
         return scale
 
     def _step_group(self, group: dict[str, Any], scale: Tensor | None) -> None:
