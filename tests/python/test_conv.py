@@ -1,4 +1,5 @@
 import copy
+import json
 import pickle
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
+import command
 import tilewright as tw
 from served import CallCounter
 from tilewright.torch import accelerate, restore, unserved
@@ -189,3 +191,11 @@ def test_float32_is_left_to_tf32_while_that_is_allowed(cuda):
         with torch.autocast(cuda), CallCounter() as counter:
             ours(x)
     assert counter.calls == {"conv": 1}
+
+
+def test_the_command_checks_and_times_each_pass():
+    arguments = ["bench", "conv", "2", "8", "9", "9", "--device", "cpu", "--stride", "1,2"]
+    rows = json.loads(command.run(*arguments, "--bias", "--backward", "--json"))
+    assert [row["outputs"] for row in rows] == [["out"], ["d_x"], ["d_weight", "d_bias"]]
+    assert all(row["passed"] and row["seconds"] > 0 for row in rows)
+    assert "groups is 3" in command.run(*arguments, "--groups", "3", status=1)
