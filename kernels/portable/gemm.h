@@ -72,7 +72,8 @@ class Gemm {
   static constexpr int steps_k = config.tile_k / Step::k;
   static constexpr int run_steps =
       same_type<T, float> ? divide_up(Plug::f32_run, config.tile_k) : 0;
-  static_assert(warp_m % Step::m == 0 && warp_n % Step::n == 0 && steps_k % 2 == 0);
+  static_assert(warp_m % Step::m == 0 && warp_n % Step::n == 0);
+  static_assert(steps_k % 2 == 0 || (steps_k == 1 && !copies_in_background));
   static_assert(Step::m <= max_step_rows);
 
   struct Fragments {
@@ -129,6 +130,9 @@ class Gemm {
   template <bool whole>
   TW_INLINE void take_step(Loaders& loaders) {
     const int vacant = reading_ == 0 ? stages - 1 : reading_ - 1;
+    if constexpr (steps_k == 1) {
+      fill<whole>(loaders, vacant);  // the barrier comes at once, and this may be the next stage
+    }
 #pragma unroll
     for (int part = 0; part < steps_k; ++part) {
       if (part == steps_k - 1) {
@@ -136,10 +140,14 @@ class Gemm {
         reading_ = reading_ == stages - 1 ? 0 : reading_ + 1;
       }
       load(fragments_[(part + 1) % 2], reading_, (part + 1) % steps_k * Step::k);
-      if (part == 0) {
+      if (part == 0 && steps_k > 1) {
         fill<whole>(loaders, vacant);
       }
       accumulate(fragments_[part % 2]);
+      keep_order();
+    }
+    if constexpr (steps_k == 1) {
+      fragments_[0] = fragments_[1];
     }
   }
 

@@ -102,6 +102,15 @@ TW_INLINE uint32_t pinned(uint32_t value) {
   return value;
 }
 
+// With more, the compiler keeps the addresses of all trips in registers.
+constexpr int unrolling(int /*trips*/) {
+  return 2;
+}
+
+TW_INLINE void keep_order() {
+  __builtin_amdgcn_sched_barrier(0);
+}
+
 TW_INLINE uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(static_cast<const char*>(pointer) - shared_bytes);
 }
@@ -147,6 +156,20 @@ TW_INLINE uint32_t multiply_add_f16_pair(uint32_t a, uint32_t b, uint32_t c) {
   using Pair = _Float16 __attribute__((ext_vector_type(2)));
   return bit_cast<uint32_t>(
       __builtin_elementwise_fma(bit_cast<Pair>(a), bit_cast<Pair>(b), bit_cast<Pair>(c)));
+}
+
+// The sum plus the products of both halves. gfx90a's instruction would flush subnormals to zero.
+TW_INLINE float add_f16_products(uint32_t a, uint32_t b, float sum) {
+  using Pair = _Float16 __attribute__((ext_vector_type(2)));
+  const auto x = bit_cast<Pair>(a);
+  const auto y = bit_cast<Pair>(b);
+#if defined(__gfx906__) || defined(__gfx908__) || defined(__gfx942__) || defined(__gfx950__) ||   \
+    defined(__gfx1011__) || defined(__gfx1012__) || defined(__gfx1030__) || defined(__GFX11__) || \
+    defined(__gfx1200__) || defined(__gfx1201__)
+  return __builtin_amdgcn_fdot2(x, y, sum, false);
+#else
+  return __builtin_fmaf(x[1], y[1], __builtin_fmaf(x[0], y[0], sum));
+#endif
 }
 
 template <int half>

@@ -130,6 +130,15 @@ TW_INLINE uint32_t pinned(uint32_t value) {
   return value;
 }
 
+// How many trips of a long loop to unroll.
+constexpr int unrolling(int trips) {
+  return trips;
+}
+
+// No instruction is moved across it, where the compiler would else run out of registers by starting
+// loads too early.
+TW_INLINE void keep_order() {}
+
 TW_INLINE char* shared_memory() {
   extern __shared__ __align__(1024) char block_bytes[];
   return block_bytes;

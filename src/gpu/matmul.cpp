@@ -54,7 +54,7 @@ const char* Gpu::matmul(const Context& context, const Matmul& problem) {
 const char* Gpu::general_matmul(const Context& context, const GeneralMatmul& problem) {
   report_fault();
   const GeneralMatmul normal = normalized(problem);
-  select::GemmShape shape = select::shape_of(normal);
+  select::GemmShape shape = select::shape_of(normal, target());
   if (problem.packed_b != nullptr) {
     (normal.a.data == problem.a.data ? shape.b : shape.a).padded = true;
   }

@@ -26,6 +26,10 @@ std::string layout_source(const GemmLayout& layout) {
 
 std::string operand_source(const select::GemmPlan& plan) {
   const char* a = info(plan.a_dtype).source_name;
+  if (plan.config.loop == MainLoop::portable && info(plan.a_dtype).kind == TypeKind::small_float) {
+    return fmt::format("NativeFp8<{}, {}>", small_float_format(plan.a_dtype).exponent_bits,
+                       small_float_format(plan.b_dtype).exponent_bits);
+  }
   if (plan.a_dtype != plan.b_dtype) {
     return fmt::format("hopper::Mixed<{}, {}>", a, info(plan.b_dtype).source_name);
   }

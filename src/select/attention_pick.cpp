@@ -181,22 +181,46 @@ class Picker {
 
   void choose_portable_tile() {
     const bool has_mma = size_ == 2 && target_.is_nvidia();
-    const int step_rows = size_ == 2 ? 16 : target_.lanes / 2;
     // Two bands halve the reads of K and V from shared memory, where the registers allow.
     const bool is_light = has_mma && !is_few_ && !config_.general && widest() <= 128;
-    const int warp_rows = step_rows * (is_light && config_.is_forward() ? 2 : 1);
+    const int warp_rows = step_rows() * (is_light && config_.is_forward() ? 2 : 1);
     config_.columns = is_light && (!config_.rows_are_keys() || widest() <= 64) ? 64 : 32;
     if (is_few_ && has_mma && widest() <= 128) {
       config_.columns = 64;  // fewer, longer streams get more from memory
     }
-    for (const int stages : {2, 1}) {
+    // Where these are the default, wider tiles spill. Hopper has its own loop for them.
+    if (has_mma && !target_.is_hopper() && !config_.is_forward() && widest() > 64) {
+      config_.columns = widest() > 128 ? 16 : 32;
+    }
+    // Only large f32 heads in 64 KiB need less than that.
+    if (!fit_warps(warp_rows)) {
+      config_.columns = 16;
+      if (!fit_warps(warp_rows)) {
+        fit_warps(warp_rows / 2);
+      }
+    }
+  }
+
+  // A plain step has 4 rows in each lane. The outputs of large heads leave registers for 2.
+  [[nodiscard]] int step_rows() const {
+    if (target_.has_matrix_step(problem_.q.dtype)) {
+      return 16;
+    }
+    return target_.lanes / (widest() > 128 ? 4 : 2);
+  }
+
+  // Takes the most stages, and then warps, that fit. Only copies in the background need two stages.
+  bool fit_warps(int warp_rows) {
+    for (config_.stages = target_.is_nvidia() ? 2 : 1;; --config_.stages) {
       for (int warps = is_few_ ? 1 : 4; warps >= 1; warps /= 2) {
-        config_.stages = stages;
         config_.warps = warps;
         config_.rows = warps * warp_rows;
         if (fits()) {
-          return;
+          return true;
         }
+      }
+      if (config_.stages == 1) {
+        return false;
       }
     }
   }

@@ -56,6 +56,13 @@ constexpr std::array matrix_step_tiles = {
     portable_tile(64, 16, 128, 4, 1),
 };
 
+// The patches of NVIDIA's largest tile would not fit in 64 KiB, so here it stands upright.
+constexpr auto amd_step_tiles = [] {
+  std::array tiles = matrix_step_tiles;
+  tiles[0] = portable_tile(256, 128, 64, 2, 4);
+  return tiles;
+}();
+
 constexpr std::array plain_step_tiles = {
     portable_tile(128, 64, 64, 4, 1),
     portable_tile(64, 64, 64, 2, 2),
@@ -69,20 +76,21 @@ constexpr std::array f64_tiles = {
     portable_tile(64, 16, 128, 4, 1),
 };
 
-std::span<const GemmConfig> tiles_for(MainLoop loop, const GemmShape& shape) {
+std::span<const GemmConfig> tiles_for(MainLoop loop, const GemmShape& shape,
+                                      const GpuTarget& target) {
   if (loop == MainLoop::hopper) {
     if (summing_of(shape, loop) == GemmSumming::direct) {
       return hopper_tiles;
     }
     return promoting_tiles;
   }
-  if (shape.dtype == DType::f32) {
-    return plain_step_tiles;
-  }
   if (shape.dtype == DType::f64) {
     return f64_tiles;
   }
-  return matrix_step_tiles;
+  if (!target.has_matrix_step(shape.dtype)) {
+    return plain_step_tiles;
+  }
+  return target.is_nvidia() ? matrix_step_tiles : amd_step_tiles;
 }
 
 // Over a short K, plain multiply-adds err less. The parts take half as much room again as the
@@ -100,6 +108,9 @@ class Candidates {
 
   void add_tile(GemmConfig config) {
     config.tile_k /= element_size(shape_, config.loop);
+    if (!target_.is_nvidia()) {
+      config.stages = 2;  // copies do not run in the background, so more would only take room
+    }
     // Rows are in steps of 64 on Hopper, so a few of them go better along N.
     config.swap = config.tile_n < config.tile_m && config.tile_m <= 128 && shape_.m < shape_.n &&
                           shape_.groups == 0
@@ -186,8 +197,9 @@ class Candidates {
     const bool is_whole = plan.layout.finish == GemmFinish::whole &&
                           (shape_.dtype != DType::f64 || !target_.is_hopper());
     const bool is_looped = plan.layout.is_streamed && config.loop == MainLoop::portable;
-    // On RDNA 3 each half of a wave holds whole fragments, which doubles their registers.
-    return sums_per_thread > (target_.is_rdna() ? 32 : 192) ||
+    // RDNA has half of CDNA's registers, and its narrower waves need more for each fragment.
+    const int most_sums = target_.is_nvidia() ? 192 : (target_.is_rdna() ? 32 : 64);
+    return sums_per_thread > most_sums ||
            ((finishes_in_f64 || plan.layout.has_extras()) && sums_per_thread > 128) ||
            ((is_whole || is_looped || plan.layout.summing == GemmSumming::column_scaled) &&
             sums_per_thread > 96);
@@ -218,7 +230,7 @@ class Candidates {
 std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& target,
                                       MainLoop loop) {
   Candidates candidates(shape, target);
-  for (const GemmConfig& tile : tiles_for(loop, shape)) {
+  for (const GemmConfig& tile : tiles_for(loop, shape, target)) {
     candidates.add_tile(tile);
   }
   return std::move(candidates.plans);

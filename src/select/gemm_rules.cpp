@@ -52,7 +52,7 @@ const char* broken_hopper_rule(const GemmPlan& plan, const GpuTarget& target) {
 const char* broken_portable_rule(const GemmConfig& config, DType dtype, const GpuTarget& target) {
   const int size = info(dtype).size;
   const int threads = config.multiplying_warps() * target.lanes;
-  const bool has_small_steps = dtype != DType::f32 && (dtype != DType::f64 || target.is_nvidia());
+  const bool has_small_steps = target.has_matrix_step(dtype);
   return first_broken({
       {config.cluster_size() == 1 && config.teams == 1 && config.prefetch == 0,
        "clusters, teams and prefetch belong to the Hopper loop"},
@@ -76,7 +76,7 @@ const char* broken_rule(const GemmPlan& plan, const GemmShape& shape, const GpuT
   const GemmConfig& config = plan.config;
   const char* broken = config.loop == MainLoop::hopper
                            ? broken_hopper_rule(plan, target)
-                           : broken_portable_rule(config, shape.dtype, target);
+                           : broken_portable_rule(config, plan.a_dtype, target);
   if (broken != nullptr) {
     return broken;
   }

@@ -102,7 +102,7 @@ GemmStore store_for(const GemmShape& shape, const GemmConfig& config) {
 
 // Sets the types that the loop reads, and marks the operands that must be decoded to them.
 void choose_types(GemmPlan& plan, const GemmShape& shape) {
-  const bool is_fp8 = plan.config.loop == MainLoop::hopper && shape.is_plain_fp8();
+  const bool is_fp8 = shape.keeps_fp8(plan.config.loop);
   const bool is_split = plan.layout.summing == GemmSumming::split;
   const auto choose = [&](OperandShape& operand, DType& dtype, bool& decodes) {
     dtype = is_fp8 ? operand.stored.value() : (is_split ? DType::bf16 : shape.dtype);
@@ -124,7 +124,11 @@ bool GemmShape::is_plain_fp8() const {
   return is_fp8(a) && is_fp8(b);
 }
 
-GemmShape shape_of(const GeneralMatmul& problem) {
+GemmShape shape_of(const GeneralMatmul& problem, const GpuTarget& target) {
+  const auto is_native_fp8 = [&](const Matrix& operand, const Coding& coding) {
+    return info(operand.dtype).kind == TypeKind::small_float && coding.is_plain() &&
+           target.has_matrix_step(operand.dtype);
+  };
   const bool shares_rows = problem.groups.are_ends;
   return {.m = problem.m,
           .n = problem.n,
@@ -138,7 +142,9 @@ GemmShape shape_of(const GeneralMatmul& problem) {
           .simple_output = is_simple(problem.epilogue, problem.m, problem.n),
           .finish = finish_of(problem),
           .precision = problem.precision,
-          .groups = problem.groups.sizes == nullptr ? 0 : (shares_rows ? problem.batch.inner : 1)};
+          .groups = problem.groups.sizes == nullptr ? 0 : (shares_rows ? problem.batch.inner : 1),
+          .is_native_fp8 = is_native_fp8(problem.a, problem.a_coding) &&
+                           is_native_fp8(problem.b, problem.b_coding)};
 }
 
 GemmSumming summing_of(const GemmShape& shape, MainLoop loop) {
@@ -156,7 +162,7 @@ GemmSumming summing_of(const GemmShape& shape, MainLoop loop) {
 }
 
 int element_size(const GemmShape& shape, MainLoop loop) {
-  if (loop == MainLoop::hopper && shape.is_plain_fp8()) {
+  if (shape.keeps_fp8(loop)) {
     return 1;
   }
   return summing_of(shape, loop) == GemmSumming::split ? 2 : info(shape.dtype).size;

@@ -6,6 +6,7 @@
 #include "common/gemm_config.h"
 #include "common/stream_k.h"
 #include "core/general_matmul.h"
+#include "select/gpu_target.h"
 
 namespace tw::select {
 
@@ -45,7 +46,8 @@ struct GemmShape {
   GemmFinish finish = GemmFinish::basic;
   MatmulPrecision precision = MatmulPrecision::full;
   int64_t groups = 0;  // more than 1 if they share the m rows; 1 if each matrix of the batch is one
-  bool is_fallback = false;  // it runs only if f32 operands turn out not to split
+  bool is_fallback = false;    // it runs only if f32 operands turn out not to split
+  bool is_native_fp8 = false;  // a MatrixStep of the GPU multiplies both operands as they are
 
   auto operator<=>(const GemmShape&) const = default;
 
@@ -53,10 +55,14 @@ struct GemmShape {
 
   // Whether wgmma can multiply both operands as the FP8 that they are.
   [[nodiscard]] bool is_plain_fp8() const;
+
+  [[nodiscard]] bool keeps_fp8(MainLoop loop) const {
+    return loop == MainLoop::hopper ? is_plain_fp8() : is_native_fp8;
+  }
 };
 
 // `problem` has no packed operand.
-GemmShape shape_of(const GeneralMatmul& problem);
+GemmShape shape_of(const GeneralMatmul& problem, const GpuTarget& target);
 
 // A problem as one config's kernel meets it: after the swap, if the config has one.
 struct GemmPlan {

@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "common/formats.h"
+
 namespace tw::select {
 
 struct GpuTarget {
@@ -12,8 +14,12 @@ struct GpuTarget {
   int shared_bytes = 0;  // the most that one block may have
 
   [[nodiscard]] bool is_hopper() const { return name == "sm_90a"; }
-  [[nodiscard]] bool is_rdna() const { return name.starts_with("gfx1"); }
   [[nodiscard]] bool is_nvidia() const { return name.starts_with("sm_"); }
+  [[nodiscard]] bool is_cdna() const;
+  [[nodiscard]] bool is_rdna() const { return name.starts_with("gfx1") && name != "gfx1250"; }
+
+  // Whether the GPU's prelude has a MatrixStep for operands of this type.
+  [[nodiscard]] bool has_matrix_step(DType dtype) const;
 };
 
 }  // namespace tw::select

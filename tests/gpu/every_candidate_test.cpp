@@ -48,6 +48,8 @@ void expect_every_candidate_right(const tune::MatmulCase& problem, select::GemmS
   shape.n = problem.n;
   shape.k = problem.k;
   shape.out_dtype = problem.output_type();
+  shape.is_native_fp8 = shape.a.stored && shape.a.coded == select::Coded::no &&
+                        gpu.target().has_matrix_step(problem.dtype);
   std::vector<select::GemmPlan> plans =
       select::gemm_candidates(shape, gpu.target(), MainLoop::hopper);
   // With FP8, the portable loop would only multiply bf16 or f32 once more.

@@ -14,8 +14,9 @@ using select::pick_attention;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-TEST(AttentionPick, EveryHeadFitsEveryNvidiaGpu) {
-  for (const auto& target : {h100(), a100(), rtx4090()}) {
+TEST(AttentionPick, EveryHeadFitsEveryGpu) {
+  const select::GpuTarget vega = {"gfx900", 64, 64, 64 * 1024};
+  for (const auto& target : {h100(), a100(), rtx4090(), mi300x(), rx7900(), vega}) {
     for (const DType dtype : {DType::bf16, DType::f32}) {
       for (const int head_size : {1, 64, 65, 128, 256}) {
         const Attention problem = attention_problem(dtype, 1000, head_size);
@@ -29,11 +30,6 @@ TEST(AttentionPick, EveryHeadFitsEveryNvidiaGpu) {
       }
     }
   }
-}
-
-TEST(AttentionPick, SaysWhenAHeadDoesNotFit) {
-  EXPECT_THAT([] { pick_attention(attention_problem(DType::f32, 1000, 256), mi300x(), ""); },
-              ThrowsMessage<Error>(HasSubstr("shared memory")));
 }
 
 TEST(AttentionPick, OneQuerySharesItsKeysAmongHeadsAndProcessors) {

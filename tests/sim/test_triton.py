@@ -1,4 +1,5 @@
 import json
+import re
 
 import numpy as np
 import pytest
@@ -55,6 +56,45 @@ def test_matmul_softmax_and_attention(gpu, monkeypatch):
         )
         kernels[name] = [str(path), *sizes]
     simulator.check_on(gpu, run_all, json.dumps(kernels))
+
+
+def run_matmul(path, threads, shared):
+    a, b, out = np.ones((3, 512, 512), np.float16)
+    arguments = (a, b, out, 512, 512, 256, *hip.NO_SCRATCH)
+    hip.Module(path).run("matmul", (4, 4), int(threads), *arguments, shared=int(shared))
+
+
+def cost_of_a_launch(kernel, *command):
+    """Its bytes of memory and its bank conflicts, on a GPU that this small product fills."""
+    config = simulator.FOLDER / "small.json"
+    config.write_text('{"target": "gfx942", "compute_units": 4}')
+    result = simulator.simulate("--config", config, "--stats", "--", *command)
+    assert result.returncode == 0, result.stderr
+    launches, read, written, conflicts = re.search(
+        rf"of {kernel}.*?launches +(\d+).*?bytes +(\d+) read, (\d+).*?conflicts +(\d+)",
+        result.stderr,
+        re.S,
+    ).groups()
+    return (int(read) + int(written)) / int(launches), int(conflicts) / int(launches)
+
+
+def test_our_matmul_moves_no_more_and_has_no_more_conflicts(monkeypatch):
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(simulator.BUILD / "triton"))
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(simulator.FOLDER / "cache"))
+    import triton_kernels
+
+    path = simulator.FOLDER / "large-matmul.hsaco"
+    sizes = triton_kernels.build(
+        triton_kernels.matmul, "gfx942", path, ["fp16"] * 3, TILE=128, DEPTH=64
+    )
+    theirs = cost_of_a_launch("matmul", *simulator.python(run_matmul, path, *sizes))
+    log = simulator.FOLDER / "matmul.log"
+    call = "m=512 n=512 k=256 batch=1 a=f16:rows b=f16:rows out=f16:rows"
+    log.write_text(f"tilewright: matmul device=hip:0 {call} -> any\n")
+    check = ["tune", "--from-log", log, "--check-only", "--device=hip"]
+    ours = cost_of_a_launch("tw_gemm", simulator.COMMAND, *check)
+    assert ours[0] <= theirs[0]
+    assert ours[1] <= theirs[1]
 
 
 @pytest.mark.parametrize("simd", ["avx2", "baseline"])

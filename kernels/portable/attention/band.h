@@ -106,7 +106,10 @@ struct Band {
 template <int depth, int bands, class Sums, class Tile, class LoadA>
 TW_INLINE void multiply_bands(Sums (&sums)[bands], const Tile& b_tile, LoadA load_a) {
   using Step = typename Sums::Step;
-#pragma unroll
+  // Unrolled whole, the plain steps of the largest heads spill on any GPU.
+  constexpr int trips = depth / Step::k;
+  constexpr int unrolled = trips * Sums::steps < 64 ? unrolling(trips) : 2;
+#pragma unroll unrolled
   for (int k = 0; k < depth; k += Step::k) {
     typename Step::Fragment a[bands];
 #pragma unroll
@@ -119,6 +122,9 @@ TW_INLINE void multiply_bands(Sums (&sums)[bands], const Tile& b_tile, LoadA loa
 #pragma unroll
       for (int band = 0; band < bands; ++band) {
         Step::multiply(sums[band].values[step], a[band], b);
+      }
+      if (step % 2 == 1 || step == Sums::steps - 1) {
+        keep_order();
       }
     }
   }

@@ -14,9 +14,15 @@ class AttentionBlock {
  public:
   static constexpr int threads = config.warps * lane_count;
 
-  using ScoreStep = Choose<MatrixStep<T>::exists, MatrixStep<T>, PlainStep<T, true, true>>;
-  using OutputStep = Choose<MatrixStep<T>::exists, MatrixStep<T>, PlainStep<T, true, false>>;
   static constexpr int warp_rows = config.rows / config.warps;
+
+  // Large heads can leave room for less than a usual step, and plain steps then shrink.
+  static constexpr bool is_plain = !MatrixStep<T>::exists || warp_rows < 16;
+  static constexpr int lane_rows = smaller(warp_rows * 8 / lane_count, 4);
+  static constexpr int lane_columns = smaller(config.columns / 8, 4);
+  using ScoreStep =
+      Choose<is_plain, PlainStep<T, true, true, lane_rows, lane_columns>, MatrixStep<T>>;
+  using OutputStep = Choose<is_plain, PlainStep<T, true, false, lane_rows>, MatrixStep<T>>;
   static constexpr int bands = warp_rows / ScoreStep::m;
   using Scores = Band<ScoreStep, config.columns>;
   template <bool second>

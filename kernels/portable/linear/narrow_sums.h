@@ -59,7 +59,8 @@ class MatrixSums {
   float sums_[2][Step::sum_count] = {};  // two chains, so that neither waits for its last step
 };
 
-// The same in plain multiply-adds.
+// The same in products of pairs, for AMD. Its matrix instructions lay out A in another way, and
+// cannot serve the two halves of a 64-lane wave at different places along K.
 template <int rows>
 class PlainSums {
  public:
@@ -68,13 +69,11 @@ class PlainSums {
   template <class Block>
   TW_INLINE void add(const Share<Block>& share, int first_k) {
     static_for<WeightTile::pairs>([&](auto pair) {
-      using Pair = Vector<F16, 2>;
-      const auto weights = bit_cast<Pair>(share.template decode<pair>());
+      const auto weights = share.template decode<pair>();
       static_for<rows>([&](int row) {
-        const Pair x = *reinterpret_cast<const Pair*>(
+        const uint32_t x = *reinterpret_cast<const uint32_t*>(
             shared_pointer(x_.at(row, first_k + 2 * quarter_) + 16 * (pair / 2)));
-        sums_[row][pair % 2] += widen<float>(weights[0]) * widen<float>(x[0]);
-        sums_[row][pair % 2] += widen<float>(weights[1]) * widen<float>(x[1]);
+        sums_[row][pair % 2] = add_f16_products(weights, x, sums_[row][pair % 2]);
       });
     });
   }
