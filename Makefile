@@ -4,7 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
-.PHONY: test-clang test-aarch64 test-windows check-arm
+.PHONY: test-clang test-aarch64 test-windows check-arm test-targets test-sim
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -78,6 +78,19 @@ test-windows: ## Run the C++ tests for Windows, built by MinGW, under Wine
 check-arm: ## Check the NEON kernels alone, in seconds
 	scripts/setup.sh build aarch64
 	tests/arm/check.sh
+
+test-targets: ## Compile every default kernel for every GPU, and fail on a spill; takes hours
+	scripts/setup.sh test amd
+	$(configure) develop $(with_python)
+	cmake --build --preset develop --target tilewright_tests
+	$(with_nvrtc) build/develop/tests/tilewright_tests --gtest_also_run_disabled_tests \
+	  --gtest_filter='Compile/EveryTarget.DISABLED_*'
+
+test-sim: ## Run the whole conformance suite, and a model, on the simulated GPUs; takes hours
+	scripts/setup.sh test amd rocm
+	$(configure) develop $(with_python)
+	cmake --build --preset develop
+	python -m pytest tests/sim/long_checks.py
 
 test-vendor: ## Run ROCm's own tests, and llama.cpp, on the simulator; takes hours
 	scripts/setup.sh test gguf

@@ -8,7 +8,7 @@ set_target_properties(tilewright_cli PROPERTIES OUTPUT_NAME tilewright)
 target_compile_options(tilewright_cli PRIVATE $<${TW_GNU_FLAGS}:-O1>)
 
 if(TILEWRIGHT_TUNER)
-  target_sources(tilewright_cli PRIVATE tune.cpp)
+  target_sources(tilewright_cli PRIVATE compile.cpp tune.cpp)
   target_link_libraries(tilewright_cli PRIVATE tw_tuner)
 endif()
 

@@ -15,6 +15,7 @@ void add_tokenize(CLI::App& app);
 void add_quantize(CLI::App& app);
 void add_run(CLI::App& app);
 void add_chat(CLI::App& app);
+void add_compile(CLI::App& app);
 void add_tune(CLI::App& app);
 void add_rebuild(CLI::App& app);
 void add_sim(CLI::App& app);

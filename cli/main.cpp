@@ -31,6 +31,7 @@ int main(int argc, char** argv) {
   tw::cli::add_run(app);
   tw::cli::add_chat(app);
 #ifdef TW_HAS_TUNER
+  tw::cli::add_compile(app);
   tw::cli::add_tune(app);
   tw::cli::add_rebuild(app);
 #endif

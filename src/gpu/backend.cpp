@@ -9,16 +9,25 @@
 #include "gpu/hip_gpu.h"
 
 namespace tw::gpu {
+namespace {
+
+std::mutex mutex;
+
+// Never destroyed: other threads, and other libraries' destructors, may still call at exit.
+auto& open_gpus() {
+  static auto& gpus = *new std::map<std::pair<int, int>, std::unique_ptr<Backend>>;
+  return gpus;
+}
+
+}  // namespace
 
 int device_count(tw_device_kind kind) {
   return kind == TW_HIP ? hip::device_count() : cuda::device_count();
 }
 
 Backend& backend(tw_device device) {
-  static std::mutex mutex;
-  // Never destroyed: other threads, and other libraries' destructors, may still call at exit.
-  static auto& gpus = *new std::map<std::pair<int, int>, std::unique_ptr<Gpu>>;
   const std::lock_guard lock(mutex);
+  auto& gpus = open_gpus();
   const std::pair key = {device.kind, device.index};
   if (!gpus.contains(key)) {
     const int count = device_count(static_cast<tw_device_kind>(device.kind));
@@ -30,6 +39,14 @@ Backend& backend(tw_device device) {
         key, device.kind == TW_HIP ? hip::open_gpu(device.index) : cuda::open_gpu(device.index));
   }
   return *gpus.at(key);
+}
+
+tw_device add_stand_in(tw_device_kind kind, std::unique_ptr<Backend> stand_in) {
+  constexpr int first_index = 1 << 20;
+  const std::lock_guard lock(mutex);
+  const int index = first_index + static_cast<int>(open_gpus().size());
+  open_gpus().emplace(std::pair<int, int>{kind, index}, std::move(stand_in));
+  return {kind, index};
 }
 
 }  // namespace tw::gpu

@@ -11,6 +11,9 @@ namespace tw::gpu {
 int device_count(tw_device_kind kind);
 Backend& backend(tw_device device);
 
+// Makes a back end that only stands in for a GPU reachable, under an index that no real one has.
+tw_device add_stand_in(tw_device_kind kind, std::unique_ptr<Backend> stand_in);
+
 const std::string& cache_folder();
 void add_compiler_folder(const std::string& folder);
 

@@ -85,8 +85,12 @@ class CudaGpu final : public DriverGpu {
   }
 
  private:
-  [[nodiscard]] std::string binary_kind() const override {
-    return fmt::format("{}-cuda{}", target_.name, cuda_version_);
+  [[nodiscard]] std::vector<std::string> binary_kinds() const override {
+    std::vector<std::string> kinds = {cubin_kind(target_.name, cuda_version_)};
+    for (int version = cuda_version_ - 1; version >= oldest_cuda; --version) {
+      kinds.push_back(cubin_kind(target_.name, version));
+    }
+    return kinds;
   }
 
   std::string compile(const KernelSource& kernel) override {

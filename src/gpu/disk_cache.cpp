@@ -22,6 +22,11 @@ std::string first_line(std::string_view binary) {
   return fmt::format("tilewright-kernel 1 {}", digest(binary));
 }
 
+std::string entry_name(const KernelSource& kernel, const std::string& kind) {
+  const std::string key = digest(headers_digest() + kernel.text() + kind);
+  return fmt::format("{}-{}-{}.kernel", kernel.name, kind, key);
+}
+
 std::optional<std::string> read_entry(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   std::string line;
@@ -98,17 +103,23 @@ const std::string& cache_folder() {
   return folder;
 }
 
+std::error_code store_binary(const fs::path& folder, const KernelSource& kernel,
+                             const std::string& kind, const std::string& binary) {
+  return folder.empty() ? std::make_error_code(std::errc::no_such_file_or_directory)
+                        : write_entry(folder / entry_name(kernel, kind), binary);
+}
+
 std::string cached_binary(const fs::path& folder, const KernelSource& kernel,
-                          const std::string& target, const std::function<std::string()>& compile) {
-  const std::string key = digest(headers_digest() + kernel.text() + target);
-  const fs::path path = folder / fmt::format("{}-{}-{}.kernel", kernel.name, target, key);
-  if (auto binary = folder.empty() ? std::nullopt : read_entry(path)) {
-    return std::move(*binary);
+                          const std::vector<std::string>& kinds,
+                          const std::function<std::string()>& compile) {
+  for (const std::string& kind : kinds) {
+    if (auto binary =
+            folder.empty() ? std::nullopt : read_entry(folder / entry_name(kernel, kind))) {
+      return std::move(*binary);
+    }
   }
   std::string binary = compile();
-  const std::error_code error = folder.empty()
-                                    ? std::make_error_code(std::errc::no_such_file_or_directory)
-                                    : write_entry(path, binary);
+  const std::error_code error = store_binary(folder, kernel, kinds.front(), binary);
   static std::atomic_flag warned;
   if (error && !warned.test_and_set()) {
     fmt::print(stderr,

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "gpu/kernel_source.h"
 
@@ -16,9 +17,15 @@ namespace tw::gpu {
 std::string digest(std::string_view bytes);
 const std::string& headers_digest();
 
-// The kernel's binary from `folder`, or else from `compile`, which then goes into the folder. If it
-// cannot, the first such failure is reported on stderr and the binary is still returned.
+// A kind names a target, and whatever else decides which drivers can load its binaries.
+std::error_code store_binary(const std::filesystem::path& folder, const KernelSource& kernel,
+                             const std::string& kind, const std::string& binary);
+
+// The kernel's binary of any of `kinds` from `folder`, or else from `compile`, which is then stored
+// as the first. If it cannot be, the first such failure is reported on stderr and the binary is
+// still returned.
 std::string cached_binary(const std::filesystem::path& folder, const KernelSource& kernel,
-                          const std::string& target, const std::function<std::string()>& compile);
+                          const std::vector<std::string>& kinds,
+                          const std::function<std::string()>& compile);
 
 }  // namespace tw::gpu

@@ -16,9 +16,13 @@ const char* text_of(const DriverApi& driver, Result result) {
 DriverApi DriverApi::open(tw_device_kind kind, const std::vector<std::string>& paths) {
   const char* vendor = kind == TW_CUDA ? "NVIDIA" : "AMD";
   const char* software = kind == TW_CUDA ? "the NVIDIA driver" : "the HIP runtime";
-  DriverApi driver = {kind, SharedLibrary(paths, TW_ERROR_NO_DEVICE,
-                                          fmt::format("no {} GPU can be used: {} is not installed",
-                                                      vendor, software))};
+  const char* package = kind == TW_CUDA ? "nvidia-driver, or NVIDIA's cuda-drivers"
+                                        : "hip-runtime-amd, from ROCm or conda-forge";
+  DriverApi driver = {
+      kind,
+      SharedLibrary(paths, TW_ERROR_NO_DEVICE,
+                    fmt::format("no {} GPU can be used: {} is not installed; its package is {}",
+                                vendor, software, package))};
   if (const Result result = driver.init(0); result != 0) {
     fail(TW_ERROR_NO_DEVICE, "no {} GPU can be used: {}", vendor, text_of(driver, result));
   }

@@ -1,6 +1,8 @@
 #include "gpu/driver_gpu.h"
 
 #include "core/error.h"
+#include "gpu/backend.h"
+#include "gpu/disk_cache.h"
 
 namespace tw::gpu {
 namespace {
@@ -36,6 +38,15 @@ int DriverGpu::attribute(int which) const {
   int value = 0;
   driver_.check(driver_.device_attribute(&value, which, device_), "describe the device");
   return value;
+}
+
+Function DriverGpu::obtain(const KernelSource& kernel) {
+  if (!kernel.edited_binary.empty()) {
+    return load(kernel.edited_binary, kernel);
+  }
+  return load(
+      cached_binary(cache_folder(), kernel, binary_kinds(), [&] { return compile(kernel); }),
+      kernel);
 }
 
 Function DriverGpu::load(const std::string& binary, const KernelSource& kernel) {

@@ -32,7 +32,10 @@ class DriverGpu : public Gpu {
   // Fills in the device's name and memory; the rest of `info_` and `target_` is the vendor's.
   DriverGpu(const DriverApi& driver, int index);
 
-  Function load(const std::string& binary, const KernelSource& kernel) override;
+  // What the cache calls the binaries that this GPU can load. compile() makes the first kind.
+  [[nodiscard]] virtual std::vector<std::string> binary_kinds() const = 0;
+  virtual std::string compile(const KernelSource& kernel) = 0;
+  virtual Function load(const std::string& binary, const KernelSource& kernel);
 
   // Makes this the thread's GPU. If that was a change, gives what restore_current needs to undo it.
   virtual std::optional<int> make_current() = 0;
@@ -63,6 +66,7 @@ class DriverGpu : public Gpu {
  private:
   using Owned = std::shared_ptr<void>;
 
+  Function obtain(const KernelSource& kernel) final;
   Owned create_event(unsigned flags);
   Owned capture_nodes(tw_stream stream, const std::function<void()>& work);
 

@@ -2,8 +2,6 @@
 
 #include "core/error.h"
 #include "core/fault.h"
-#include "gpu/backend.h"
-#include "gpu/disk_cache.h"
 
 namespace tw::gpu {
 
@@ -14,11 +12,7 @@ Function Gpu::function(const KernelSource& kernel) {
 
   const std::lock_guard slot_lock(slot.mutex);
   if (slot.function == nullptr) {
-    const std::string binary =
-        kernel.edited_binary.empty()
-            ? cached_binary(cache_folder(), kernel, binary_kind(), [&] { return compile(kernel); })
-            : kernel.edited_binary;
-    slot.function = load(binary, kernel);
+    slot.function = obtain(kernel);
   }
   return slot.function;
 }

@@ -91,10 +91,8 @@ class Gpu : public Backend {
   virtual void release_on(tw_stream stream, void* block) noexcept = 0;
 
  protected:
-  // What tells this GPU's binaries from others in the cache.
-  [[nodiscard]] virtual std::string binary_kind() const = 0;
-  virtual std::string compile(const KernelSource& kernel) = 0;
-  virtual Function load(const std::string& binary, const KernelSource& kernel) = 0;
+  // Called once for each kernel.
+  virtual Function obtain(const KernelSource& kernel) = 0;
 
  private:
   struct Slot {

@@ -1,5 +1,6 @@
 #include "gpu/hip_gpu.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <deque>
 #include <filesystem>
@@ -27,7 +28,6 @@ struct alignas(8) Properties {
 };
 
 struct Api : DriverApi {
-  Result (*version)(int*) = library["hipRuntimeGetVersion"];
   Result (*properties)(Properties*, int) = library["hipGetDevicePropertiesR0600"];
   Result (*current_device)(int*) = library["hipGetDevice"];
   Result (*set_device)(int) = library["hipSetDevice"];
@@ -65,15 +65,11 @@ std::string compiler_path() {
 
 const RuntimeCompiler& hiprtc() {
   static const RuntimeCompiler compiler = {
-      TW_HIP, SharedLibrary({compiler_path()}, TW_ERROR_COMPILER,
-                            "hipRTC, the GPU compiler of ROCm, was not found")};
+      TW_HIP, SharedLibrary(
+                  {compiler_path()}, TW_ERROR_COMPILER,
+                  "hipRTC, the GPU compiler of ROCm, was not found: install hip-runtime-amd, from "
+                  "ROCm or conda-forge, or fill the kernel cache with `tilewright compile`")};
   return compiler;
-}
-
-// Those of kernels/prelude/amd_matrix.h.
-bool has_matrix_steps(std::string_view target) {
-  return target == "gfx90a" || target == "gfx942" || target == "gfx950" ||
-         target.starts_with("gfx11") || target.starts_with("gfx120");
 }
 
 class HipGpu final : public DriverGpu {
@@ -81,17 +77,18 @@ class HipGpu final : public DriverGpu {
   explicit HipGpu(int index) : DriverGpu(api(), index) {
     Properties properties = {};
     api().check(api().properties(&properties, device_), "describe the device");
-    api().check(api().version(&version_), "tell its version");
     // Without the features after the name, one binary serves any setting of them.
     const std::string_view full_name = properties.target.data();
     target_ = {.name = std::string(full_name.substr(0, full_name.find(':'))),
                .lanes = attribute(lane_count),
                .processors = attribute(processor_count),
                .shared_bytes = attribute(max_shared_bytes)};
-    if (!has_matrix_steps(target_.name)) {
-      fail(TW_ERROR_NO_DEVICE,
-           "hip:{} is {}, a {} GPU; expected gfx90a, gfx942, gfx950, gfx11xx or gfx120x", index,
+    if (!target_.name.starts_with("gfx9") && !target_.name.starts_with("gfx1")) {
+      fail(TW_ERROR_NO_DEVICE, "hip:{} is {}, a {} GPU; expected gfx900 or later", index,
            info_.name, target_.name);
+    }
+    if (const size_t xnack = full_name.find(":xnack"); xnack != std::string_view::npos) {
+      xnack_ = full_name.substr(xnack, full_name.find(':', xnack + 1) - xnack);
     }
     info_.target = target_.name;
     info_.kernel_families = "portable";
@@ -127,8 +124,8 @@ class HipGpu final : public DriverGpu {
   }
 
  private:
-  [[nodiscard]] std::string binary_kind() const override {
-    return fmt::format("{}-hip{}", target_.name, version_);
+  [[nodiscard]] std::vector<std::string> binary_kinds() const override {
+    return {code_object_kind(target_.name), code_object_kind(target_.name + xnack_)};
   }
 
   std::string compile(const KernelSource& kernel) override { return compile_with(kernel, {}); }
@@ -136,8 +133,8 @@ class HipGpu final : public DriverGpu {
   std::string compile_with(const KernelSource& kernel, std::vector<const char*> options) {
     const std::string architecture = "--offload-arch=" + target_.name;
     // Its own header is large, and our kernels need none of it.
-    options.insert(options.begin(),
-                   {architecture.c_str(), "-std=c++20", "-O3", "--hiprtc-no-builtin-header"});
+    options.insert(options.end(), {architecture.c_str(), "--hiprtc-no-builtin-header"});
+    options.insert(options.end(), compiler_options.begin(), compiler_options.end());
     return hiprtc().compile(kernel, target_.name, options).binary;
   }
 
@@ -156,12 +153,17 @@ class HipGpu final : public DriverGpu {
 
   void restore_current(int previous) noexcept override { api().set_device(previous); }
 
-  int version_ = 0;
+  std::string xnack_;  // ":xnack+", ":xnack-" or nothing
   std::mutex binaries_mutex_;
   std::deque<std::string> binaries_;
 };
 
 }  // namespace
+
+std::string code_object_kind(std::string target) {
+  std::ranges::replace(target, ':', '-');  // it is part of a file's name
+  return target;
+}
 
 int device_count() {
   return api().count_devices();

@@ -11,7 +11,6 @@
 namespace tw::gpu {
 namespace {
 
-constexpr int oldest_cuda = 12;
 constexpr int oldest_minor = 4;  // the first with --minimal
 
 std::mutex mutex;
@@ -73,6 +72,17 @@ const RuntimeCompiler& compiler(int cuda_version) {
 void add_compiler_folder(const std::string& folder) {
   const std::lock_guard lock(mutex);
   added_folders.push_back(folder);
+}
+
+int nvrtc_major_version() {
+  int major = 0;
+  int minor = 0;
+  compiler(newest_cuda).version(&major, &minor);
+  return major;
+}
+
+std::string cubin_kind(const std::string& target, int cuda_version) {
+  return fmt::format("{}-cuda{}", target, cuda_version);
 }
 
 Compiled compile_with_nvrtc(const KernelSource& kernel, const std::string& target,

@@ -9,6 +9,13 @@ namespace tw::gpu {
 
 // The newest major version of CUDA that this library has been checked with.
 inline constexpr int newest_cuda = 13;
+inline constexpr int oldest_cuda = 12;
+
+// That of the NVRTC which compiles for the newest driver.
+int nvrtc_major_version();
+
+// What the cache calls cubins that need a driver of this major version, or a later one.
+std::string cubin_kind(const std::string& target, int cuda_version);
 
 // Makes a cubin for `target`, such as "sm_90a", that a driver of that major version can load.
 Compiled compile_with_nvrtc(const KernelSource& kernel, const std::string& target,

@@ -29,5 +29,6 @@ target_link_libraries(tw_tune PUBLIC tw_reference tw_internal nlohmann_json::nlo
 set_target_properties(tw_tune PROPERTIES EXCLUDE_FROM_ALL ON)
 
 if(TILEWRIGHT_TUNER)
+  add_subdirectory(compile)
   add_subdirectory(tuner)
 endif()

@@ -1,15 +1,10 @@
-// Compiles the kernels that the library picks by default, which needs no GPU, and reads the
-// compilers' reports.
+// Compiles Hopper's kernels with options that targets_test.cpp leaves out, and reads NVRTC's
+// reports.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <map>
-#include <sstream>
 
-#include "core/dtype.h"
 #include "core/error.h"
 #include "gpu/attention_kernels.h"
 #include "gpu/conv_passes.h"
@@ -18,9 +13,7 @@
 #include "gpu/nvrtc.h"
 #include "gpu/relayout.h"
 #include "gpu/row_kernels.h"
-#include "gpu/sample.h"
 #include "select/attention_pick.h"
-#include "select/config_text.h"
 #include "select/gemm_pick.h"
 #include "select/gpus.h"
 #include "select/linear_pick.h"
@@ -31,37 +24,6 @@ namespace {
 using gpu::KernelSource;
 using testing::HasSubstr;
 using testing::Not;
-
-struct Case {
-  select::GpuTarget target;
-  DType dtype;
-  const char* matrix_instruction;  // in AMD assembly
-};
-
-std::ostream& operator<<(std::ostream& stream, const Case& tested) {
-  return stream << tested.target.name << '_' << info(tested.dtype).name;
-}
-
-// One kernel for each tile and kind of store among the picks for many shapes, and the helpers. The
-// layouts are those of the first shape with that pick, so they vary from kernel to kernel.
-std::vector<KernelSource> default_kernels(const Case& tested) {
-  std::map<std::string, KernelSource> by_config;
-  std::mt19937 random(1);
-  for (int round = 0; round < 1000; ++round) {
-    const auto plan = select::pick_gemm(random_shape(random, tested.dtype), tested.target, "");
-    by_config.emplace(fmt::format("{} {} {}", select::config_source(plan.config),
-                                  static_cast<int>(plan.layout.store), plan.layout.is_streamed),
-                      gpu::gemm_kernel(plan));
-  }
-  std::vector<KernelSource> kernels = {
-      gpu::relayout_kernel(tested.dtype),
-      gpu::add_slices_kernel(
-          {.dtype = tested.dtype, .out_dtype = info(tested.dtype).sum, .a = {}, .b = {}})};
-  for (const auto& [config, kernel] : by_config) {
-    kernels.push_back(kernel);
-  }
-  return kernels;
-}
 
 bool may_skip() {
   return std::getenv("CI") == nullptr;
@@ -92,14 +54,6 @@ class NeedsNvrtc : public Test {
   }
 };
 
-using NvidiaKernels = NeedsNvrtc<testing::TestWithParam<Case>>;
-
-TEST_P(NvidiaKernels, CompileWithNoSpillAndNoWarning) {
-  for (const KernelSource& kernel : default_kernels(GetParam())) {
-    EXPECT_THAT(compile_cleanly(kernel, GetParam().target), HasSubstr(no_spill)) << kernel.type;
-  }
-}
-
 using GeneralMatmulKernels = NeedsNvrtc<testing::Test>;
 
 TEST_F(GeneralMatmulKernels, ThoseForLargeProductsCompileWithNoSpill) {
@@ -128,7 +82,6 @@ TEST_F(GeneralMatmulKernels, ThoseForLargeProductsCompileWithNoSpill) {
               HasSubstr(no_spill));
 }
 
-// For AMD, the simulator's tests compile and run them.
 using AttentionKernels = NeedsNvrtc<testing::Test>;
 
 std::vector<KernelSource> passes(const Attention& problem, const select::GpuTarget& target) {
@@ -176,12 +129,6 @@ TEST_F(AttentionKernels, OptionsDoNotSerialiseTheProducts) {
   problem.mask = {.data = &problem, .dtype = DType::boolean};
   for (const KernelSource& kernel : passes(problem, h100())) {
     EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(kernel.name));
-  }
-}
-
-TEST_F(AttentionKernels, PortableOnesCompileForAmpere) {
-  for (const KernelSource& kernel : passes(attention_problem(DType::bf16, 4096, 128), a100())) {
-    EXPECT_THAT(compile_cleanly(kernel, a100()), HasSubstr(kernel.name));
   }
 }
 
@@ -236,7 +183,6 @@ TEST_F(RowKernels, CompileWithNoSpill) {
 
 using ConvKernels = NeedsNvrtc<testing::Test>;
 
-// For AMD, the simulator's tests compile and run them.
 TEST_F(ConvKernels, ThoseForLargeLayersCompileWithNoSpill) {
   const auto large = [](bool is_weight_gradient, const char* loop) {
     const select::ConvShape shape = {.is_weight_gradient = is_weight_gradient,
@@ -256,81 +202,6 @@ TEST_F(ConvKernels, ThoseForLargeLayersCompileWithNoSpill) {
     EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill)) << kernel.type;
   }
 }
-
-using SampleKernels = NeedsNvrtc<testing::Test>;
-
-TEST_F(SampleKernels, CompileWithNoSpill) {
-  for (const bool option : {false, true}) {
-    EXPECT_THAT(compile_cleanly(gpu::scan_logits_kernel(option), h100()), HasSubstr(no_spill));
-    EXPECT_THAT(compile_cleanly(gpu::pick_token_kernel(option), h100()), HasSubstr(no_spill));
-  }
-}
-
-using BlockLinearKernels = SampleKernels;
-
-TEST_F(BlockLinearKernels, CompileWithNoSpill) {
-  for (const char* type : {"q4_0", "q6_k"}) {
-    const auto kernel = gpu::block_linear_kernel(weight_type_named(type), DType::f16, DType::f16);
-    EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill));
-  }
-}
-
-class AmdKernels : public testing::TestWithParam<Case> {
- protected:
-  // Returns the assembly.
-  static std::string compile(const KernelSource& kernel) {
-    const std::string command = fmt::format(
-        "'{}' -x hip -std=c++20 -O3 -Wall -Werror --offload-arch={} --cuda-device-only -nogpulib "
-        "-nogpuinc -I'{}' -S - -o '{}'",
-        TW_AMD_CLANG, GetParam().target.name, TW_KERNEL_FOLDER, output().string());
-    FILE* compiler = popen(command.c_str(), "w");  // NOLINT(bugprone-command-processor)
-    std::fputs(kernel.text().c_str(), compiler);
-    EXPECT_EQ(pclose(compiler), 0) << kernel.type;
-    std::ostringstream assembly;
-    assembly << std::ifstream(output()).rdbuf();
-    std::filesystem::remove(output());
-    return assembly.str();
-  }
-
- private:
-  static std::filesystem::path output() {
-    return fmt::format("{}tilewright-{}.s", testing::TempDir(), getpid());
-  }
-
-  void SetUp() override {
-    if (!std::filesystem::exists(TW_AMD_CLANG)) {
-      ASSERT_TRUE(may_skip()) << "clang-22 is missing";
-      GTEST_SKIP() << "needs clang-22, which was not found when the build was configured";
-    }
-  }
-};
-
-TEST_P(AmdKernels, CompileWithNoSpill) {
-  for (const KernelSource& kernel : default_kernels(GetParam())) {
-    const std::string assembly = compile(kernel);
-    EXPECT_NE(assembly.find("; ScratchSize: 0\n"), std::string::npos) << kernel.type;
-    if (kernel.name.starts_with("tw_gemm")) {
-      EXPECT_NE(assembly.find(GetParam().matrix_instruction), std::string::npos) << kernel.type;
-    }
-  }
-}
-
-// f16 and bf16 differ by one instruction's name, so each target compiles one of them.
-INSTANTIATE_TEST_SUITE_P(Compile, NvidiaKernels,
-                         testing::Values(Case{h100(), DType::bf16, ""}, Case{h100(), DType::i8, ""},
-                                         Case{h100(), DType::f32, ""}, Case{a100(), DType::f16, ""},
-                                         Case{a100(), DType::i8, ""},
-                                         Case{rtx4090(), DType::bf16, ""}),
-                         testing::PrintToStringParamName());
-
-INSTANTIATE_TEST_SUITE_P(Compile, AmdKernels,
-                         testing::Values(Case{mi300x(), DType::bf16, "v_mfma_f32_16x16x16_bf16"},
-                                         Case{mi300x(), DType::i8, "v_mfma_i32_16x16x32_i8"},
-                                         Case{mi300x(), DType::f32, "fma"},
-                                         Case{rx7900(), DType::f16, "v_wmma_f32_16x16x16_f16"},
-                                         Case{rx7900(), DType::i8, "v_wmma_i32_16x16x16_iu8"},
-                                         Case{rx7900(), DType::f32, "fma"}),
-                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace tw::test

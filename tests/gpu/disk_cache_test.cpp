@@ -17,7 +17,7 @@ class DiskCache : public testing::Test {
   void TearDown() override { fs::remove_all(folder); }
 
   std::string fetch(const std::string& type = "A", const std::string& target = "sm_90a") {
-    return gpu::cached_binary(folder, {"kernel", "header.h", type}, target, [&] {
+    return gpu::cached_binary(folder, {"kernel", "header.h", type}, {target}, [&] {
       ++compiles;
       return binary;
     });
@@ -45,6 +45,12 @@ TEST_F(DiskCache, KeepsInstancesAndTargetsApart) {
   fetch("B", "sm_90a");
   fetch("A", "sm_80");
   EXPECT_EQ(compiles, 3);
+}
+
+TEST_F(DiskCache, ServesAnyKindThatTheGpuCanLoad) {
+  const gpu::KernelSource kernel = {"kernel", "header.h", "A"};
+  ASSERT_FALSE(gpu::store_binary(folder, kernel, "older", binary));
+  EXPECT_EQ(gpu::cached_binary(folder, kernel, {"newer", "older"}, [] { return ""; }), binary);
 }
 
 TEST_F(DiskCache, ReplacesAnEntryThatWasCutShort) {

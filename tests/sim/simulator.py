@@ -51,6 +51,15 @@ def choosing(gpu):
     return ["--config", FOLDER / "gfx950.json"]
 
 
+def rocm_without_compiler(folder):
+    """Makes the folder a ROCM_PATH that has all but hipRTC."""
+    (folder / "lib").mkdir()
+    for library in (ROCM / "lib").iterdir():
+        if "hiprtc" not in library.name:
+            (folder / "lib" / library.name).symlink_to(library)
+    return folder
+
+
 def python(function, *arguments):
     """The command that calls a test module's function with these strings."""
     call = f"import sys, {function.__module__} as tests; tests.{function.__name__}(*sys.argv[1:])"

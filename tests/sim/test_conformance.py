@@ -38,23 +38,24 @@ FILTERS = {
 
 def rocm_with_clang(folder):
     """This ROCm's own hipRTC is older than gfx950."""
-    (folder / "lib").mkdir()
-    for library in (simulator.ROCM / "lib").iterdir():
-        if "hiprtc" not in library.name:
-            (folder / "lib" / library.name).symlink_to(library)
+    simulator.rocm_without_compiler(folder)
     stand_in = simulator.BUILD / "tests/sim/libsim_clang_as_hiprtc.so"
     (folder / "lib/libhiprtc.so.6").symlink_to(stand_in)
     return folder
 
 
-@pytest.mark.parametrize("gpu", FILTERS)
-def test_conformance(gpu, monkeypatch, tmp_path):
+def passes(gpu, tests, monkeypatch, tmp_path, seconds=300):
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
-    suite = [simulator.BUILD / "tests/tilewright_tests", f"--gtest_filter={FILTERS[gpu]}"]
+    suite = [simulator.BUILD / "tests/tilewright_tests", f"--gtest_filter={tests}"]
     if gpu == "gfx950":
         suite = ["env", f"ROCM_PATH={rocm_with_clang(tmp_path)}", *suite]
     result = simulator.simulate(
-        *simulator.choosing(gpu), "--check", "--", *suite, "--gtest_brief=1"
+        *simulator.choosing(gpu), "--check", "--", *suite, "--gtest_brief=1", seconds=seconds
     )
     assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
     assert int(re.search(r"PASSED  \] (\d+) tests", result.stdout)[1]) >= 20
+
+
+@pytest.mark.parametrize("gpu", FILTERS)
+def test_conformance(gpu, monkeypatch, tmp_path):
+    passes(gpu, FILTERS[gpu], monkeypatch, tmp_path)

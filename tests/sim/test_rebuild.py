@@ -18,14 +18,16 @@ def test_an_edited_kernel_is_served_only_if_it_is_right(tmp_path, monkeypatch):
         return done.stderr if status else done.stdout
 
     def rebuild(*arguments, status=0):
-        return command("rebuild", out, "--assembler=clang-22", *arguments, status=status)
+        return command("rebuild", out, *arguments, status=status)
 
     def served():
         sizes = ["16", "16", "64", "--transpose-b"]
         return json.loads(command("bench", "matmul", *sizes, "--json"))[0]["kernel"]
 
     (tmp_path / "log").write_text(f"tilewright: matmul device=hip:0 {KEY} -> any\n")
-    command("tune", "--from-log", tmp_path / "log", out)
+    assert "times are the simulator's" in command("tune", "--from-log", tmp_path / "log", out)
+    _, pick = (out / "picks.txt").read_text().splitlines()
+    assert pick.startswith("Simulated gfx942\t")
     monkeypatch.setenv("TILEWRIGHT_TUNED", str(out))
     [assembly] = out.glob("kernels/*.s")
     original = assembly.read_text()

@@ -6,7 +6,7 @@ add_library(tw_tuner STATIC
   candidates.cpp journal.cpp search.cpp testbed.cpp tuner.cpp worker.cpp
   # What comes of it
   kernel_files.cpp outputs.cpp rebuild.cpp report.cpp)
-target_link_libraries(tw_tuner PUBLIC tw_tune PRIVATE tw_yaml)
+target_link_libraries(tw_tuner PUBLIC tw_compile tw_tune PRIVATE tw_yaml)
 target_compile_definitions(tw_tuner INTERFACE TW_HAS_TUNER)
 # Its time goes into compilers and kernels.
 target_compile_options(tw_tuner PRIVATE -Og)

@@ -65,6 +65,13 @@ std::string failure_text(const Attempt& attempt) {
                      outcome_name(attempt.outcome), attempt.detail);
 }
 
+void label_simulated_times(std::string_view device) {
+  if (device.starts_with("Simulated ")) {
+    fmt::print("{}: these times are the simulator's, and no real GPU is served these picks\n",
+               device);
+  }
+}
+
 double untuned_share(const std::vector<Winner>& winners) {
   double sum = 0;
   int count = 0;

@@ -18,4 +18,7 @@ std::string failure_text(const Attempt& attempt);
 // The mean, over the winners that can say, of the untuned pick's speed as a share of theirs.
 double untuned_share(const std::vector<Winner>& winners);
 
+// Says on stdout, if this names a simulated GPU, that its times mean nothing for a real one.
+void label_simulated_times(std::string_view device);
+
 }  // namespace tw::tune

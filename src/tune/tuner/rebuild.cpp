@@ -1,10 +1,5 @@
 // The assembly loop: an edited kernel is served only for the problems on which it passed its check.
-#include <spawn.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include "core/error.h"
 #include "core/whole_file.h"
@@ -12,43 +7,23 @@
 #include "gpu/edited_kernel.h"
 #include "select/tuned_picks.h"
 #include "tune/chosen_device.h"
+#include "tune/compile/program.h"
 #include "tune/text.h"
 #include "tune/tuner/kernel_files.h"
 #include "tune/tuner/outputs.h"
 #include "tune/tuner/testbed.h"
 #include "tune/tuner/tuner.h"
 
-#ifdef __APPLE__
-extern char** environ;  // which no header declares there
-#endif
-
 namespace tw::tune {
 namespace {
 
 namespace fs = std::filesystem;
 
-// No shell comes between.
-void run_program(std::vector<std::string> command) {
-  std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
-  pid_t child = 0;
-  if (const int error = posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ)) {
-    fail(TW_ERROR_COMPILER, "cannot run {}: {}; name an assembler with --assembler", command[0],
-         std::strerror(error));
-  }
-  int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0) {
-    fail(TW_ERROR_COMPILER, "this failed: {}", fmt::join(command, " "));
-  }
-}
-
 std::vector<std::string> assembler_command(tw_device device, const TunerOptions& options) {
   const std::string& target = gpu_of(device).target().name;
-  const char* rocm = std::getenv("ROCM_PATH");
   std::vector<std::string> command = {"ptxas", "--gpu-name=" + target};
   if (device.kind == TW_HIP) {
-    command = {fs::path(rocm != nullptr ? rocm : "/opt/rocm") / "llvm/bin/clang",
-               "--target=amdgcn-amd-amdhsa", "-mcpu=" + target};
+    command = amd_assembler_command(options.assembler.empty() ? find_amd_clang() : "", target);
   }
   command[0] = options.assembler.empty() ? command[0] : options.assembler;
   std::ranges::copy(options.assembler_arguments, std::back_inserter(command));
@@ -66,7 +41,7 @@ std::string assemble(const KernelFiles& files, const TunerOptions& options) {
   const fs::path output = fs::path(files.assembly).replace_extension(".out");
   std::vector<std::string> command = assembler_command(files.device, options);
   command.insert(command.end(), {files.assembly, "-o", output});
-  run_program(command);
+  run_program(command, "name an assembler with --assembler");
   std::string binary = read_whole_file(output);
   remove(output);
   return binary;
@@ -90,6 +65,7 @@ class Rebuild {
       fail(TW_ERROR_ARGUMENT, "{} has no GPU kernel that was tuned on {}", options_.out.string(),
            describe(device_).name);
     }
+    label_simulated_times(describe(device_).name);
     for (const auto& [name, winners] : by_files) {
       try {
         rebuild_kernel(KernelFiles(worker_.folder, device_, name), winners);

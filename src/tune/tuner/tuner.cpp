@@ -76,6 +76,7 @@ int tune_in(Worker& worker, const Job& job, const TunerOptions& options) {
       }
     }
   }
+  label_simulated_times(device_model);
   print_winners(winners, job.problems.size());
   return finish(failures);
 }

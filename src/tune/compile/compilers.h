@@ -1,0 +1,42 @@
+// Compiles kernels to files with no GPU, and reads what the compiler says of them.
+#pragma once
+
+#include <filesystem>
+
+#include "gpu/kernel_source.h"
+#include "tune/compile/known_targets.h"
+
+namespace tw::tune {
+
+struct KernelFigures {
+  int registers = 0;    // vector registers of a lane
+  int spill_bytes = 0;  // of a lane: all its private memory
+  int matrix_instructions = 0;
+  std::string warnings;  // NVRTC's; clang prints its own
+};
+
+// NVRTC for NVIDIA. For AMD it is clang, since hipRTC comes only with a whole ROCm and knows only
+// the GPUs of its time.
+class Compiler {
+ public:
+  // Writes the library's headers to `out`/include. `clang` may be empty: see find_amd_clang.
+  Compiler(CompileTarget target, const std::filesystem::path& out, const std::string& clang);
+
+  // Writes source, assembly and code object to `stem` and an extension each, and the kernel's
+  // entry to the cache in `out`. Threads may compile different kernels at once.
+  [[nodiscard]] KernelFigures compile(const gpu::KernelSource& kernel,
+                                      const std::string& stem) const;
+
+ private:
+  [[nodiscard]] KernelFigures for_nvidia(const gpu::KernelSource& kernel,
+                                         const std::string& stem) const;
+  [[nodiscard]] KernelFigures for_amd(const gpu::KernelSource& kernel,
+                                      const std::string& stem) const;
+
+  CompileTarget target_;
+  std::filesystem::path out_;
+  std::string clang_;
+  std::string binary_kind_;
+};
+
+}  // namespace tw::tune

@@ -1,0 +1,123 @@
+// Compiles the kernels of `tilewright compile` for every known target, which needs no GPU.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <regex>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "tune/compile/compile.h"
+
+namespace tw::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+// Whether it is a main loop on a type for which the target has matrix instructions.
+bool needs_matrix_instructions(const gpu::KernelSource& kernel, const select::GpuTarget& target) {
+  static const std::regex loop(
+      "tw_(gemm|attention_(?:forward|decode|d_[qkv]+))_(hopper|portable)_(\\w+?)(_\\d+x\\d+)?");
+  std::smatch parts;
+  if (!std::regex_match(kernel.name, parts, loop)) {
+    return false;
+  }
+  // The gradients of the largest f32 heads have no room for a whole step in 64 KiB.
+  return parts[2] == "hopper" || (target.has_matrix_step(parse_dtype(parts.str(3))) &&
+                                  (parts[1] == "gemm" || parts[3] != "f32" ||
+                                   kernel.name.find("_d_") == std::string::npos));
+}
+
+class EveryTarget : public testing::TestWithParam<std::string> {
+ protected:
+  // Returns how many kernels were checked for matrix instructions.
+  int expect_clean(std::vector<std::string> ops, int sample) {
+    const select::GpuTarget target = tune::parse_target(GetParam()).gpu;
+    int loops = 0;
+    for (const tune::KernelReport& report : tune::compile_kernels(
+             {.target = GetParam(), .out = out_, .ops = std::move(ops), .sample = sample})) {
+      SCOPED_TRACE(report.kernel.source.type);
+      EXPECT_EQ(report.figures.spill_bytes, 0);
+      EXPECT_EQ(report.figures.warnings, "");
+      EXPECT_GT(report.figures.registers, 0);
+      if (needs_matrix_instructions(report.kernel.source, target)) {
+        EXPECT_GT(report.figures.matrix_instructions, 0);
+        ++loops;
+      }
+    }
+    return loops;
+  }
+
+ private:
+  void SetUp() override {
+    try {
+      const tune::Compiler compiler(tune::parse_target(GetParam()), out_, "");
+    } catch (const Error& error) {
+      ASSERT_EQ(std::getenv("CI"), nullptr) << error.what();
+      GTEST_SKIP() << error.what();
+    }
+  }
+
+  void TearDown() override { fs::remove_all(out_); }
+
+  fs::path out_ = fmt::format("{}tilewright-compile-{}", testing::TempDir(), getpid());
+};
+
+TEST_P(EveryTarget, HasItsMatrixInstructionsAndNoSpill) {
+  const bool has_them = tune::parse_target(GetParam()).gpu.has_matrix_step(DType::f16);
+  EXPECT_EQ(expect_clean({"gemm", "attention"}, 1), has_them ? 2 : 0);
+}
+
+// `make test-targets` runs it.
+TEST_P(EveryTarget, DISABLED_AllKernelsCompileWithNoSpill) {
+  expect_clean({}, 0);
+}
+
+class MainTarget : public EveryTarget {};
+
+TEST_P(MainTarget, SomeKernelsOfEveryOpCompileWithNoSpill) {
+  EXPECT_GT(expect_clean({}, 1), 0);
+  EXPECT_GT(expect_clean({"gemm"}, GetParam() == "sm_90a" ? 16 : 4), 0);
+}
+
+std::string target_name(const testing::TestParamInfo<std::string>& tested) {
+  return tested.param;
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, EveryTarget, testing::ValuesIn(tune::known_target_names()),
+                         target_name);
+INSTANTIATE_TEST_SUITE_P(Compile, MainTarget, testing::Values("sm_90a", "gfx1100"), target_name);
+
+TEST(CompileOptions, WhatIsUnknownListsWhatIsKnown) {
+  const auto refuses = [](const tune::CompileOptions& options, const char* one, const char* other) {
+    EXPECT_THAT([&] { tune::list_kernels(options); },
+                ThrowsMessage<Error>(AllOf(HasSubstr(one), HasSubstr(other))));
+  };
+  refuses({.target = "gfx803"}, "gfx1250", "sm_120");
+  refuses({.target = "gfx1100:xnack+"}, "gfx1100:xnack+", "may follow gfx900");
+  refuses({.target = "gfx942", .ops = {"gem"}}, "gemm", "softmax");
+  refuses({.target = "gfx942", .ops = {"gemm"}, .types = {"q4_0"}}, "q4_0", "bf16");
+}
+
+TEST(CompileOptions, Fp8KeepsTheFormThatTheGpuHas) {
+  const auto first_loop = [](const char* target, const char* type) {
+    for (const auto& report :
+         tune::list_kernels({.target = target, .ops = {"GEMM"}, .types = {type}})) {
+      if (report.kernel.source.name.starts_with("tw_gemm")) {
+        return report.kernel.source.name;
+      }
+    }
+    return std::string();
+  };
+  EXPECT_THAT(first_loop("GFX942:xnack-", "e4m3_fnuz"), HasSubstr("e4m3_fnuz"));
+  EXPECT_THAT(first_loop("gfx942", "e4m3"), HasSubstr("bf16"));
+  EXPECT_THAT(first_loop("gfx1201", "e4m3"), HasSubstr("e4m3"));
+  EXPECT_THAT(first_loop("gfx1201", "e4m3_fnuz"), HasSubstr("bf16"));
+}
+
+}  // namespace
+}  // namespace tw::test
