@@ -13,6 +13,9 @@ struct Options : BenchOptions {
   tune::RowCase problem;
   std::string dtype = "bf16";
   std::string activation = "silu";
+  std::string quantized_dtype = "e4m3";
+  std::string scale_dtype = "f32";
+  std::string tensor_scale;
 };
 
 struct Measurement {
@@ -59,11 +62,22 @@ Measurement measure(const tw_context& context, const tune::RowCase& problem, boo
   return measurement;
 }
 
+void read_quantizing(const Options& options, tune::QuantizingCase& how) {
+  how.dtype = parse_dtype(options.quantized_dtype);
+  how.scale_dtype = parse_dtype(options.scale_dtype);
+  if (!options.tensor_scale.empty()) {
+    how.tensor_scale =
+        options.tensor_scale == "given" ? TW_TENSOR_SCALE_GIVEN : TW_TENSOR_SCALE_COMPUTED;
+    how.scale_dtype = how.group > 0 ? how.scale_dtype : std::nullopt;
+  }
+}
+
 void run(const Options& options) {
   const tune::TimedStream stream(options.device());
   tune::RowCase problem = options.problem;
   problem.dtype = parse_dtype(options.dtype);
   problem.activation = tune::parse_activation(options.activation);
+  read_quantizing(options, problem.quantizing);
   const int64_t rows = options.device() == cpu_device ? 4096 : 16384;
   std::vector<tune::Sizes> shapes = {{1, 4096}, {rows, 4096}};
   if (problem.op == "rope") {
@@ -76,6 +90,15 @@ void run(const Options& options) {
     report.add(measure(stream.context(options.kernel.c_str()), problem, options.cold));
   }
   report.finish();
+}
+
+void add_quantizing(CLI::App& op, Options& options) {
+  op.add_option("--to", options.quantized_dtype, "i8, or a small float; e4m3 by default");
+  op.add_option("--group", options.problem.quantizing.group, "Columns that share a scale")
+      ->check(CLI::Range(16, 1024));
+  op.add_option("--scales", options.scale_dtype, "f32 (the default), e8m0 or e4m3");
+  op.add_option("--tensor-scale", options.tensor_scale, "With no --group, it is the only scale")
+      ->check(CLI::IsMember({"given", "computed"}));
 }
 
 void add_choices(CLI::App& op, Options& options) {
@@ -109,6 +132,9 @@ void add_bench_rows(CLI::App& bench) {
         ->check(CLI::Range(int64_t{1}, int64_t{TW_MAX_ROW_SIZE}, ""));
     op->add_option("--dtype", options->dtype, "f32, f16 or bf16 (the default)");
     add_choices(*op, *options);
+    if (name.ends_with("quantize")) {
+      add_quantizing(*op, *options);
+    }
     options->add_to(*op);
     op->callback([options] { run(*options); });
   }

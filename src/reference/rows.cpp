@@ -122,7 +122,7 @@ Bounded NormRows::gradient(const tw_norm_backward_args& backward, const tw_tenso
 }
 
 Bounded gate_out(const tw_gate_args& args, const Index& index) {
-  return activated(args, index) * element(args.up, index);
+  return activated(args, index) * element(args.up, index, 1);
 }
 
 Bounded gate_d_gate(const tw_gate_backward_args& args, const Index& index) {

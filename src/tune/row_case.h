@@ -3,11 +3,20 @@
 
 #include <optional>
 
+#include "tilewright/quantize_rows.h"
 #include "tune/operand.h"
 
 namespace tw::tune {
 
 enum class Angles { frequencies, table_by_position, table };
+
+struct QuantizingCase {
+  DType dtype = DType::e4m3;
+  int32_t group = 0;
+  std::optional<DType> scale_dtype = DType::f32;  // none if the tensor's scale is the only one
+  tw_scale_rounding rounding = TW_SCALE_NEAREST;
+  std::optional<tw_tensor_scale_use> tensor_scale = {};
+};
 
 // Each op reads the options that it has.
 struct RowCase {
@@ -38,6 +47,8 @@ struct RowCase {
   bool cache = false;
 
   bool ignores = true;  // every third target
+
+  QuantizingCase quantizing = {};
 
   // "rms_norm bf16 16384x4096"
   [[nodiscard]] std::string label() const;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "reference/quantize_rows.h"
 #include "reference/training.h"
 #include "tune/row_trial.h"
 
@@ -111,6 +112,75 @@ RowCall gate_backward(const RowCase& problem, RowTensors& tensors) {
   tensors.define(d_up,
                  [args, forward](const Index& index) { return reference::gate_d_up(args, index); });
   return [args, forward](const tw_context* context) { return tw_gate_backward(context, &args); };
+}
+
+// Adds the outputs, in the order in which their definitions need them.
+RowCall quantized(tw_quantize_rows_args args, const RowCase& problem, RowTensors& tensors) {
+  const QuantizingCase& how = problem.quantizing;
+  const auto with_columns = [&](DType dtype, int64_t count) {
+    Form form = {dtype, problem.shape, problem.layout};
+    form.shape.back() = count;
+    return form;
+  };
+  const int64_t length = problem.shape.back();
+  args.struct_size = sizeof(args);
+  args.group = how.group;
+  args.scale_rounding = how.rounding;
+  args.tensor_scale_use = how.tensor_scale.value_or(TW_TENSOR_SCALE_GIVEN);
+  if (how.tensor_scale == TW_TENSOR_SCALE_COMPUTED) {
+    args.tensor_scale = tensors.output("tensor_scale", {DType::f32, {}});
+  } else if (how.tensor_scale) {
+    const double given = how.tensor_scale == TW_TENSOR_SCALE_INVERSE ? 170 : 0.006;
+    args.tensor_scale =
+        tensors.input("tensor_scale", {DType::f32, {}}, [=](const Index&) { return given; });
+  }
+  if (how.scale_dtype) {
+    const int64_t groups = how.group > 0 ? divide_up(length, how.group) : 1;
+    args.scales = tensors.output("scales", with_columns(*how.scale_dtype, groups));
+  }
+  // Pairs are checked as bytes.
+  const bool is_packed = how.dtype == DType::e2m1_x2;
+  const tw_tensor* stored = tensors.output(
+      "out", is_packed ? with_columns(DType::u8, length / 2) : with_columns(how.dtype, length));
+  const auto out = std::make_shared<tw_tensor>(*stored);
+  out->dtype = static_cast<int32_t>(how.dtype);
+  args.out = out.get();
+  const auto expected = std::make_shared<reference::QuantizedRows>(args);
+  tensors.define(args.tensor_scale, [=](const Index&) { return expected->tensor_scale(); });
+  tensors.define(args.scales, [=](const Index& index) { return expected->scale(index); });
+  tensors.define(stored, [expected, out, is_packed](const Index& index) {
+    return is_packed ? expected->pair(index) : expected->element(index);
+  });
+  return [args, out](const tw_context* context) { return tw_quantize_rows(context, &args); };
+}
+
+template <bool is_gated>
+RowCall quantize(const RowCase& problem, RowTensors& tensors) {
+  tw_quantize_rows_args args = {};
+  args.x = tensors.input("x", rows_form(problem));
+  if (is_gated) {
+    args.activation = problem.activation;
+    args.up = tensors.input("up", rows_form(problem));
+  }
+  return quantized(args, problem, tensors);
+}
+
+template <bool is_layer_norm>
+RowCall norm_quantize(const RowCase& problem, RowTensors& tensors) {
+  const auto norm = std::make_shared<tw_norm_args>(norm_inputs(problem, tensors));
+  norm->x = tensors.input("x", rows_form(problem));
+  if (problem.residual) {
+    std::tie(norm->residual, norm->sum) = tensors.input_and_output("residual", "sum", problem);
+  }
+  const reference::NormRows norms(*norm, is_layer_norm);
+  tensors.define(norm->sum, [=](const Index& index) { return norms.sum(index); });
+  tw_quantize_rows_args args = {};
+  args.x = norm->x;
+  args.norm = norm.get();
+  args.is_layer_norm = is_layer_norm ? 1 : 0;
+  return [call = quantized(args, problem, tensors), norm](const tw_context* context) {
+    return call(context);
+  };
 }
 
 RowCall softmax(const RowCase& problem, RowTensors& tensors) {
@@ -293,6 +363,10 @@ constexpr std::array named_ops = {
     NamedOp{"layer_norm_backward", norm_backward<true>},
     NamedOp{"gate", gate},
     NamedOp{"gate_backward", gate_backward},
+    NamedOp{"quantize", quantize<false>},
+    NamedOp{"gate_quantize", quantize<true>},
+    NamedOp{"rms_norm_quantize", norm_quantize<false>},
+    NamedOp{"layer_norm_quantize", norm_quantize<true>},
     NamedOp{"softmax", softmax},
     NamedOp{"softmax_backward", softmax_backward},
     NamedOp{"rope", rope},

@@ -33,6 +33,7 @@ target_sources(tilewright_tests PRIVATE
   matmul_shapes_test.cpp
   matmul_stream_k_test.cpp
   matmul_suite.cpp
+  quantize_rows_test.cpp
   rows_test.cpp
   sample_test.cpp
   targets.cpp)

@@ -23,10 +23,11 @@ GENERAL = ":".join(
 )
 ROWS = "RowConformance.InPlace/hip0_default_bf16:Rows.APlace*/hip0_default_f32"
 CONV = "ConvConformance.Sample/hip0_default_bf16"
+QUANTIZERS = "QuantizerConformance.PackedPairsInAnyLayout/hip0_default_bf16"
 MODEL = "SampleConformance.*/hip0_*:ModelConformance.*/hip0_*"
 FILTERS = {
     "gfx942": (
-        f"{LINEAR}:{ROWS}:{CONV}:{MODEL}:{GENERAL}:"
+        f"{LINEAR}:{ROWS}:{QUANTIZERS}:{CONV}:{MODEL}:{GENERAL}:"
         f"Matmul*/hip0_default_*:AttentionConformance.*/hip0_default_bf16-{LONG}"
     ),
     **dict.fromkeys(
