@@ -119,10 +119,10 @@ void bind_tensor_scale(RowPart& part, Operands& operands, const Args& args) {
 }
 
 void check_choices(const Args& args) {
-  if (args.group != 0 && (args.group < 16 || args.group > Quantizing::largest_group ||
+  if (args.group != 0 && (args.group < 16 || args.group > QuantizerForm::largest_group ||
                           !std::has_single_bit<uint32_t>(args.group))) {
     fail(TW_ERROR_ARGUMENT, "group is {}; expected a power of two from 16 to {}, or a whole row",
-         args.group, Quantizing::largest_group);
+         args.group, QuantizerForm::largest_group);
   }
   if (args.scale_rounding < 0 || args.scale_rounding > TW_SCALE_OCP) {
     fail(TW_ERROR_ARGUMENT, "scale_rounding is {}; expected a tw_scale_rounding",
@@ -147,14 +147,16 @@ Quantizing read_settings(const Args& args, DType dtype) {
   }
   const bool needs_power = args.scales != nullptr && args.scales->dtype == TW_E8M0 &&
                            args.scale_rounding == TW_SCALE_NEAREST;
-  return {.group = args.group,
+  const QuantizerForm form = {.group = args.group,
+                              .rounding = needs_power
+                                              ? ScaleRounding::power_of_two
+                                              : static_cast<ScaleRounding>(args.scale_rounding),
+                              .clamps = lowest != least || highest != largest,
+                              .is_inverse = args.tensor_scale_use == TW_TENSOR_SCALE_INVERSE};
+  return {.form = form,
           .limit = static_cast<float>(highest),
           .lowest = static_cast<float>(lowest),
-          .least_peak = static_cast<float>(args.least_peak),
-          .rounding = needs_power ? ScaleRounding::power_of_two
-                                  : static_cast<ScaleRounding>(args.scale_rounding),
-          .clamps = lowest != least || highest != largest,
-          .is_inverse = args.tensor_scale_use == TW_TENSOR_SCALE_INVERSE};
+          .least_peak = static_cast<float>(args.least_peak)};
 }
 
 // Sets the tensor's scale to that of an empty row, and lets each row raise it. A maximum does not
@@ -163,9 +165,9 @@ void find_tensor_scale(const Call& call, RowProblem measuring) {
   Quantizing& how = measuring.settings.quantizing;
   if (measuring.operands[Op::scales].dtype != no_type) {
     how.limit *= rows::ElementRounder::largest_of(DType::e4m3);
-    how.rounding = ScaleRounding::nearest;
+    how.form.rounding = ScaleRounding::nearest;
   }
-  how.group = 0;
+  how.form.group = 0;
   RowProblem starting;
   starting.op = RowOp::quantize;
   starting.rows = 1;

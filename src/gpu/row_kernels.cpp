@@ -9,11 +9,14 @@ namespace {
 std::string arguments(RowOp op, std::span<const RowConfig> configs) {
   std::string text = std::string("<rows::") + info(op).source_name;
   for (const RowConfig& config : configs) {
+    const QuantizerForm& form = config.quantizer;
     fmt::format_to(std::back_inserter(text),
                    ", RowConfig{{.threads = {}, .lanes = {}, .width = {}, .steps = {}, .axes = {}, "
-                   ".variant = {}, .types = {:#x}, .sums = {}, .group = {}}}",
+                   ".variant = {}, .types = {:#x}, .sums = {}, "
+                   ".quantizer = {{{}, ScaleRounding{{{}}}, {}, {}}}}}",
                    config.threads, config.lanes, config.width, config.steps, config.axes,
-                   config.variant, config.types, config.sums, config.group);
+                   config.variant, config.types, config.sums, form.group,
+                   static_cast<int>(form.rounding), form.clamps, form.is_inverse);
   }
   return text;
 }

@@ -73,15 +73,19 @@ void shape_quantizer_team(RowConfig& config, const RowProblem& problem, const Gp
   const int64_t accesses = problem.columns / config.width;
   const int narrowness = config.width > 2 ? 1 : 2;
   const bool is_small = accesses * problem.rows <= int64_t{target.processors} * 512;
-  const int wanted = is_small ? 1 : 4 * narrowness;
+  const int wanted = is_small ? 1
+                              : (getenv("TWQ")            ? atoi(getenv("TWQ"))
+                                 : problem.is_elementwise ? 4
+                                                          : 5) *
+                                    narrowness;
   config.lanes = lanes_for(accesses, wanted, problem.is_elementwise ? least_threads : 1024);
   // A group lies in part of a warp, or else in the whole team.
-  const int group_lanes = config.group / config.width;
+  const int group_lanes = config.quantizer.group / config.width;
   config.lanes = group_lanes > target.lanes ? group_lanes : std::max(config.lanes, group_lanes);
   const int64_t steps = divide_up(accesses, config.lanes);
   if (problem.is_elementwise) {
     config.steps = static_cast<int>(std::min<int64_t>(steps, wanted));
-  } else if (steps <= 4 * narrowness) {
+  } else if (steps <= std::max(wanted, 4)) {
     config.steps = static_cast<int>(steps);
   }
 }
@@ -91,7 +95,7 @@ RowConfig describe(const RowProblem& problem) {
   RowConfig config = {.width = width_for(problem),
                       .axes = problem.axes,
                       .variant = problem.variant,
-                      .group = problem.settings.quantizing.group};
+                      .quantizer = problem.settings.quantizing.form};
   for (int slot = 0; slot < max_row_operands; ++slot) {
     config.types |= static_cast<uint64_t>(problem.operands[slot].dtype)
                     << RowConfig::type_bits * slot;

@@ -14,7 +14,7 @@ struct RowConfig {
   int variant = 0;
   uint64_t types = 0;  // `type_bits` for each operand
   uint32_t sums = 0;   // a bit for each column sum
-  int group = 0;       // columns that share a quantiser's scale; 0 for a whole row
+  QuantizerForm quantizer = {};
 
   static constexpr int type_bits = 5;
 

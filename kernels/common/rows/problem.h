@@ -91,16 +91,21 @@ struct AdamWFactors {
 // The values are those of tw_scale_rounding.
 enum class ScaleRounding : uint8_t { nearest, power_of_two, ocp };
 
-struct Quantizing {
+// The choices that a GPU's quantiser is compiled for.
+struct QuantizerForm {
   static constexpr int largest_group = 1024;
 
-  int32_t group = 0;  // 0 for a whole row
-  float limit = 0;    // the highest element
-  float lowest = 0;
-  float least_peak = 0;
+  int32_t group = 0;  // columns that share a scale; 0 for a whole row
   ScaleRounding rounding = ScaleRounding::nearest;
   bool clamps = false;      // the limits are narrower than the type's
   bool is_inverse = false;  // the tensor's scale is given as its reciprocal
+};
+
+struct Quantizing {
+  QuantizerForm form;
+  float limit = 0;  // the highest element
+  float lowest = 0;
+  float least_peak = 0;
 };
 
 // Each op reads those that it names.

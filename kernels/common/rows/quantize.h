@@ -2,7 +2,7 @@
 //
 // Besides a Row they use its Narrower, which each back end provides too:
 //
-//   type(slot), group()
+//   type(slot), form()
 //   remember(at, value), recall(at, step, was_remembered)   a GPU keeps the value too
 //   store(slot, at, value)                  rounds to 8 bits or fewer
 //   store_scale(slot, at, scale)            of the group, or else the row, that `at` lies in
@@ -29,6 +29,7 @@ struct ScaleRule {
   static constexpr float least_normal = 0x1p-126F;
 
   const Quantizing& how;
+  QuantizerForm form;
   DType dtype = DType::f32;
   bool has_tensor_scale = false;
   float tensor_scale = 1;
@@ -36,14 +37,14 @@ struct ScaleRule {
 
   TW_INLINE void take_tensor_scale(float given) {
     has_tensor_scale = true;
-    tensor_scale = how.is_inverse ? 1 / given : given;
-    inverse = how.is_inverse ? given : 1 / given;
+    tensor_scale = form.is_inverse ? 1 / given : given;
+    inverse = form.is_inverse ? given : 1 / given;
   }
 
   [[nodiscard]] TW_INLINE float scale(float peak) const {
     const float covered = larger(peak, how.least_peak);
     float scale = larger(unrounded(covered), dtype == DType::e4m3 ? 0x1p-9F : least_normal);
-    if (how.rounding != ScaleRounding::nearest) {
+    if (form.rounding != ScaleRounding::nearest) {
       scale = power_below(bit_cast<float>(bit_cast<uint32_t>(scale) + 0x7fffff));
     }
     if (dtype == DType::e4m3) {
@@ -63,7 +64,7 @@ struct ScaleRule {
   }
 
   [[nodiscard]] TW_INLINE float unrounded(float peak) const {
-    if (how.rounding == ScaleRounding::ocp) {
+    if (form.rounding == ScaleRounding::ocp) {
       return inverse * (power_below(peak) / power_below(how.limit));
     }
     return has_tensor_scale ? inverse * (peak * (1 / how.limit)) : peak / how.limit;
@@ -76,7 +77,7 @@ template <class Op, class Row, class Source, class Also>
 TW_INLINE void quantize(Row& row, const Quantizing& how, Source source, Also also) {
   using Real = typename Row::Real;
   typename Row::Narrower narrower(row);
-  ScaleRule rule = {how, narrower.type(Op::scales)};
+  ScaleRule rule = {how, narrower.form(), narrower.type(Op::scales)};
   if (row.has(Op::tensor_scale) && row.has(Op::out)) {
     rule.take_tensor_scale(row.number(Op::tensor_scale));
   }
@@ -86,7 +87,7 @@ TW_INLINE void quantize(Row& row, const Quantizing& how, Source source, Also als
     return rule.factor(scale);
   };
   const auto finish = [&](Columns at, Real value) TW_STEP {
-    if (how.clamps) {
+    if (rule.form.clamps) {
       value = choose(value < how.lowest, Real{how.lowest}, value);
       value = choose(how.limit < value, Real{how.limit}, value);
     }
@@ -97,7 +98,7 @@ TW_INLINE void quantize(Row& row, const Quantizing& how, Source source, Also als
     also(at);
     return value;
   };
-  if (narrower.group() > 0) {
+  if (rule.form.group > 0) {
     return narrower.each_group(last_source, factor_for, finish);
   }
   float factor = rule.factor(1);

@@ -16,6 +16,7 @@ class RowNarrower {
   using Team = typename Whole::Team;
   using Real = typename Whole::Real;
   static constexpr int width = config.width;
+  static constexpr int group = config.quantizer.group;
   static constexpr DType out_type = Whole::type(Op::out);
   static constexpr bool is_packed = out_type == DType::e2m1_x2;
 
@@ -23,7 +24,7 @@ class RowNarrower {
   explicit TW_INLINE RowNarrower(Whole& row) : row_(row) {}
 
   static TW_INLINE constexpr DType type(int slot) { return Whole::type(slot); }
-  static TW_INLINE constexpr int group() { return config.group; }
+  static TW_INLINE constexpr QuantizerForm form() { return config.quantizer; }
 
   TW_INLINE Real remember(Columns at, const Real& value) { return remembered_[at.step] = value; }
 
@@ -53,7 +54,7 @@ class RowNarrower {
   TW_INLINE void store_scale(int slot, Columns at, float scale) const {
     if (Team::lane() % group_lanes == 0 && at.count > 0 && row_.is_live_) {
       const RowOperand& scales = row_.operand(slot);
-      const uint32_t column = static_cast<uint32_t>(at.first) / larger(config.group, 1);
+      const uint32_t column = static_cast<uint32_t>(at.first) / larger(group, 1);
       rows::store_scale(scales.data, type(slot), row_.offset(slot) + column * scales.column_stride,
                         scale);
     }
@@ -89,7 +90,7 @@ class RowNarrower {
   }
 
  private:
-  static constexpr int group_lanes = config.group > 0 ? config.group / width : config.lanes;
+  static constexpr int group_lanes = group > 0 ? group / width : config.lanes;
 
   [[nodiscard]] TW_INLINE float group_peak(const Real& value) const {
     const Real sizes = rows::size_of(value);

@@ -21,7 +21,9 @@ class RowNarrower {
   explicit HWY_INLINE RowNarrower(Row& row) : row_(row), rounder_(type(Op::out)) {}
 
   [[nodiscard]] HWY_INLINE DType type(int slot) const { return row_.views_[slot].dtype; }
-  [[nodiscard]] HWY_INLINE int group() const { return row_.problem_.settings.quantizing.group; }
+  [[nodiscard]] HWY_INLINE QuantizerForm form() const {
+    return row_.problem_.settings.quantizing.form;
+  }
 
   [[nodiscard]] HWY_INLINE Real remember(Columns at, const Real& value) const {
     return row_.remember(at, value);
@@ -54,7 +56,7 @@ class RowNarrower {
 
   HWY_INLINE void store_scale(int slot, Columns at, float scale) const {
     const auto& view = row_.views_[slot];
-    const int column = at.first >> std::countr_zero<uint32_t>(group() | 1 << 30);
+    const int column = at.first >> std::countr_zero<uint32_t>(form().group | 1 << 30);
     rows::store_scale(view.data, view.dtype, column * view.stride, scale);
   }
 
@@ -69,14 +71,14 @@ class RowNarrower {
   // A span of whole groups goes through each stage before the next, so that the divisions overlap.
   template <class Source, class Factor, class Finish>
   HWY_INLINE void each_group(Source source, Factor factor, Finish finish) const {
-    std::array<Real, Quantizing::largest_group / width> values;
+    std::array<Real, QuantizerForm::largest_group / width> values;
     const int last = row_.task_.end_column;
-    for (int begin = row_.task_.first_column; begin < last; begin += Quantizing::largest_group) {
-      const int end = smaller(begin + Quantizing::largest_group, last);
+    for (int begin = row_.task_.first_column; begin < last; begin += QuantizerForm::largest_group) {
+      const int end = smaller(begin + QuantizerForm::largest_group, last);
       row_.each(begin, end,
                 [&](Columns at) HWY_ATTR { values[(at.first - begin) / width] = source(at); });
-      for (int first = begin; first < end; first += group()) {
-        const Columns at = {first, smaller(group(), end - first)};
+      for (int first = begin; first < end; first += form().group) {
+        const Columns at = {first, smaller(form().group, end - first)};
         scale_group(reinterpret_cast<float*>(values.data()) + (first - begin), at, factor);
       }
       row_.each(begin, end,
