@@ -12,6 +12,7 @@ from tilewright.torch import _rows as _rows
 from tilewright.torch._accelerate import accelerate, restore, served, unserved
 from tilewright.torch._adamw import AdamW
 from tilewright.torch._diloco import DiLoCo
+from tilewright.torch._fp8 import fp8_linear
 from tilewright.torch._loss import cross_entropy, linear_cross_entropy
 from tilewright.torch._matmul import linear, matmul, pack
 from tilewright.torch._sdpa import scaled_dot_product_attention
@@ -25,6 +26,7 @@ __all__ = [
     "conv2d",
     "conv3d",
     "cross_entropy",
+    "fp8_linear",
     "glu",
     "layer_norm",
     "linear",

@@ -9,7 +9,7 @@ change that.
 import functools
 import warnings
 from collections.abc import Callable, Collection
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from torch import fx, nn
 from torch.nn.modules.lazy import LazyModuleMixin
@@ -24,6 +24,7 @@ from tilewright.torch import (
     _offload,
     _redirect,
     _row_layers,
+    _wan,
 )
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -38,11 +39,12 @@ _MIXINS: dict[tuple[str, str], type] = {
     ("torch.nn.modules.normalization", "LayerNorm"): _row_layers.LayerNorm,
     ("torch.nn.modules.normalization", "RMSNorm"): _row_layers.RMSNorm,
     ("diffusers.models.normalization", "FP32LayerNorm"): _row_layers.Float32LayerNorm,
+    (_wan.MODULE, "WanTransformerBlock"): _wan.Block,
     **dict.fromkeys(_llama.names_of("RMSNorm"), _row_layers.LlamaNorm),
     **dict.fromkeys(_llama.names_of("MLP"), _row_layers.GatedMLP),
 }
 _WEIGHTED = (_layers.Projection, _conv_layers.Conv)
-_ROW_LAYERS = (_row_layers.Norm, _row_layers.GatedMLP)
+_ROW_LAYERS = (_row_layers.Norm, _row_layers.GatedMLP, _wan.Block)
 
 _FAST_PATH = "_tilewright_fast_path"  # what a served TransformerEncoderLayer had chosen
 
@@ -51,6 +53,7 @@ def accelerate(
     model: Model,
     *,
     attention: Precision | None = None,
+    linear: Literal["full", "fp8"] | None = None,
     fuse_loss: bool = False,
     skip: Collection[str] = (),
 ) -> Model:
@@ -62,12 +65,16 @@ def accelerate(
     Args:
         model: Any module.
         attention: "8bit" allows 8-bit attention in the calls that record no gradient.
+        linear: "fp8" quantises the operands of linear layers, in inference and in training. LoRA's
+            adapters keep their precision.
         fuse_loss: In training, a Llama or Qwen model that is given `labels` finds its loss without
             storing the logits, and returns None for them.
         skip: Names of layers, as in named_modules(), to leave to PyTorch with all that they hold.
     """
     if attention not in (None, "full", "8bit"):
         raise ValueError(f"attention is {attention!r}; expected None, 'full' or '8bit'")
+    if linear not in (None, "full", "fp8"):
+        raise ValueError(f"linear is {linear!r}; expected None, 'full' or 'fp8'")
     names = [skip] if isinstance(skip, str) else skip
     parts = [model.get_submodule(name) for name in names]
     skipped = {layer for part in parts for layer in restore(part).modules()}
@@ -83,6 +90,7 @@ def accelerate(
     for layer in layers:
         if _llama.is_part(type(layer), "DecoderLayer"):
             _serve_decoder(layer)
+    _mark_fp8(model, linear == "fp8")
     for layer in causal:
         _restore_layer(layer)
         if fuse_loss:
@@ -179,6 +187,7 @@ def _restore_layer(layer: nn.Module) -> None:
     if _FAST_PATH in state:
         state["activation_relu_or_gelu"] = state.pop(_FAST_PATH)
     state.pop("feeds_only_projections", None)
+    state.pop("is_fp8", None)
 
 
 def _serve_decoder(layer: nn.Module) -> None:
@@ -187,6 +196,13 @@ def _serve_decoder(layer: nn.Module) -> None:
     for norm in (layer.input_layernorm, layer.post_attention_layernorm):
         if isinstance(norm, _row_layers.LlamaNorm):
             norm.feeds_only_projections = True
+
+
+def _mark_fp8(model: nn.Module, is_wanted: bool) -> None:
+    for name, layer in model.named_modules():
+        if isinstance(layer, (_layers.Projection, _layers.MultiheadAttention)):
+            # An adapter is too thin to gain from FP8.
+            layer.is_fp8 = is_wanted and not {"lora_A", "lora_B"} & set(name.split("."))
 
 
 def _mixin_for(layer_class: type) -> type | None:

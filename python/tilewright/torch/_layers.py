@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from tilewright.torch import _limits, _lowered, _redirect
+from tilewright.torch._fp8 import fp8_linear
 from tilewright.torch._matmul import linear
 from tilewright.torch._sdpa import scaled_dot_product_attention
 
@@ -17,14 +18,17 @@ class Projection:
     original: type[nn.Module]
     weight: Tensor
     bias: Tensor | None
+    is_fp8 = False
 
     def _project(self, x: Tensor, transposed: bool) -> Any:
         if _redirect.is_innermost_mode():
             return _redirect.call_outside(self._project, x, transposed)
         weight, bias = self.weight, self.bias
-        if reason := _projection_bar(x, weight, bias):
+        if reason := projection_bar(x, weight, bias):
             _limits.warn("a linear layer", reason)
             return self.original.forward(self, x)
+        if self.is_fp8:
+            return fp8_linear(x, weight if transposed else weight.t(), bias)
         return _lowered.project(x, weight.t() if transposed else weight, bias)
 
 
@@ -60,6 +64,7 @@ class EncoderLayer:
 
 class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
     original: type[nn.Module]
+    is_fp8 = False
 
     def forward(
         self,
@@ -90,7 +95,7 @@ class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
             joined = joined[0]
         elif not self.batch_first:
             joined = joined.transpose(0, 1)
-        return linear(joined, self.out_proj.weight, self.out_proj.bias), None
+        return self._linear(joined, self.out_proj.weight, self.out_proj.bias), None
 
     def bar(self) -> str | None:
         """Why no call can be served."""
@@ -107,7 +112,7 @@ class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
     ) -> str | None:
         """Why PyTorch must compute a call, or report what is wrong with it."""
         for x in inputs:
-            if reason := _projection_bar(x, self.out_proj.weight, self.out_proj.bias):
+            if reason := projection_bar(x, self.out_proj.weight, self.out_proj.bias):
                 return reason
         query, key, value = inputs
         if not 2 <= query.dim() == key.dim() <= 3 or key.shape[:-1] != value.shape[:-1]:
@@ -121,17 +126,22 @@ class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
         heads = [math.prod(batch) * self.num_heads] if mask.dim() == 3 else []
         return None if list(mask.shape) == [*heads, queries, keys] else "attn_mask does not fit"
 
+    def _linear(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        return fp8_linear(x, weight, bias) if self.is_fp8 else linear(x, weight, bias)
+
     def _batch_first(self, x: Tensor) -> Tensor:
         return x if self.batch_first or x.dim() == 2 else x.transpose(0, 1)
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Any:
         weight, bias = self.in_proj_weight, self.in_proj_bias
         if weight is not None and query is key and key is value:
-            return linear(query, weight, bias).chunk(3, -1)
+            return self._linear(query, weight, bias).chunk(3, -1)
         separate = (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
         weights = separate if weight is None else weight.chunk(3)
         biases = (None, None, None) if bias is None else bias.chunk(3)
-        return [linear(*each) for each in zip((query, key, value), weights, biases, strict=True)]
+        return [
+            self._linear(*each) for each in zip((query, key, value), weights, biases, strict=True)
+        ]
 
     def _split_heads(self, x: Tensor) -> Tensor:
         """A [B, H, S, D] view."""
@@ -154,7 +164,7 @@ def _additive(mask: Tensor) -> Tensor:
     return mask if mask.is_floating_point() else torch.where(mask, -math.inf, 0.0)
 
 
-def _projection_bar(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
+def projection_bar(x: Tensor, weight: Tensor, bias: Tensor | None) -> str | None:
     """Why PyTorch must compute a linear layer's call, or report what is wrong with it."""
     if reason := _limits.input_bar(x) or _limits.weight_bar(weight, "its weight"):
         return reason
