@@ -73,11 +73,8 @@ void shape_quantizer_team(RowConfig& config, const RowProblem& problem, const Gp
   const int64_t accesses = problem.columns / config.width;
   const int narrowness = config.width > 2 ? 1 : 2;
   const bool is_small = accesses * problem.rows <= int64_t{target.processors} * 512;
-  const int wanted = is_small ? 1
-                              : (getenv("TWQ")            ? atoi(getenv("TWQ"))
-                                 : problem.is_elementwise ? 4
-                                                          : 5) *
-                                    narrowness;
+  // Five steps fit widths such as 5120 and 8960 with no idle warp.
+  const int wanted = is_small ? 1 : (problem.is_elementwise ? 4 : 5) * narrowness;
   config.lanes = lanes_for(accesses, wanted, problem.is_elementwise ? least_threads : 1024);
   // A group lies in part of a warp, or else in the whole team.
   const int group_lanes = config.quantizer.group / config.width;

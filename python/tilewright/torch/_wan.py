@@ -14,6 +14,7 @@ from torch.nn import functional
 from tilewright._quantize_rows import FusedNorm, quantize_rows
 from tilewright._rows import layer_norm, rope
 from tilewright.torch import _fp8, _layers, _limits, _redirect, _routing, _row_layers
+from tilewright.torch._matmul import linear
 
 MODULE = "diffusers.models.transformers.transformer_wan"
 
@@ -94,20 +95,21 @@ def _drops_nothing(dropout: Any) -> bool:
     return _is_unchanged(dropout, nn.Dropout.__module__, "Dropout") and dropout.p == 0
 
 
+def _is_plain_linear(layer: Any, source: _Input) -> bool:
+    if not isinstance(layer, _layers.Linear) or _limits.has_hooks(layer):
+        return False
+    return _layers.projection_bar(source.x, layer.weight, layer.bias) is None
+
+
 def _added(x: Tensor, update: Tensor, gate: Tensor | None) -> Tensor:
     return x + update if gate is None else torch.addcmul(x, update, gate).to(x.dtype)
 
 
 def _project(layer: Any, source: _Input, x: Tensor | None = None, gate: Any = None) -> Any:
     """layer(source), or x + gate * that."""
-    is_fused = isinstance(layer, _layers.Linear) and layer.is_fp8 and not _limits.has_hooks(layer)
-    if (
-        not is_fused
-        or _layers.projection_bar(source.x, layer.weight, layer.bias)
-        or _routing.needs_gradient(
-            source.x, *(source.norm or ()), layer.weight, layer.bias, x, gate
-        )
-    ):
+    is_fp8 = _is_plain_linear(layer, source) and layer.is_fp8
+    others = (source.x, *(source.norm or ()), x, gate)
+    if not is_fp8 or _routing.needs_gradient(layer.weight, layer.bias, *others):
         result = layer(source.dense())
         return result if x is None else _added(x, result, gate)
     (elements, scales), bias = _fp8.quantize_weight(layer.weight), layer.bias
@@ -129,7 +131,11 @@ def _feed_forward(ffn: Any, source: _Input, gate: Tensor) -> Any:
         and _drops_nothing(ffn.net[1])
     ):
         return _added(source.x, ffn(source.dense()), gate)
-    inner = _Input(_project(ffn.net[0].proj, source), has_gelu=True)
+    first = ffn.net[0].proj
+    if _is_plain_linear(first, source) and not first.is_fp8:
+        inner = _Input(linear(source.dense(), first.weight, first.bias, "gelu_tanh"))
+    else:
+        inner = _Input(_project(first, source), has_gelu=True)
     return _project(ffn.net[2], inner, source.x, gate)
 
 
