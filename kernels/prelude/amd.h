@@ -233,6 +233,10 @@ TW_INLINE float maximum(float a, float b) {
   return __builtin_fmaxf(a, b);
 }
 
+TW_INLINE float saturate(float x) {
+  return __builtin_fminf(__builtin_fmaxf(x, 0), 1);
+}
+
 TW_INLINE float magnitude(float x) {
   return __builtin_fabsf(x);
 }

@@ -280,6 +280,12 @@ TW_INLINE float multiply_add(float a, float b, float c) {
   return fmaf(a, b, c);
 }
 
+// From 0 to 1, and 0 for NaN. It becomes part of the instruction that makes x.
+TW_INLINE float saturate(float x) {
+  asm("cvt.sat.f32.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 TW_INLINE float magnitude(float x) {
   return fabsf(x);
 }

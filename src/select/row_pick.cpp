@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "common/rows/quantize.h"
 #include "core/dtype.h"
 
 namespace tw::select {
@@ -85,6 +86,13 @@ void shape_quantizer_team(RowConfig& config, const RowProblem& problem, const Gp
   } else if (steps <= std::max(wanted, 4)) {
     config.steps = static_cast<int>(steps);
   }
+  // With no branch between the steps, they share their addresses and their loads overlap. That
+  // takes registers, which neither large blocks nor a second input leave.
+  const auto has = [&](int slot) { return problem.operands[slot].dtype != no_type; };
+  const bool has_counts = problem.op == RowOp::quantize && has(rows::Quantize::row_counts);
+  config.is_full = config.lanes > target.lanes && config.lanes <= 256 && !has(1) && !has_counts &&
+                   config.steps > 0 && accesses % (int64_t{config.lanes} * config.steps) == 0;
+  if (getenv("TWQ") && atoi(getenv("TWQ")) == 0) config.is_full = false; // KNOB
 }
 
 // All but the shape of the team.

@@ -49,6 +49,12 @@ TEST_P(QuantizerConformance, EachGroupAfterEachStep) {
   expect_right({.op = "quantize", .shape = {2, 40'008}}, mxfp6);
 }
 
+// A GPU drops its tests of the row's end if a block's steps cover it exactly.
+TEST_P(QuantizerConformance, RowsThatFillABlock) {
+  expect_right({.op = "layer_norm_quantize", .shape = {2, 1024}, .bias = true}, {});
+  expect_right({.op = "quantize", .shape = {2, 2048}}, nvfp4);
+}
+
 TEST_P(QuantizerConformance, PackedPairsInAnyLayout) {
   for (const tune::Layout& layout : {tune::Layout{}, unaligned}) {
     expect_right({.op = "rms_norm_quantize", .shape = {5, 104}, .layout = layout}, nvfp4);

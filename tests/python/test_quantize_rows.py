@@ -56,6 +56,15 @@ def test_every_tie_and_its_neighbours_round_as_in_ml_dtypes(device, name):
     np.testing.assert_array_equal(as_bytes(q), rounded(x, name))
 
 
+def test_packed_pairs_round_as_in_ml_dtypes(device):
+    bits = np.arange(0x3C00, 0x4100, dtype=np.uint32) << 16
+    x = np.stack([bits - 1, bits, bits + 1]).view(f32).reshape(-1, 8)
+    x = np.concatenate([x, -x, np.full((len(x), 16), 4, f32)], 1)  # which makes each scale 1
+    q, _ = tw.quantize_rows(torch.from_numpy(x).to(device), "mxfp4", rounding="ocp")
+    halves = rounded(x, "float4_e2m1fn")
+    np.testing.assert_array_equal(as_bytes(q), halves[:, ::2] | halves[:, 1::2] << 4)
+
+
 @pytest.mark.parametrize("name", [*FLOATS, "int8"])
 def test_nan_stays_nan_where_the_type_has_it(device, name):
     x = torch.tensor([[np.nan, -np.nan]], device=device)

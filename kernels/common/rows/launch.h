@@ -15,6 +15,7 @@ struct RowConfig {
   uint64_t types = 0;  // `type_bits` for each operand
   uint32_t sums = 0;   // a bit for each column sum
   QuantizerForm quantizer = {};
+  bool is_full = false;  // every thread has columns at each of its steps
 
   static constexpr int type_bits = 5;
 

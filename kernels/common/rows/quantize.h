@@ -34,6 +34,7 @@ struct ScaleRule {
   bool has_tensor_scale = false;
   float tensor_scale = 1;
   float inverse = 1;  // of the tensor's scale
+  float inverse_limit = 1 / how.limit;
 
   TW_INLINE void take_tensor_scale(float given) {
     has_tensor_scale = true;
@@ -67,7 +68,7 @@ struct ScaleRule {
     if (form.rounding == ScaleRounding::ocp) {
       return inverse * (power_below(peak) / power_below(how.limit));
     }
-    return has_tensor_scale ? inverse * (peak * (1 / how.limit)) : peak / how.limit;
+    return has_tensor_scale ? inverse * (peak * inverse_limit) : peak / how.limit;
   }
 };
 

@@ -19,6 +19,9 @@ struct RowKernel {
     RowLaunch parts[1 + sizeof...(others)];
   };
   static constexpr int threads = first.threads;
+  // With no branches to stop it, the compiler would start so many loads that few blocks fit.
+  static constexpr int resident_blocks =
+      first.is_full ? 3584 / (threads * larger(first.steps, 4)) : 1;
 
   static TW_INLINE void run(const Arguments& arguments) {
     run_parts<first, others...>(arguments.parts, block_index());

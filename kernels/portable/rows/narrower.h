@@ -73,7 +73,7 @@ class RowNarrower {
     constexpr int stride = config.lanes * width;
     const auto step = [&](int index, int kept_at) {
       const int first = row_.begin_ + Team::lane() * width + index * stride;
-      const Columns at = {first, first < row_.end_ ? width : 0, kept_at};
+      const Columns at = {first, config.is_full || first < row_.end_ ? width : 0, kept_at};
       const Real value = at.count > 0 ? source(at) : Real{0};
       finish(at, value * factor(at, group_peak(value)));
     };
@@ -112,6 +112,25 @@ class RowNarrower {
                                  : rows::ElementRounder(out_type).bits(value);
   }
 
+  // A magnitude's three bits rise along three straight lines, so they are the least of three sums
+  // that round to whole numbers. That spares the integer units, which would otherwise be the limit.
+  static TW_INLINE uint32_t e2m1_word(const Real& value) {
+    constexpr float whole = 0x1p23F;
+    uint32_t word = 0;
+#pragma unroll
+    for (int index = width - 1; index >= 0; --index) {
+      const float eighth = saturate(magnitude(value.parts[index]) * 0.125F);
+      const auto line = [&](float slope, float start) {
+        return bit_cast<uint32_t>(multiply_add(eighth, slope, whole + start));
+      };
+      const uint32_t bits = smaller(smaller(smaller(line(16, 0), line(8, 2)), line(4, 4)),
+                                    bit_cast<uint32_t>(whole + 7));
+      word = word << 1 | bit_cast<uint32_t>(value.parts[index]) >> 31;
+      word = word * 8 + (bits - bit_cast<uint32_t>(whole));
+    }
+    return word;
+  }
+
   template <int count>
   static TW_INLINE Vector<uint8_t, count> narrowed(const Real& value) {
     constexpr bool is_fp8 = out_type == DType::e4m3 || out_type == DType::e5m2;
@@ -123,13 +142,14 @@ class RowNarrower {
             value.parts[2 * index], value.parts[2 * index + 1]);
       }
       return bit_cast<Vector<uint8_t, count>>(pairs);
+    } else if constexpr (is_packed) {
+      using Bytes = Vector<uint8_t, count>;
+      return bit_cast<Vector<Bytes, 4 / count>>(e2m1_word(value))[0];
     } else {
       Vector<uint8_t, count> bytes;
 #pragma unroll
       for (int index = 0; index < count; ++index) {
-        bytes[index] = static_cast<uint8_t>(is_packed ? element(value.parts[2 * index]) +
-                                                            16 * element(value.parts[2 * index + 1])
-                                                      : element(value.parts[index]));
+        bytes[index] = static_cast<uint8_t>(element(value.parts[index]));
       }
       return bytes;
     }

@@ -28,7 +28,7 @@ class RowTeam {
     } else {
 #pragma unroll
       for (int index = 0; index < steps; ++index) {
-        if (first + index * stride < end) {
+        if (config.is_full || first + index * stride < end) {
           step(Columns{first + index * stride, config.width, index});
         }
       }
