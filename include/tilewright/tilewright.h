@@ -14,6 +14,7 @@
 #include "tilewright/matmul.h"
 #include "tilewright/model.h"
 #include "tilewright/quantize.h"
+#include "tilewright/quantize_rows.h"
 #include "tilewright/rope.h"
 #include "tilewright/rows.h"
 #include "tilewright/sample.h"

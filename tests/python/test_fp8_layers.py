@@ -71,11 +71,17 @@ def optimiser_step(model):
     torch.optim.SGD(model.parameters(), lr=0.1).step()
 
 
+def merge_adapter(model):
+    peft = pytest.importorskip("peft", reason="needs peft")
+    config = peft.LoraConfig(target_modules=["0"], init_lora_weights=False)
+    peft.get_peft_model(model, config).merge_and_unload()
+
+
 CHANGES = {
     "a step": optimiser_step,
     "a write through data": lambda model: model[0].weight.data.mul_(-2),
     "new data": lambda model: setattr(model[0].weight, "data", model[0].weight.data.flip(0)),
-    "a merged adapter": lambda model: model[2].weight.data.addr_(model[2].bias, model[0].bias * 50),
+    "a merged adapter": merge_adapter,
     "loading": lambda model: model.load_state_dict(two_layers("cpu").state_dict()),
     "another type": lambda model: model.to(torch.bfloat16),
     "another device": lambda model: model.cpu(),
@@ -93,6 +99,14 @@ def test_it_follows_each_change_of_the_weights(device, change):
     x = x.to(model[0].weight)
     with torch.no_grad():
         assert torch.equal(model(x), accelerate(fresh, linear="fp8")(x))
+
+
+def test_offloaded_weights_are_quantised_when_they_arrive(device):
+    offloading = pytest.importorskip("accelerate", reason="needs accelerate")
+    stock, x = two_layers("cpu"), torch.randn(7, 96, device=device)
+    model = accelerate(offloading.cpu_offload(copy.deepcopy(stock), device), linear="fp8")
+    with torch.no_grad():
+        assert torch.equal(model(x), accelerate(stock.to(device), linear="fp8")(x))
 
 
 def test_it_can_be_skipped_pickled_and_undone(device):
