@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,11 +14,17 @@ import tilewright as tw
 import timing
 
 FP8 = torch.float8_e4m3fn
-Case = tuple[Callable[..., Any], Callable[..., Any], int]  # ours, PyTorch's, and reads of x's size
 
 
-def by_groups(y: Tensor, group: int, dtype: torch.dtype = FP8, is_mx: bool = False) -> Any:
-    groups = y.float().view(len(y), -1, group)
+class Case(NamedTuple):
+    options: dict[str, Any]  # of quantize_rows
+    quantize: Callable[[Tensor], Any]  # the same in PyTorch, after this:
+    source: Callable[[Tensor], Tensor] = lambda x: x
+    reads: int = 1  # of x's size
+
+
+def by_groups(y: Tensor, group: int = 0, dtype: torch.dtype = FP8, is_mx: bool = False) -> Any:
+    groups = y.view(len(y), -1, group or y.shape[1])
     scales = groups.abs().amax(-1, keepdim=True) / (448 if dtype == FP8 else 127)
     scales = scales.log2().ceil().exp2() if is_mx else scales
     scaled = groups * scales.reciprocal()
@@ -26,36 +32,36 @@ def by_groups(y: Tensor, group: int, dtype: torch.dtype = FP8, is_mx: bool = Fal
     return elements.view(y.shape), scales.squeeze(-1)
 
 
-def as_a_whole(x: Tensor) -> Any:
-    scale = x.float().abs().amax() / 448
-    return (x.float() * scale.reciprocal()).to(FP8), scale
+def as_a_whole(y: Tensor) -> Any:
+    scale = y.abs().amax() / 448
+    return (y * scale.reciprocal()).to(FP8), scale
 
 
 def make_cases(up: Tensor) -> dict[str, Case]:
-    columns, weight, bias = up.shape[1], up[0].clone(), up[-1].clone()
-    ours = tw.quantize_rows
+    weight, bias = up[0].clone(), up[-1].clone()
 
-    def gated(x: Tensor, group: int) -> Any:
-        return by_groups(functional.silu(x.float()) * up, group)
+    def rms_normed(x: Tensor) -> Tensor:
+        return functional.rms_norm(x, weight.shape, weight.float(), 1e-6)
 
-    def rms_normed(x: Tensor) -> Any:
-        return by_groups(functional.rms_norm(x.float(), [columns], weight.float(), 1e-6), columns)
+    def modulated(x: Tensor) -> Tensor:
+        return functional.layer_norm(x, weight.shape, eps=1e-6) * (1 + weight.float()) + bias
 
-    def modulated(x: Tensor) -> Any:
-        normal = functional.layer_norm(x.float(), [columns], eps=1e-6)
-        return by_groups(normal * (1 + weight.float()) + bias, columns)
-
-    modulation = tw.FusedNorm("layer", scale=weight, shift=bias)
+    gate, modulation = {"activation": "silu", "up": up}, {"scale": weight, "shift": bias}
     return {
-        "rows": (ours, lambda x: by_groups(x, columns), 1),
-        "int8": (partial(ours, dtype="int8"), lambda x: by_groups(x, columns, torch.int8), 1),
-        "groups": (partial(ours, group=128), lambda x: by_groups(x, 128), 1),
-        "mxfp8": (partial(ours, dtype="mxfp8"), lambda x: by_groups(x, 32, is_mx=True), 1),
-        "tensor": (partial(ours, group="tensor"), as_a_whole, 2),
-        "swiglu": (partial(ours, activation="silu", up=up), lambda x: gated(x, columns), 2),
-        "rms_norm": (partial(ours, norm=tw.FusedNorm("rms", weight)), rms_normed, 1),
-        "layer_norm": (partial(ours, norm=modulation), modulated, 1),
+        "rows": Case({}, by_groups),
+        "int8": Case({"dtype": "int8"}, partial(by_groups, dtype=torch.int8)),
+        "groups": Case({"group": 128}, partial(by_groups, group=128)),
+        "mxfp8": Case({"dtype": "mxfp8"}, partial(by_groups, group=32, is_mx=True)),
+        "tensor": Case({"group": "tensor"}, as_a_whole, reads=2),
+        "swiglu": Case(gate, by_groups, lambda x: functional.silu(x) * up, reads=2),
+        "rms_norm": Case({"norm": tw.FusedNorm("rms", weight)}, by_groups, rms_normed),
+        "layer_norm": Case({"norm": tw.FusedNorm("layer", **modulation)}, by_groups, modulated),
     }
+
+
+def values_of(elements: Tensor, scales: Tensor) -> Tensor:
+    groups = elements.float().view(scales.numel(), -1)
+    return (groups * scales.float().view(-1, 1)).view(elements.shape)
 
 
 def distance(found: Tensor, expected: Tensor) -> float:
@@ -70,15 +76,20 @@ def times_of(works: list[timing.Work], x: Tensor) -> list[float]:
 
 
 def measure(name: str, case: Case, x: Tensor, compiles: bool) -> bool:
-    ours, stock, reads = case
-    stock = torch.compile(stock, dynamic=False) if compiles else stock
-    # Only elements that lie next to a tie may differ.
-    error = max(map(distance, ours(x), stock(x)))
-    seconds, peer = times_of([partial(ours, x), partial(stock, x)], x)
-    moved = reads * x.nbytes + sum(each.nbytes for each in ours(x))
+    def eager(x: Tensor) -> Any:
+        return case.quantize(case.source(x.float()))
+
+    torch.compiler.reset()
+    ours = partial(tw.quantize_rows, x, **case.options)
+    stock = partial(torch.compile(eager, dynamic=False) if compiles else eager, x)
+    error, peer_error = (
+        distance(values_of(*each()), case.source(x.float())) for each in (ours, stock)
+    )
+    seconds, peer = times_of([ours, stock], x)
+    moved = case.reads * x.nbytes + sum(each.nbytes for each in ours())
     rate = moved / seconds / 1e9
     print(f"{name:16}{seconds * 1e6:9.1f}{peer / seconds:9.2f}{error:9.1e}{rate:9.1f}")
-    return error < 0.01
+    return error < 1.01 * peer_error
 
 
 def measure_layer(x: Tensor) -> bool:

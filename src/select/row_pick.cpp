@@ -92,7 +92,6 @@ void shape_quantizer_team(RowConfig& config, const RowProblem& problem, const Gp
   const bool has_counts = problem.op == RowOp::quantize && has(rows::Quantize::row_counts);
   config.is_full = config.lanes > target.lanes && config.lanes <= 256 && !has(1) && !has_counts &&
                    config.steps > 0 && accesses % (int64_t{config.lanes} * config.steps) == 0;
-  if (getenv("TWQ") && atoi(getenv("TWQ")) == 0) config.is_full = false; // KNOB
 }
 
 // All but the shape of the team.
