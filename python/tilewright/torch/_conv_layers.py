@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from tilewright._conv import convolve, steps_of
 from tilewright.torch import _limits, _redirect
-from tilewright.torch._layers import _projection_bar
+from tilewright.torch._layers import projection_bar
 
 _Conv = nn.Conv2d if TYPE_CHECKING else object
 
@@ -23,7 +23,7 @@ class Conv(_Conv):  # type: ignore[misc, valid-type]
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
         if _redirect.is_innermost_mode():
             return _redirect.call_outside(self._conv_forward, input, weight, bias)
-        if reason := _projection_bar(input, weight, bias) or _tf32_bar(input):
+        if reason := projection_bar(input, weight, bias) or _tf32_bar(input):
             _limits.warn("a convolution", reason)
             return self.original._conv_forward(self, input, weight, bias)
         padding: Any = self.padding
