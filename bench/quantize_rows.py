@@ -46,7 +46,8 @@ def make_cases(up: Tensor) -> dict[str, Case]:
     def modulated(x: Tensor) -> Tensor:
         return functional.layer_norm(x, weight.shape, eps=1e-6) * (1 + weight.float()) + bias
 
-    gate, modulation = {"activation": "silu", "up": up}, {"scale": weight, "shift": bias}
+    gate = {"activation": "silu", "up": up}
+    modulation = tw.FusedNorm("layer", scale=weight, shift=bias)
     return {
         "rows": Case({}, by_groups),
         "int8": Case({"dtype": "int8"}, partial(by_groups, dtype=torch.int8)),
@@ -55,7 +56,7 @@ def make_cases(up: Tensor) -> dict[str, Case]:
         "tensor": Case({"group": "tensor"}, as_a_whole, reads=2),
         "swiglu": Case(gate, by_groups, lambda x: functional.silu(x) * up, reads=2),
         "rms_norm": Case({"norm": tw.FusedNorm("rms", weight)}, by_groups, rms_normed),
-        "layer_norm": Case({"norm": tw.FusedNorm("layer", **modulation)}, by_groups, modulated),
+        "layer_norm": Case({"norm": modulation}, by_groups, modulated),
     }
 
 

@@ -67,12 +67,12 @@ def main() -> int:
     heads, width, layers = SIZES[options.device]
     torch.manual_seed(0)
     with torch.device(options.device):
-        model: Any = WanTransformer3DModel(
+        model: Any = WanTransformer3DModel(  # type: ignore[no-untyped-call]
             num_attention_heads=heads, ffn_dim=width, num_layers=options.layers or layers
-        ).eval()
+        )
         video, text = torch.randn(1, 16, *VIDEOS[options.device]), torch.randn(1, 512, 4096)
         inputs = (video.bfloat16(), torch.tensor([500.0]), text.bfloat16())
-    torch.nn.Module.bfloat16(model)
+    model.eval().bfloat16()
     exact = copy.deepcopy(model).float()(*(each.float() for each in inputs)).sample
 
     print(f"{'':20}{'ms':>9}{'error':>9}{'peak MiB':>12}")

@@ -23,7 +23,7 @@ def fp8_linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Ten
     rows = input.reshape(-1, input.shape[-1])
     dtype = _routing.autocast_type(input) or input.dtype
     if _routing.needs_gradient(input, weight, bias):
-        result: Tensor = _Linear.apply(rows, weight, bias, dtype)
+        result: Tensor = _Linear.apply(rows, weight, bias, dtype)  # type: ignore[no-untyped-call]
     else:
         result = product(quantize_rows(rows), quantize_weight(weight), bias, dtype)
     return result.view(*input.shape[:-1], weight.shape[0])

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tilewright._arrays import Activation
 from tilewright._quantize_rows import FusedNorm, quantize_rows
 from tilewright._rows import layer_norm, rope
 from tilewright.torch import _fp8, _layers, _limits, _redirect, _routing, _row_layers
@@ -38,7 +39,7 @@ class _Input:
 
     def quantized(self) -> _fp8.Quantized:
         if self._quantized is None:
-            activation = "gelu_tanh" if self.has_gelu else None
+            activation: Activation | None = "gelu_tanh" if self.has_gelu else None
             self._quantized = quantize_rows(self.x, activation=activation, norm=self.norm)
         return self._quantized
 
@@ -96,7 +97,7 @@ def _drops_nothing(dropout: Any) -> bool:
 
 
 def _is_plain_linear(layer: Any, source: _Input) -> bool:
-    if not isinstance(layer, _layers.Linear) or _limits.has_hooks(layer):
+    if _limits.has_hooks(layer) or not isinstance(layer, _layers.Linear):
         return False
     return _layers.projection_bar(source.x, layer.weight, layer.bias) is None
 
