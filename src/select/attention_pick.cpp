@@ -188,10 +188,7 @@ class Picker {
     if (is_few_ && has_mma && widest() <= 128) {
       config_.columns = 64;  // fewer, longer streams get more from memory
     }
-    // Where these are the default, wider tiles spill. Hopper has its own loop for them.
-    if (has_mma && !target_.is_hopper() && !config_.is_forward() && widest() > 64) {
-      config_.columns = widest() > 128 ? 16 : 32;
-    }
+    config_.columns = std::min(config_.columns, unspilled_columns());
     // Only large f32 heads in 64 KiB need less than that.
     if (!fit_warps(warp_rows)) {
       config_.columns = 16;
@@ -199,6 +196,20 @@ class Picker {
         fit_warps(warp_rows / 2);
       }
     }
+  }
+
+  // The widest tile that compiles with no spill. On Hopper the 16-bit kernels are no default pick.
+  [[nodiscard]] int unspilled_columns() const {
+    if (target_.is_rdna() && widest() > 128) {
+      return 16;
+    }
+    if (!target_.is_nvidia() || target_.is_hopper() || size_ != 2 || widest() <= 64 || is_few_) {
+      return 64;
+    }
+    if (!config_.is_forward()) {
+      return widest() > 128 ? 16 : 32;
+    }
+    return target_.name == "sm_80" || target_.name == "sm_100" ? 64 : 32;
   }
 
   // A plain step has 4 rows in each lane. The outputs of large heads leave registers for 2.

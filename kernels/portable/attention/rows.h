@@ -100,11 +100,12 @@ struct RowCopy {
   // one of them.
   TW_INLINE void start_scattered() const {
     constexpr int finders = smaller(smaller(across, lane_count), lines / down);
+    constexpr int unrolled = unrolling(8);
 #pragma unroll 1
     for (int round = 0; round < lines; round += finders * down) {
       const int line = round + thread / across;
       const T* found = rows.at(first + line + thread % finders * down);
-#pragma unroll 8
+#pragma unroll unrolled
       for (int finder = 0; finder < finders; ++finder) {
         const T* row = read_lane_pointer(found, lane_index() / finders * finders + finder);
 #pragma unroll
