@@ -120,7 +120,15 @@ TW_INLINE void quantize(Row& row, const Quantizing& how, Source source, Also als
 
 // The variant is an Activation. `row_number` has no data: its offset counts a matrix's rows.
 struct Quantize {
-  enum Slot { x, up, row_counts, row_number, out = Norm::out, scales = 8, tensor_scale };
+  enum Slot {
+    x = 0,
+    up = 1,
+    row_counts = 2,
+    row_number = 3,
+    out = 6,
+    scales = 8,
+    tensor_scale = 9
+  };
   static constexpr int kept = 2;
 
   template <class Row>
@@ -138,7 +146,7 @@ struct Quantize {
   }
 };
 
-// The variant and the first slots are Norm's, and the last are Quantize's.
+// The variant and the first slots are Norm's. The quantiser's own are numbered as in Quantize.
 struct NormQuantize {
   enum Slot { x, residual, weight, bias, scale, shift, out, sum, scales, tensor_scale };
   static constexpr int kept = 2;
