@@ -4,6 +4,8 @@ target_include_directories(tilewright_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tilewright_tests PRIVATE tw_tune GTest::gmock GTest::gtest_main)
 # The tests spend their time in the library, and compile much faster at this level.
 target_compile_options(tilewright_tests PRIVATE $<${TW_GNU_FLAGS}:-Og>)
+set_source_files_properties(support/system.cpp
+  PROPERTIES COMPILE_DEFINITIONS TW_IS_EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
 add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
 
 add_subdirectory(api)

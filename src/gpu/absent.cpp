@@ -6,7 +6,11 @@ namespace tw::gpu {
 namespace {
 
 [[noreturn]] void refuse() {
+#ifdef _WIN32
+  fail(TW_ERROR_NO_DEVICE, "there is no GPU back end on Windows");
+#else
   fail(TW_ERROR_NO_DEVICE, "this build has no GPU back end; configure with -DTILEWRIGHT_GPU=ON");
+#endif
 }
 
 }  // namespace

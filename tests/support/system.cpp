@@ -103,7 +103,8 @@ bool holds_in_a_forked_child(const std::function<bool()>& check) {
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-const bool can_fork = true;
+// qemu 7.2 aborts when a forked child starts a thread.
+const bool can_fork = TW_IS_EMULATED == 0;
 
 #endif
 

@@ -29,6 +29,6 @@ extern const bool can_fork;
 
 #define TW_SKIP_WITHOUT_FORK() \
   if (!tw::test::can_fork)     \
-  GTEST_SKIP() << "this system has no fork"
+  GTEST_SKIP() << "this system or emulator cannot fork"
 
 }  // namespace tw::test

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <tuple>
@@ -52,8 +52,12 @@ bool read(std::string_view text, std::string& field) {
   return true;
 }
 
+// Apple's libc++ has no from_chars for floats.
 bool read(std::string_view text, double& field) {
-  return std::from_chars(text.data(), text.data() + text.size(), field).ec == std::errc{};
+  const std::string number(text);
+  char* end = nullptr;
+  field = std::strtod(number.c_str(), &end);
+  return end != number.c_str();
 }
 
 bool read(std::string_view text, Outcome& field) {
