@@ -19,6 +19,7 @@ option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the comman
   ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_TESTS "Build the tests" OFF)
 option(TILEWRIGHT_BENCH "Build the benchmarks against other libraries" OFF)
+option(TILEWRIGHT_COMPAT "Build libtensorcore, which serves tensorcore's C interface" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)
 
 include(cmake/settings.cmake)
@@ -48,6 +49,9 @@ endif()
 # A wheel holds only what python/ installs.
 if(TILEWRIGHT_INSTALL AND NOT SKBUILD)
   include(cmake/install.cmake)
+endif()
+if(TILEWRIGHT_COMPAT)
+  add_subdirectory(compat)
 endif()
 if(TILEWRIGHT_PYTHON)
   add_subdirectory(python)

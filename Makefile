@@ -107,6 +107,7 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	for program in gemm attention rows conv collectives call_cost first_call; do \
 	  PYTHONPATH=build/everything/python python bench/$$program.py; \
 	done
+	PYTHONPATH=build/everything/python:compat/python python bench/adapter_cost.py
 
 bench-sim: ## Time the AMD simulator
 	scripts/setup.sh test amd rocm

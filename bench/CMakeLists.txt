@@ -41,3 +41,8 @@ if(TARGET tw_tuner)
 endif()
 add_executable(gemm_fit gemm_fit.cpp)
 target_link_libraries(gemm_fit PRIVATE tw_tune)
+
+if(TILEWRIGHT_COMPAT)
+  add_executable(bench_tensorcore_cost tensorcore_cost.cpp)
+  target_link_libraries(bench_tensorcore_cost PRIVATE tensorcore_shared tilewright_shared)
+endif()

@@ -13,6 +13,7 @@ target_sources(tilewright_tests PRIVATE
   conv_ordering_test.cpp
   conv_shapes_test.cpp
   conv_suite.cpp
+  block_linear_test.cpp
   counting_allocator.cpp
   covering_array.cpp
   linear_embedding_test.cpp

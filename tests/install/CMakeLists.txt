@@ -11,6 +11,9 @@ set(environment
 set(checks add_subdirectory)
 if(TILEWRIGHT_INSTALL)
   list(APPEND checks exports needs find_package pkg_config)
+  if(TILEWRIGHT_COMPAT)
+    list(APPEND checks tensorcore)
+  endif()
 endif()
 foreach(check IN LISTS checks)
   add_test(NAME install.${check} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check.sh ${check})
@@ -20,6 +23,9 @@ endforeach()
 
 # Holds the C headers to strict C99, and shows the examples to clang-tidy.
 add_library(tw_strict_c OBJECT
-  ${PROJECT_SOURCE_DIR}/examples/c/linear.c ${PROJECT_SOURCE_DIR}/examples/c/train.c)
-target_include_directories(tw_strict_c PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  ${PROJECT_SOURCE_DIR}/examples/c/linear.c ${PROJECT_SOURCE_DIR}/examples/c/train.c
+  ${PROJECT_SOURCE_DIR}/examples/tensorcore/decode_step.c
+  ${PROJECT_SOURCE_DIR}/examples/tensorcore/train_step.c)
+target_include_directories(tw_strict_c PRIVATE
+  ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/compat/include)
 target_compile_options(tw_strict_c PRIVATE -std=c99 -pedantic-errors -Wall -Wextra)

@@ -77,6 +77,26 @@ check_pkg_config() {
   run_program ./static static
 }
 
+# libtensorcore exports what its headers declare, and is found under tensorcore's own names.
+# shellcheck disable=SC2046
+check_tensorcore() {
+  prefix=$scratch/moved
+  install_tree
+  grep -hv '^static\|/\*' "$prefix"/include/tensorcore/*.h | grep -oP '\btc_\w+(?=\()' | sort >declared
+  nm --defined-only --dynamic "$libraries/libtensorcore.so" | awk '{ print $3 }' | sort >shared
+  diff declared shared
+
+  "$CMAKE" -S "$SOURCE/examples/tensorcore" -B example -DCMAKE_PREFIX_PATH="$prefix"
+  "$CMAKE" --build example
+  example/decode_step
+  run_program example/train_step static
+  if command -v pkg-config >/dev/null; then
+    "$CC" "$SOURCE/examples/tensorcore/train_step.c" -o train_step \
+      $(PKG_CONFIG_PATH=$libraries/pkgconfig pkg-config --cflags --libs tensorcore)
+    ./train_step
+  fi
+}
+
 # This also tries a build with no GPU back end.
 check_add_subdirectory() {
   local sources

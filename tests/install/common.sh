@@ -13,7 +13,7 @@ needed_by() {
 # No library or command of ours in a folder may need more than the compiler's run-time libraries,
 # but for those that a wheel bundles in lib/, which may need each other.
 require_self_contained() {
-  local files file runtime='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|g?omp))\.so'
+  local files file runtime='^(ld-linux.*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|g?omp|tilewright))\.so'
   mapfile -t files < <(find "$1" -type f \( -name '*.so*' -o -name tilewright \))
   ((${#files[@]} > 0)) || fail "$1 holds no library"
   for file in "${files[@]}"; do

@@ -1,0 +1,32 @@
+"""What the adapters share."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import torch
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def is_arch_support_pdl() -> bool:
+    """Whether the current GPU can start a kernel while the one before it ends."""
+    return torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 9
+
+
+def _forward_only(op: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Lets an op with no gradient take tensors that require one, such as a module's weights."""
+
+    # torch.no_grad() does the same, in three times as long.
+    @functools.wraps(op)
+    def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        if not torch.is_grad_enabled():
+            return op(*arguments, **keywords)
+        torch._C._set_grad_enabled(False)
+        try:
+            return op(*arguments, **keywords)
+        finally:
+            torch._C._set_grad_enabled(True)
+
+    return call
