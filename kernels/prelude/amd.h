@@ -6,6 +6,7 @@
 
 #define TW_INLINE inline __attribute__((always_inline))
 #define TW_COPY_BYTES __builtin_memcpy
+#define TW_UNROLL_LONG _Pragma("unroll 2")
 
 #define TW_KERNEL(name, Kernel)                                                                   \
   _Pragma("clang force_cuda_host_device end") extern "C"                                          \

@@ -4,6 +4,9 @@
 #define TW_INLINE __forceinline__
 #define TW_COPY_BYTES memcpy
 
+// Unrolls as unrolling() says of all of a loop's trips. Given their count, NVRTC makes other code.
+#define TW_UNROLL_LONG _Pragma("unroll")
+
 // Defines the entry point `name` of a class with Arguments, threads and run().
 #define TW_KERNEL(name, Kernel)                                                \
   extern "C" __global__ void __launch_bounds__(tw::bounding_threads<Kernel>(), \

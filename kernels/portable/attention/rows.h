@@ -76,14 +76,13 @@ struct RowCopy {
   // `is_whole` promises that every row and all of its line exist.
   template <bool is_whole>
   TW_INLINE void start_evenly_spaced() const {
-    constexpr int unrolled = unrolling(lines / down);
     const int first_line = thread / across;
     const int lines_left = rows.count - first - first_line;
 #pragma unroll
     for (int skip = 0; skip < line_bytes; skip += across * chunk_bytes) {
       const int byte = skip + thread % across * chunk_bytes;
       const T* from = rows.start + (first + first_line) * rows.major + byte / sizeof(T);
-#pragma unroll unrolled
+      TW_UNROLL_LONG
       for (int line = 0; line < lines; line += down) {
         const uint32_t to = pinned(place(first_line + line % 8, byte)) + line / 8 * 8 * block_bytes;
         if constexpr (is_whole) {
