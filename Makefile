@@ -47,7 +47,7 @@ test: ## Build, and run every test that this machine can run
 	$(with_nvrtc) ctest --preset develop
 	PYTHONPATH=build/develop/python python -m pytest
 
-test-dist: ## Kill, cut off and fine-tune DiLoCo workers; takes half an hour, and root
+test-dist: ## Kill, cut off and fine-tune DiLoCo workers; takes ten minutes, and root
 	scripts/setup.sh test namespaces
 	$(configure) develop $(with_python)
 	cmake --build --preset develop --target tilewright_python

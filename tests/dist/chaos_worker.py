@@ -10,8 +10,10 @@ import numpy as np
 from tilewright.dist import DiLoCo
 
 random = np.random.default_rng()
-weights = {"w": random.random((400, 500), np.float32), "b": random.random(77, np.float32)}
-diloco = DiLoCo(weights, inner_steps=2, **json.loads(sys.argv[1]))
+options = json.loads(sys.argv[1])
+shape = (options.pop("rows", 400), 500)
+weights = {"w": random.random(shape, np.float32), "b": random.random(77, np.float32)}
+diloco = DiLoCo(weights, inner_steps=2, **options)
 last = diloco.status.rounds
 while True:
     for array in weights.values():

@@ -39,6 +39,11 @@ class Network:
         ip(*own, "address", "add", f"{self.address(host)}/24", "dev", "eth0")
         ip(*own, "link", "set", "eth0", "up")
 
+    def slow_down(self, host, rate):
+        bucket = ("tbf", "rate", rate, "burst", "64k", "latency", "20ms")
+        command = ["tc", "-n", self.name(host), "qdisc", "add", "dev", "eth0", "root", *bucket]
+        subprocess.run(command, check=True)
+
     @contextlib.contextmanager
     def cut(self, side, other_side):
         """Packets between the two go to a card that does not exist, so nobody is told."""

@@ -117,6 +117,7 @@ def test_tiers_hold_tensors(device, tmp_path):
         assert torch.equal(one.get(), (x + number).T)
 
 
+@pytest.mark.long
 def test_the_example_under_torchrun(network):
     example = Path(__file__).parents[2] / "examples" / "train_diloco.py"
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]

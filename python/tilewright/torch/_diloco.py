@@ -30,9 +30,9 @@ class DiLoCo(dist.DiLoCo):
         with self._writing():
             views = {name: parameter.detach() for name, parameter in self._parameters.items()}
             super().__init__(views, **options)
-        self._hook = optimizer.register_step_post_hook(lambda *_: self.step())
+        hook = torch.compiler.disable(lambda *_: self.step())
+        self._hook = optimizer.register_step_post_hook(hook)
 
-    @torch.compiler.disable
     def step(self) -> None:
         """optimizer.step() calls this."""
         with self._writing():

@@ -1,9 +1,12 @@
 #include "dist/diloco/exchange.h"
 
 #include <algorithm>
+#include <array>
 
 namespace tw::dist {
 namespace {
+
+constexpr size_t stage_bytes = 4 << 20;
 
 class Exchange {
  public:
@@ -22,18 +25,22 @@ class Exchange {
     outcome_.contributors = static_cast<int>(contributors_.size());
     outcome_.contributed = plan.contributes(me_);
     outcome_.mean.resize(contributors_.empty() ? 0 : codec.bytes());
+    if (contributors_.size() < plan.seats.size()) {
+      stages_ += static_cast<int>(codec.bytes() / stage_bytes);
+    }
     deal_blocks();
   }
 
   Outcome run(const SharedState& state, std::span<const float> change) {
     if (!plan_.holds_state(me_)) {
-      outcome_.state = {plan_.source.rounds, plan_.source.steps,
-                        std::vector<float>(state.values.size())};
+      outcome_.state = {plan_.source.rounds, plan_.source.steps, Floats(state.values.size())};
     }
     if (outcome_.contributed) {
       outcome_.residual.resize(codec_.is_exact() ? 0 : change.size());
       encode_for_others(change);
       average(change, scatter());
+    } else if (!contributors_.empty()) {
+      follow_progress();
     }
     gather();
     // Last, so that those who are done with it wait for the verdict, and not on a silent link.
@@ -53,6 +60,7 @@ class Exchange {
       const auto next = std::ranges::partition_point(
           rest, [&](const Block& block) { return block.offset + block.bytes / 2 < end; });
       owned_[contributors_[index]] = {rest.begin(), next};
+      reporter_ = next == rest.begin() ? reporter_ : contributors_[index];
       rest = {next, rest.end()};
     }
   }
@@ -110,29 +118,56 @@ class Exchange {
   }
 
   // Returns each other contributor's codes for our blocks.
-  std::vector<std::vector<std::byte>> scatter() {
-    std::vector<std::vector<std::byte>> inboxes(mesh_.size());
+  std::vector<Codes> scatter() {
+    std::vector<Codes> inboxes(mesh_.size());
     for (const int seat : contributors_) {
       inboxes[seat].resize(seat == me_ ? 0 : codes_of(me_).size());
     }
-    for (const int peer : mesh_.peers()) {
-      mesh_.receive(peer, inboxes[peer]);
+    std::vector<uint64_t> marks(stages_);
+    for (int stage = 0; stage < stages_; ++stage) {
+      for (const int peer : mesh_.peers()) {
+        mesh_.receive(peer, share_of(inboxes[peer], stage, stages_));
+      }
+      marks[stage] = mesh_.mark();
     }
-    for (const int peer : mesh_.peers()) {
-      mesh_.send(peer, codes_of(peer));
+    for (int stage = 0; stage < stages_; ++stage) {
+      for (const int peer : mesh_.peers()) {
+        mesh_.send(peer, share_of(codes_of(peer), stage, stages_));
+      }
+    }
+    for (const uint64_t mark : marks) {
+      mesh_.wait(mark);
+      report_progress();
     }
     mesh_.wait_for_all();
-    std::erase(inboxes, std::vector<std::byte>());
+    std::erase(inboxes, Codes());
     return inboxes;
   }
 
+  // On a slow link, those with nothing to scatter would take that long silence for a failure. So
+  // one owner sends them a byte after each stage of it.
+  void report_progress() {
+    for (const int peer : mesh_.peers()) {
+      if (me_ == reporter_ && !plan_.contributes(peer)) {
+        mesh_.send(peer, tick_);
+      }
+    }
+  }
+
+  void follow_progress() {
+    for (int stage = 0; stage < stages_; ++stage) {
+      mesh_.receive(reporter_, tick_);
+    }
+    mesh_.wait_for_all();
+  }
+
   // What coding the mean loses is this worker's to send again, and the next mean divides it again.
-  void average(std::span<const float> change, const std::vector<std::vector<std::byte>>& inboxes) {
+  void average(std::span<const float> change, const std::vector<Codes>& inboxes) {
     const auto count = static_cast<float>(contributors_.size());
     for_each_block(owned_[me_], [&](const Block& block, float* decoded) {
       const std::span own = change.subspan(block.first, block.count());
       std::vector<float> mean(own.begin(), own.end());
-      for (const std::vector<std::byte>& codes : inboxes) {
+      for (const Codes& codes : inboxes) {
         codec_.decode(block, &codes[block.offset - owned_[me_].front().offset], decoded);
         std::transform(mean.begin(), mean.end(), decoded, mean.begin(), std::plus());
       }
@@ -158,6 +193,9 @@ class Exchange {
   std::vector<int> holders_;
   std::vector<int> contributors_;
   std::vector<std::span<const Block>> owned_;  // by seat
+  int stages_ = 1;
+  int reporter_ = 0;
+  std::array<std::byte, 1> tick_ = {};
   Outcome outcome_;
 };
 

@@ -22,8 +22,8 @@ struct Outcome {
   double seconds = 0;
 
   std::optional<SharedState> state;  // before the round, if this worker's was another
-  std::vector<std::byte> mean;       // coded; empty if nobody contributed
-  std::vector<float> residual;       // what coding left out of this worker's part; or empty
+  Codes mean;                        // coded; empty if nobody contributed
+  Floats residual;                   // what coding left out of this worker's part; or empty
 };
 
 Outcome exchange(const Plan& plan, Mesh& mesh, const Codec& codec, const SharedState& state,

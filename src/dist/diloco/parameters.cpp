@@ -55,18 +55,18 @@ void Parameters::set(const std::string& name, const tw_tensor& view) {
   } else if (is_sealed()) {
     fail(TW_ERROR_ARGUMENT, "the parameter {:?} is new; expected all before the run begins", name);
   } else {
-    std::vector<float> values(element_count(tensor));
+    Floats values(element_count(tensor));
     read_floats(tensor, nullptr, values.data());
     parameters_[name] = {view, 0, values.size(), std::move(values)};
   }
 }
 
-std::vector<float> Parameters::seal() {
-  std::vector<float> all;
+Floats Parameters::seal() {
+  Floats all;
   for (auto& [name, parameter] : parameters_) {
     parameter.first = all.size();
     all.insert(all.end(), parameter.first_values.begin(), parameter.first_values.end());
-    parameter.first_values = std::vector<float>();
+    parameter.first_values = Floats();
   }
   if (all.empty()) {
     fail(TW_ERROR_ARGUMENT, "there are no trainable parameters");
@@ -105,8 +105,8 @@ std::span<const float> Parameters::part_of(std::span<const float> all,
   return all.subspan(known->second.first, known->second.count);
 }
 
-std::vector<float> Parameters::read(const api::Call& call) const {
-  std::vector<float> values(count_);
+Floats Parameters::read(const api::Call& call) const {
+  Floats values(count_);
   for (const auto& [name, parameter] : parameters_) {
     const Tensor tensor(&parameter.view, name.c_str());
     read_floats(tensor, stream_for(call, tensor), values.data() + parameter.first);

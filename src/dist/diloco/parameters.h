@@ -6,6 +6,7 @@
 
 #include "api/boundary.h"
 #include "dist/diloco/codec.h"
+#include "dist/diloco/large_vector.h"
 
 namespace tw::dist {
 
@@ -14,7 +15,7 @@ class Parameters {
   void set(const std::string& name, const tw_tensor& view);
 
   // Fixes the names and shapes, and returns the values that each had when it was first set.
-  std::vector<float> seal();
+  Floats seal();
   [[nodiscard]] bool is_sealed() const { return count_ > 0; }
 
   [[nodiscard]] size_t count() const { return count_; }
@@ -26,7 +27,7 @@ class Parameters {
   [[nodiscard]] std::span<const float> part_of(std::span<const float> all,
                                                const std::string& name) const;
 
-  [[nodiscard]] std::vector<float> read(const api::Call& call) const;
+  [[nodiscard]] Floats read(const api::Call& call) const;
   void write(const api::Call& call, std::span<const float> values) const;
 
   // Takes from `values` what write(base) would have left in the parameters. So rounding the shared
@@ -38,7 +39,7 @@ class Parameters {
     tw_tensor view = {};
     size_t first = 0;
     size_t count = 0;
-    std::vector<float> first_values;
+    Floats first_values;
   };
 
   std::map<std::string, Parameter> parameters_;

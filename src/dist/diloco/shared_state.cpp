@@ -12,8 +12,9 @@ namespace {
 // The last bit of std::pow differs among C libraries.
 double power(double base, int64_t exponent) {
   double result = 1;
-  for (; exponent > 0; exponent /= 2, base *= base) {
+  for (; exponent > 0; exponent /= 2) {
     result *= exponent % 2 == 1 ? base : 1;
+    base *= base;
   }
   return result;
 }

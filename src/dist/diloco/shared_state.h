@@ -2,13 +2,14 @@
 #pragma once
 
 #include "dist/diloco/codec.h"
+#include "dist/diloco/large_vector.h"
 
 namespace tw::dist {
 
 struct SharedState {
   int64_t rounds = 0;
   int64_t steps = 0;
-  std::vector<float> values;  // the weights, then each of the outer optimiser's moments
+  Floats values;  // the weights, then each of the outer optimiser's moments
 
   [[nodiscard]] uint64_t digest() const;
 };

@@ -42,9 +42,9 @@ std::string_view take(std::string_view& bytes, size_t count) {
   return taken;
 }
 
-std::vector<float> take_floats(std::string_view& bytes, size_t count) {
+Floats take_floats(std::string_view& bytes, size_t count) {
   const std::string_view taken = take(bytes, count * sizeof(float));
-  std::vector<float> values(count);
+  Floats values(count);
   std::ranges::copy(taken, reinterpret_cast<char*>(values.data()));
   return values;
 }

@@ -17,8 +17,8 @@ struct StateKind {
 
 struct LocalState {
   int64_t steps = 0;  // since the shared state's last round
-  std::vector<float> weights;
-  std::vector<float> residual;  // or empty
+  Floats weights;
+  Floats residual;  // or empty
 };
 
 void save_state(const std::string& path, const StateKind& kind, const SharedState& shared,

@@ -1,10 +1,10 @@
 #include "dist/diloco/turn.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <sstream>
-#include <tuple>
+#include <utility>
+
+#include "core/format.h"
 
 namespace tw::dist {
 namespace {

@@ -38,7 +38,7 @@ void Worker::seal() {
                   args_.outer_lr, args_.outer_momentum, args_.outer_beta2, args_.outer_eps,
                   args_.exchange, args_.top_k_fraction, args_.low_rank);
   settings_ = XXH3_64bits(settings.data(), settings.size());
-  codec_.emplace(args_, parameters_.matrices());
+  codec_ = std::make_unique<Codec>(args_, parameters_.matrices());
 }
 
 void Worker::join(const api::Call& call) {
@@ -86,16 +86,16 @@ void Worker::start(Round round) {
                            .rounds = shared_.rounds,
                            .steps = shared_.steps,
                            .new_steps = round.steps};
-  std::vector<float> change = round.weights;
+  Floats change = round.weights;
   if (!round.is_only_joining) {
     parameters_.subtract_written(change, shared_.values);
   }
   round.outcome = std::async(std::launch::async, &Worker::hold, this, arrival, std::move(change));
   steps_ -= round.steps;
-  round_ = std::move(round);
+  round_ = std::make_unique<Round>(std::move(round));
 }
 
-Outcome Worker::hold(Arrival arrival, std::vector<float> change) {
+Outcome Worker::hold(Arrival arrival, Floats change) {
   const auto start = Clock::now();
   if (!change.empty()) {
     const bool has_moved =
@@ -135,7 +135,7 @@ Outcome Worker::wait() {
 
 void Worker::finish(const api::Call& call, bool may_have_moved) {
   Outcome outcome = wait();
-  const Round round = std::move(*std::exchange(round_, std::nullopt));
+  const Round round = std::move(*std::exchange(round_, nullptr));
   const bool has_new_state = outcome.state || outcome.contributors > 0;
   apply(outcome);
   if (round.is_only_joining && !has_new_state) {
@@ -144,7 +144,7 @@ void Worker::finish(const api::Call& call, bool may_have_moved) {
   if (round.is_only_joining) {
     steps_ = 0;
   } else if (may_have_moved) {
-    std::vector<float> weights = parameters_.read(call);
+    Floats weights = parameters_.read(call);
     std::ranges::transform(weights, round.weights, weights.begin(), std::minus());
     if (are_sound(weights)) {
       std::ranges::transform(weights, shared_.values, weights.begin(), std::plus());

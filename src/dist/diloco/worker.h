@@ -41,13 +41,13 @@ class Worker {
   struct Round {
     bool is_only_joining = false;
     int64_t steps = 0;
-    std::vector<float> weights;  // as it began
+    Floats weights;  // as it began
     std::future<Outcome> outcome;
   };
 
   void seal();
   void start(Round round);
-  Outcome hold(Arrival arrival, std::vector<float> change);
+  Outcome hold(Arrival arrival, Floats change);
   void finish(const api::Call& call, bool may_have_moved);
   Outcome wait();
   void apply(Outcome& outcome);
@@ -56,17 +56,17 @@ class Worker {
   tw_diloco_args args_;  // its meeting's strings are gone
   OuterOptimizer optimizer_;
   Parameters parameters_;
-  std::optional<Codec> codec_;
+  std::unique_ptr<Codec> codec_;
   uint64_t settings_ = 0;
 
   SharedState shared_;
-  std::vector<float> residual_;
+  Floats residual_;
   int64_t steps_ = 0;  // since the last round began
   bool has_joined_ = false;
   tw_diloco_status last_round_ = {};
 
   Membership membership_;
-  std::optional<Round> round_;
+  std::unique_ptr<Round> round_;
 };
 
 }  // namespace tw::dist

@@ -125,7 +125,9 @@ void all_reduce(Mesh& mesh, const Collective& call, Bytes x) {
 
 // The root sends each peer one share, which that peer passes on: so no link carries x twice.
 void broadcast(Mesh& mesh, Bytes x, int root) {
-  const auto share = [&](int rank) { return share_of(x, rank - (rank > root), mesh.size() - 1); };
+  const auto share = [&](int rank) {
+    return share_of(x, rank > root ? rank - 1 : rank, mesh.size() - 1);
+  };
   if (mesh.rank() == root) {
     for (const int peer : mesh.peers()) {
       mesh.send(peer, share(peer));

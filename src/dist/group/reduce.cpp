@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <type_traits>
 
 #include "dist/group/collective.h"
@@ -29,9 +30,9 @@ void fold(int32_t reduction, Wide<T>* sums, const T* x, size_t count) {
   };
   // A NaN on either side wins.
   if (reduction == TW_REDUCE_MAX) {
-    apply([](Sum a, Sum b) { return a > b || a != a ? a : b; });
+    apply([](Sum a, Sum b) { return a > b || std::isnan(a) ? a : b; });
   } else if (reduction == TW_REDUCE_MIN) {
-    apply([](Sum a, Sum b) { return a < b || a != a ? a : b; });
+    apply([](Sum a, Sum b) { return a < b || std::isnan(a) ? a : b; });
   } else {
     apply(add<Sum>);
   }
