@@ -169,7 +169,7 @@ class Exchange {
       std::vector<float> mean(own.begin(), own.end());
       for (const Codes& codes : inboxes) {
         codec_.decode(block, &codes[block.offset - owned_[me_].front().offset], decoded);
-        std::transform(mean.begin(), mean.end(), decoded, mean.begin(), std::plus());
+        std::ranges::transform(mean, std::span(decoded, mean.size()), mean.begin(), std::plus());
       }
       std::ranges::transform(mean, mean.begin(), [count](float sum) { return sum / count; });
       encode(block, mean.data(), count);

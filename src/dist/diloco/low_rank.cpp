@@ -30,7 +30,7 @@ void multiply(const tw_tensor& a, const tw_tensor& b, const tw_tensor& out) {
 // In f64, where the squares of small changes do not vanish.
 double dot(std::span<const float> a, std::span<const float> b) {
   return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0, std::plus(),
-                               std::multiplies<double>());
+                               [](double x, double y) { return x * y; });
 }
 
 // Gram-Schmidt. A vector that the earlier ones span is only rounding errors by then, and becomes 0.

@@ -16,9 +16,9 @@ void drop_most_blamed(std::vector<Arrival>& seats) {
   for (const Arrival& seat : seats) {
     ++blame[seat.blames];
   }
-  const auto worst = std::max_element(seats.rbegin(), seats.rend(),
-                                      [&](auto& a, auto& b) { return blame[a.id] < blame[b.id]; });
-  seats.erase(std::prev(worst.base()));
+  // Of equals, the last.
+  seats.erase(std::ranges::max_element(
+      seats, {}, [&](const Arrival& seat) { return std::pair(blame[seat.id], &seat); }));
 }
 
 }  // namespace
