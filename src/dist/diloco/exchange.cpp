@@ -1,12 +1,33 @@
 #include "dist/diloco/exchange.h"
 
 #include <algorithm>
-#include <array>
+#include <utility>
 
 namespace tw::dist {
 namespace {
 
-constexpr size_t stage_bytes = 4 << 20;
+using BytesOfPeer = std::function<Bytes(int peer)>;
+
+// `bytes` is about what the busiest worker moves.
+int stages_for(const Mesh& mesh, size_t bytes) {
+  return 1 + static_cast<int>(bytes / std::max(2 << 20, mesh.size() << 15));
+}
+
+// Moves the bytes in stages, two at a time, which keeps all workers in step. Else one with a fast
+// link would end long before the rest, and take its wait for them for a failure.
+void trade(Mesh& mesh, int stages, const BytesOfPeer& from, const BytesOfPeer& to) {
+  uint64_t stage_before = mesh.mark();
+  for (int stage = 0; stage < stages; ++stage) {
+    for (const int peer : mesh.peers()) {
+      mesh.receive(peer, share_of(from(peer), stage, stages));
+    }
+    for (const int peer : mesh.peers()) {
+      mesh.send(peer, share_of(to(peer), stage, stages));
+    }
+    mesh.wait(std::exchange(stage_before, mesh.mark()));
+  }
+  mesh.wait_for_all();
+}
 
 class Exchange {
  public:
@@ -25,9 +46,6 @@ class Exchange {
     outcome_.contributors = static_cast<int>(contributors_.size());
     outcome_.contributed = plan.contributes(me_);
     outcome_.mean.resize(contributors_.empty() ? 0 : codec.bytes());
-    if (contributors_.size() < plan.seats.size()) {
-      stages_ += static_cast<int>(codec.bytes() / stage_bytes);
-    }
     deal_blocks();
   }
 
@@ -38,17 +56,12 @@ class Exchange {
     if (outcome_.contributed) {
       outcome_.residual.resize(codec_.is_exact() ? 0 : change.size());
       encode_for_others(change);
+    }
+    if (!contributors_.empty()) {
       average(change, scatter());
-    } else if (!contributors_.empty()) {
-      follow_progress();
+      gather();
     }
-    gather();
-    // Last, so that those who are done with it wait for the verdict, and not on a silent link.
-    if (outcome_.state) {
-      receive_state(*outcome_.state);
-    } else {
-      send_state(state);
-    }
+    pass_state(outcome_.state ? *outcome_.state : state);
     return std::move(outcome_);
   }
 
@@ -60,7 +73,7 @@ class Exchange {
       const auto next = std::ranges::partition_point(
           rest, [&](const Block& block) { return block.offset + block.bytes / 2 < end; });
       owned_[contributors_[index]] = {rest.begin(), next};
-      reporter_ = next == rest.begin() ? reporter_ : contributors_[index];
+      pacer_ = next == rest.begin() ? pacer_ : contributors_[index];
       rest = {next, rest.end()};
     }
   }
@@ -74,27 +87,6 @@ class Exchange {
   }
 
   std::byte* code_of(const Block& block) { return outcome_.mean.data() + block.offset; }
-
-  Bytes slice_of(const SharedState& state, size_t holder) const {
-    const std::span values(const_cast<float*>(state.values.data()), state.values.size());
-    return share_of(std::as_writable_bytes(values), static_cast<int>(holder),
-                    static_cast<int>(holders_.size()));
-  }
-
-  void receive_state(SharedState& state) {
-    for (size_t holder = 0; holder < holders_.size(); ++holder) {
-      mesh_.receive(holders_[holder], slice_of(state, holder));
-    }
-    mesh_.wait_for_all();
-  }
-
-  void send_state(const SharedState& state) {
-    const Bytes slice = slice_of(state, std::ranges::find(holders_, me_) - holders_.begin());
-    for (const int peer : mesh_.peers()) {
-      mesh_.send(peer, plan_.holds_state(peer) ? Bytes() : slice);
-    }
-    mesh_.wait_for_all();
-  }
 
   // Codes a block, and keeps `weight` times what that loses.
   void encode(const Block& block, const float* values, float weight) {
@@ -117,48 +109,28 @@ class Exchange {
     });
   }
 
-  // Returns each other contributor's codes for our blocks.
+  // Returns each other contributor's codes for our blocks. Those who have none to send or get are
+  // kept in step by a byte a stage from one of the owners.
   std::vector<Codes> scatter() {
+    const int stages = stages_for(mesh_, codec_.bytes());
+    Codes ticks(stages);
+    const auto ticks_between = [&](int from, int to) {
+      return from == pacer_ && !plan_.contributes(to) ? Bytes(ticks) : Bytes();
+    };
     std::vector<Codes> inboxes(mesh_.size());
     for (const int seat : contributors_) {
       inboxes[seat].resize(seat == me_ ? 0 : codes_of(me_).size());
     }
-    std::vector<uint64_t> marks(stages_);
-    for (int stage = 0; stage < stages_; ++stage) {
-      for (const int peer : mesh_.peers()) {
-        mesh_.receive(peer, share_of(inboxes[peer], stage, stages_));
-      }
-      marks[stage] = mesh_.mark();
-    }
-    for (int stage = 0; stage < stages_; ++stage) {
-      for (const int peer : mesh_.peers()) {
-        mesh_.send(peer, share_of(codes_of(peer), stage, stages_));
-      }
-    }
-    for (const uint64_t mark : marks) {
-      mesh_.wait(mark);
-      report_progress();
-    }
-    mesh_.wait_for_all();
+    const auto from = [&](int peer) {
+      return outcome_.contributed ? Bytes(inboxes[peer]) : ticks_between(peer, me_);
+    };
+    const auto to = [&](int peer) {
+      return outcome_.contributed && plan_.contributes(peer) ? codes_of(peer)
+                                                             : ticks_between(me_, peer);
+    };
+    trade(mesh_, stages, from, to);
     std::erase(inboxes, Codes());
     return inboxes;
-  }
-
-  // On a slow link, those with nothing to scatter would take that long silence for a failure. So
-  // one owner sends them a byte after each stage of it.
-  void report_progress() {
-    for (const int peer : mesh_.peers()) {
-      if (me_ == reporter_ && !plan_.contributes(peer)) {
-        mesh_.send(peer, tick_);
-      }
-    }
-  }
-
-  void follow_progress() {
-    for (int stage = 0; stage < stages_; ++stage) {
-      mesh_.receive(reporter_, tick_);
-    }
-    mesh_.wait_for_all();
   }
 
   // What coding the mean loses is this worker's to send again, and the next mean divides it again.
@@ -177,13 +149,31 @@ class Exchange {
   }
 
   void gather() {
-    for (const int peer : mesh_.peers()) {
-      mesh_.receive(peer, codes_of(peer));
+    const auto from = [&](int peer) { return codes_of(peer); };
+    const auto to = [&](int /*peer*/) { return codes_of(me_); };
+    trade(mesh_, stages_for(mesh_, outflow(codec_.bytes(), mesh_.size(), contributors_)), from, to);
+  }
+
+  // A holder's `state` is only read.
+  void pass_state(const SharedState& state) {
+    const std::span values(const_cast<float*>(state.values.data()), state.values.size());
+    const auto slice_between = [&](int from, int to) {
+      const auto holder = std::ranges::lower_bound(holders_, from) - holders_.begin();
+      return plan_.holds_state(from) && !plan_.holds_state(to)
+                 ? share_of(std::as_writable_bytes(values), static_cast<int>(holder),
+                            static_cast<int>(holders_.size()))
+                 : Bytes();
+    };
+    if (const size_t joiners = mesh_.size() - holders_.size(); joiners > 0) {
+      const auto from = [&](int peer) { return slice_between(peer, me_); };
+      const auto to = [&](int peer) { return slice_between(me_, peer); };
+      trade(mesh_, stages_for(mesh_, outflow(values.size_bytes(), joiners, holders_)), from, to);
     }
-    for (const int peer : mesh_.peers()) {
-      mesh_.send(peer, codes_of(me_));
-    }
-    mesh_.wait_for_all();
+  }
+
+  // The most that a worker moves when `senders` share the sending of `bytes` to each receiver.
+  static size_t outflow(size_t bytes, size_t receivers, const std::vector<int>& senders) {
+    return std::max(bytes, bytes / senders.size() * receivers);
   }
 
   const Plan& plan_;
@@ -193,9 +183,7 @@ class Exchange {
   std::vector<int> holders_;
   std::vector<int> contributors_;
   std::vector<std::span<const Block>> owned_;  // by seat
-  int stages_ = 1;
-  int reporter_ = 0;
-  std::array<std::byte, 1> tick_ = {};
+  int pacer_ = 0;                              // owns a block
   Outcome outcome_;
 };
 
