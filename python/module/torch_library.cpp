@@ -52,15 +52,16 @@ class TorchLibrary final : public ArrayLibrary {
       }
       return checked({read_dlpack(array, name, tensor), nb::borrow(array)}, name);
     }
-    const nb::object capsule =
-        nb::steal(PyObject_CallFunctionObjArgs(to_dlpack_.ptr(), array.ptr(), nullptr));
-    if (!capsule.is_valid()) {
-      refuse(name);
+    // These versions' DLPack may have no FP8, so small floats are exported as their bytes.
+    const nb::object dtype = nb::getattr(array, dtype_);
+    for (int id = TW_E4M3; id <= TW_E2M1_X2; ++id) {
+      if (dtype.is(dtypes_.at(id - 1))) {
+        tw_tensor bytes = export_view(array.attr("view")(dtypes_.at(TW_U8 - 1)), name);
+        bytes.dtype = id;
+        return {bytes, nb::borrow(array)};
+      }
     }
-    // The capsule's struct starts with the tensor.
-    const void* managed = nb::borrow<nb::capsule>(capsule).data();
-    const auto& tensor = *static_cast<const nb::dlpack::dltensor*>(managed);
-    return checked({read_dlpack(array, name, tensor), nb::borrow(array)}, name);
+    return checked({export_view(array, name), nb::borrow(array)}, name);
   }
 
   // torch.empty, and not DLPack's allocator, whose tensors cannot be resized. The shape goes by
@@ -94,6 +95,17 @@ class TorchLibrary final : public ArrayLibrary {
   [[nodiscard]] bool serves_scratch() const override { return true; }
 
  private:
+  tw_tensor export_view(nb::handle array, const char* name) {
+    const nb::object capsule =
+        nb::steal(PyObject_CallFunctionObjArgs(to_dlpack_.ptr(), array.ptr(), nullptr));
+    if (!capsule.is_valid()) {
+      refuse(name);
+    }
+    // The capsule's struct starts with the tensor.
+    const void* managed = nb::borrow<nb::capsule>(capsule).data();
+    return read_dlpack(array, name, *static_cast<const nb::dlpack::dltensor*>(managed));
+  }
+
   // PyTorch conjugates lazily, by a bit that DLPack does not carry.
   static Array checked(Array array, const char* name) {
     if (array.view.dtype >= TW_COMPLEX_F32 && nb::cast<bool>(array.owner.attr("is_conj")())) {
@@ -116,6 +128,7 @@ class TorchLibrary final : public ArrayLibrary {
   const ExchangeApi* exchange_;
   std::array<nb::object, dtypes.size()> dtypes_;
   nb::object device_ = interned("device");
+  nb::object dtype_ = interned("dtype");
   nb::object transpose_ = interned("transpose_");
   nb::object current_stream_ = interned("_cuda_getCurrentRawStream");
   nb::object empty_keywords_ = nb::make_tuple(interned("size"), interned("dtype"), device_);
