@@ -90,9 +90,17 @@ def test_the_device(pair):
     assert bridge.execution_state()["last"]["input_devices"] == ["tensorcore:0"] * 2
     assert dispatches() == 2
     assert torch.empty_strided((2, 3), (1, 2), device="tensorcore").stride() == (1, 2)
-    assert torch.empty(4, device="tensorcore:0").fill_(2).cpu().tolist() == [2] * 4
+    assert bridge.to_cpu(torch.empty(4, device="tensorcore:0").fill_(2)).tolist() == [2] * 4
     with pytest.raises(ValueError, match="tensorcore:0"):
         torch.empty(1, device="tensorcore:1")
+
+
+@pytest.mark.skipif(not hasattr(torch._C, "_acc"), reason="this PyTorch takes no guard from Python")
+def test_gradients_through_the_device(pair):
+    a, b = (each.requires_grad_() for each in pair)
+    bridge.to_cpu(bridge.to_tensorcore(a) @ bridge.to_tensorcore(b)).sum().backward()
+    assert_near(a.grad, exact(b).sum(1).expand_as(a))
+    assert (dispatches(), bridge.execution_state()["last"]["phase"]) == (3, "backward")
 
 
 def test_the_state_and_the_runtime():

@@ -11,6 +11,9 @@ from torch.utils._pytree import tree_map_only
 from tensorcore_torch import _runtime
 from tensorcore_torch._runtime import NAME
 
+# An older PyTorch takes no device guard from Python. Tensor.to() and autograd need one.
+_set_up = getattr(backend_registration, "_setup_privateuseone_for_python_backend", None)
+
 
 class DeviceTensor(Tensor):
     host: Tensor
@@ -63,14 +66,16 @@ def to_tensorcore(tensor: Tensor, /) -> Tensor:
     """A contiguous copy of a CPU tensor on the device."""
     if not tensor.is_cpu:
         raise RuntimeError(f"the tensor is on {tensor.device}; expected the CPU")
-    return tensor.to(NAME, memory_format=torch.contiguous_format)
+    if tensor.requires_grad and _set_up is not None:
+        return tensor.to(NAME, memory_format=torch.contiguous_format)
+    return DeviceTensor(tensor.detach().clone(memory_format=torch.contiguous_format))
 
 
 def to_cpu(tensor: Tensor, /) -> Tensor:
     """The reverse."""
     if not isinstance(tensor, DeviceTensor):
         raise RuntimeError(f"the tensor is on {tensor.device}; expected {NAME}")
-    return tensor.cpu()
+    return tensor.cpu() if tensor.requires_grad else tensor.host.clone()
 
 
 def _factory(op: Any) -> Any:
@@ -85,10 +90,9 @@ def _register() -> torch.library.Library | None:
     """None if another package has named the device type already."""
     if privateuse1_backend_name() != "privateuseone":
         return None
-    set_up = getattr(backend_registration, "_setup_privateuseone_for_python_backend", None)
-    if set_up is not None:
-        set_up(NAME, _runtime)
-    else:  # an older PyTorch, which takes no hooks or device guard from Python
+    if _set_up is not None:
+        _set_up(NAME, _runtime)
+    else:
         backend_registration.rename_privateuse1_backend(NAME)
         backend_registration.generate_methods_for_privateuse1_backend()
         torch._register_device_module(NAME, _runtime)
