@@ -57,7 +57,7 @@ def _require_tiles(x: Tensor) -> None:
 
 def _permute(x: Tensor) -> Tensor:
     """Transposes the 4 x 4 pairs of each 32 tokens. It is its own inverse."""
-    return x.unflatten(2, (-1, 4, 4, 2)).transpose(3, 4).flatten(2, 5)
+    return torch.unflatten(x, 2, (-1, 4, 4, 2)).transpose(3, 4).flatten(2, 5)
 
 
 @_forward_only

@@ -104,8 +104,7 @@ class Block(nn.Module):
 
         x = x + modulated(0, lambda y: self.video(ops, y, y, table))
         x = x + self.text(ops, functional.layer_norm(x, [WIDTH]), text, None)
-        x = x + modulated(1, feed_forward)
-        return x
+        return torch.add(x, modulated(1, feed_forward))
 
 
 def rope_table(grid: list[int]) -> Tensor:
