@@ -4,7 +4,9 @@
 #include <array>
 #include <atomic>
 #include <chrono>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <thread>
 
 #include "cpu/backend.h"
@@ -16,13 +18,32 @@ namespace {
 // Ops come in quick succession, and waking a sleeping thread costs more than a small one takes.
 constexpr std::chrono::microseconds patience{100};
 
-void wait_while(const std::atomic<int>& flag, int value) {
-  const auto give_up = std::chrono::steady_clock::now() + patience;
-  while (flag == value && std::chrono::steady_clock::now() < give_up) {
-    std::this_thread::yield();
+// Not std::atomic's own wait: where the system has no futex, libstdc++ 12's can miss its signal.
+class State {
+ public:
+  void set(int value) {
+    const std::lock_guard lock(mutex_);
+    value_ = value;
+    changed_.notify_all();
   }
-  flag.wait(value);
-}
+
+  void wait_while(int value) {
+    const auto give_up = std::chrono::steady_clock::now() + patience;
+    while (value_ == value) {
+      if (std::chrono::steady_clock::now() < give_up) {
+        std::this_thread::yield();
+      } else {
+        std::unique_lock lock(mutex_);
+        changed_.wait(lock, [&] { return value_ != value; });
+      }
+    }
+  }
+
+ private:
+  std::atomic<int> value_ = 0;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+};
 
 // Its threads are detached, and sleep until the process ends.
 class Team {
@@ -36,11 +57,11 @@ class Team {
     work_ = &work;
     size_ = std::min(size, helpers_ + 1);
     for (int worker = 1; worker < size_; ++worker) {
-      set_state(worker, busy);
+      states_[worker].set(busy);
     }
     work(0, size_);
     for (int worker = 1; worker < size_; ++worker) {
-      wait_while(states_[worker], busy);
+      states_[worker].wait_while(busy);
     }
     is_taken_ = false;
   }
@@ -48,11 +69,6 @@ class Team {
  private:
   static constexpr int idle = 0;
   static constexpr int busy = 1;
-
-  void set_state(int worker, int state) {
-    states_[worker] = state;
-    states_[worker].notify_all();
-  }
 
   void recruit(int size) {
     try {
@@ -66,9 +82,9 @@ class Team {
 
   [[noreturn]] void serve(int worker) {
     while (true) {
-      wait_while(states_[worker], idle);
+      states_[worker].wait_while(idle);
       (*work_)(worker, size_);
-      set_state(worker, idle);
+      states_[worker].set(idle);
     }
   }
 
@@ -76,18 +92,24 @@ class Team {
   int helpers_ = 0;
   int size_ = 0;
   const TeamWork* work_ = nullptr;
-  std::array<std::atomic<int>, max_thread_count> states_ = {};
+  std::array<State, max_thread_count> states_;
 };
 
-constinit Team team;
+// Never destroyed, as its threads are still waiting when the process ends.
+Team* team() {
+  static Team* const only = new Team;
+  return only;
+}
 
-// A child has none of its parent's threads.
-[[maybe_unused]] const bool fork_watch = os::on_fork([] { std::construct_at(&team); });
+// A child has none of its parent's threads. The team is made now, so that no fork finds it half
+// made.
+[[maybe_unused]] const bool fork_watch =
+    team() != nullptr && os::on_fork([] { std::construct_at(team()); });
 
 }  // namespace
 
 void run_on_team(int size, const TeamWork& work) {
-  team.run(size, work);
+  team()->run(size, work);
 }
 
 }  // namespace tw::cpu

@@ -77,7 +77,8 @@ std::string in_quotes(std::string_view word) {
 }  // namespace
 
 void* allocate_aligned(size_t alignment, size_t bytes) {
-  return _aligned_malloc(bytes, alignment);
+  // Wine's adds the alignment to the size with no check.
+  return bytes <= SIZE_MAX / 2 ? _aligned_malloc(bytes, alignment) : nullptr;
 }
 
 void free_aligned(void* block) {

@@ -27,7 +27,9 @@ HWY_INLINE Floats multiply_add(Floats a, Floats b, Floats c) {
   } else {
     auto values = bit_cast<std::array<std::array<float, lanes>, 3>>(std::array{a, b, c});
     for (int lane = 0; lane < lanes; ++lane) {
-      values[2][lane] = std::fma(values[0][lane], values[1][lane], values[2][lane]);
+      // The product is exact in f64. MinGW's std::fma rounds it.
+      values[2][lane] =
+          static_cast<float>(double{values[0][lane]} * values[1][lane] + values[2][lane]);
     }
     return hn::LoadU(Tag<float>(), values[2].data());
   }
