@@ -45,10 +45,11 @@ def _load_bundled_libraries() -> None:
 @functools.cache
 def _torchrun_store() -> Any:
     from torch import distributed
+    from torch.distributed.rendezvous import rendezvous
 
     if distributed.is_initialized():
         return distributed.distributed_c10d._get_default_store()
-    store, _, _ = next(distributed.rendezvous("env://"))
+    store, _, _ = next(rendezvous("env://"))
     return store
 
 
