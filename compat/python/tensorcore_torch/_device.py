@@ -33,10 +33,10 @@ class DeviceTensor(Tensor):
     def __repr__(self) -> str:  # type: ignore[override]
         return f"to_tensorcore({self.host!r})"
 
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @classmethod
-    def __torch_dispatch__(  # type: ignore[override]
+    def __torch_dispatch__(
         cls, op: Any, _types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         """Runs an op on the wrapped tensors: PyTorch's own, unless OPS has another."""
