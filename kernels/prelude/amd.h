@@ -11,10 +11,13 @@
 #define TW_KERNEL(name, Kernel)                                                                   \
   _Pragma("clang force_cuda_host_device end") extern "C"                                          \
       __attribute__((global, amdgpu_flat_work_group_size(Kernel::threads, Kernel::threads))) void \
-      name(const Kernel::Arguments arguments) {                                                   \
-    Kernel::run(arguments);                                                                       \
+      name(const Kernel::Arguments arguments, const unsigned blocks) {                            \
+    if (tw::block_index() < blocks) {                                                             \
+      Kernel::run(arguments);                                                                     \
+    }                                                                                             \
   }
 
+#include "prelude/amd_grid.h"
 #include "prelude/gpu.h"
 
 namespace tw {
@@ -53,9 +56,10 @@ TW_INLINE int warp_index() {
 }
 
 TW_INLINE uint32_t block_index() {
-  return __builtin_amdgcn_workgroup_id_x();
+  return __builtin_amdgcn_workgroup_id_x() + __builtin_amdgcn_workgroup_id_y() * amd_grid_width;
 }
 
+// Kernels that ask have a few blocks for each processor, so their grid is never folded.
 TW_INLINE uint32_t block_count() {
   return __builtin_amdgcn_grid_size_x() / __builtin_amdgcn_workgroup_size_x();
 }

@@ -49,6 +49,9 @@ class CudaGpu final : public DriverGpu {
   }
 
   int resident_clusters(const Launch& launch) override {
+    if (!target_.is_hopper()) {
+      return DriverGpu::resident_clusters(launch);
+    }
     LaunchAttribute attribute = {};
     const LaunchConfig config = configure(launch, &attribute);
     int count = 0;

@@ -20,9 +20,11 @@ DriverApi DriverApi::open(tw_device_kind kind, const std::vector<std::string>& p
                                         : "hip-runtime-amd, from ROCm or conda-forge";
   DriverApi driver = {
       kind,
-      SharedLibrary(paths, TW_ERROR_NO_DEVICE,
-                    fmt::format("no {} GPU can be used: {} is not installed; its package is {}",
-                                vendor, software, package))};
+      SharedLibrary(
+          paths, TW_ERROR_NO_DEVICE,
+          fmt::format(
+              "no {} GPU can be used: {} is not installed or cannot be loaded; its package is {}",
+              vendor, software, package))};
   if (const Result result = driver.init(0); result != 0) {
     fail(TW_ERROR_NO_DEVICE, "no {} GPU can be used: {}", vendor, text_of(driver, result));
   }

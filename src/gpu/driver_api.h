@@ -80,6 +80,9 @@ struct DriverApi {
   Result (*load_module)(Handle*, const void*) = either("cuModuleLoadData", "hipModuleLoadData");
   Result (*function)(Handle*, Handle, const char*) = either("cuModuleGetFunction",
                                                             "hipModuleGetFunction");
+  Result (*resident_blocks)(int*, Handle, int,
+                            size_t) = either("cuOccupancyMaxActiveBlocksPerMultiprocessor",
+                                             "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor");
 };
 
 }  // namespace tw::gpu

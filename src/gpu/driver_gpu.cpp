@@ -40,6 +40,13 @@ int DriverGpu::attribute(int which) const {
   return value;
 }
 
+int DriverGpu::resident_clusters(const Launch& launch) {
+  int count = 0;
+  call("count resident blocks", driver_.resident_blocks, &count, launch.function, launch.threads,
+       launch.shared_bytes);
+  return count * target_.processors;
+}
+
 Function DriverGpu::obtain(const KernelSource& kernel) {
   if (!kernel.edited_binary.empty()) {
     return load(kernel.edited_binary, kernel);

@@ -21,6 +21,9 @@ class DriverGpu : public Gpu {
   void* allocate_on(tw_stream stream, size_t bytes) final;
   void release_on(tw_stream stream, void* block) noexcept final;
 
+  // For a GPU with no clusters.
+  int resident_clusters(const Launch& launch) override;
+
   tw_stream create_stream() final;
   void destroy_stream(tw_stream stream) final;
   void synchronize(tw_stream stream) final;

@@ -9,6 +9,7 @@
 #include "core/whole_file.h"
 #include "gpu/driver_gpu.h"
 #include "gpu/runtime_compiler.h"
+#include "prelude/amd_grid.h"
 
 namespace tw::gpu::hip {
 namespace {
@@ -34,8 +35,6 @@ struct Api : DriverApi {
   Result (*copy)(void*, const void*, size_t, int, Handle) = library["hipMemcpyAsync"];
   Result (*launch)(Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                    Handle, const void**, void**) = library["hipModuleLaunchKernel"];
-  Result (*resident_blocks)(int*, Handle, int,
-                            size_t) = library["hipModuleOccupancyMaxActiveBlocksPerMultiprocessor"];
 };
 
 // ROCM_PATH if it is set; else the dynamic loader's own search, and then the usual folder.
@@ -102,15 +101,11 @@ class HipGpu final : public DriverGpu {
   }
 
   void launch(tw_stream stream, const Launch& launch, const void* arguments) override {
-    call("launch a kernel", api().launch, launch.function, launch.clusters, 1, 1, launch.threads, 1,
-         1, launch.shared_bytes, stream, &arguments, nullptr);
-  }
-
-  int resident_clusters(const Launch& launch) override {
-    int count = 0;
-    call("count resident blocks", api().resident_blocks, &count, launch.function, launch.threads,
-         launch.shared_bytes);
-    return count * target_.processors;
+    const auto blocks = static_cast<unsigned>(launch.clusters);
+    std::array<const void*, 2> parameters = {arguments, &blocks};
+    call("launch a kernel", api().launch, launch.function, std::min(blocks, amd_grid_width),
+         divide_up(blocks, amd_grid_width), 1, launch.threads, 1, 1, launch.shared_bytes, stream,
+         parameters.data(), nullptr);
   }
 
   TensorMap tensor_map(const BoxedTensor& /*tensor*/) override {

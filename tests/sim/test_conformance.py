@@ -13,13 +13,14 @@ SAMPLE = [
     "MatmulConformance.SizesAroundTileEdges",
     "MatmulFloats.*",
     "AttentionConformance.Forward",
+    "GeneralConformance.SmallIntegersInFp8AreExact",
 ]
 # Each type of weights costs three compiles.
 LINEAR_SAMPLE = "LinearTypes.EveryWeightIsInItsPlace/hip0_default_q4_0"
 LINEAR = "Linear*/hip0_default_q4_0:LinearTypes.*/hip0_default_q6_k:LinearTypes.*/hip0_default_f16"
 GENERAL = ":".join(
     f"GeneralConformance.{test}/hip0_default_*"
-    for test in ["MxAndNvfp4", "EveryStepAtOnce", "ManyGroupsAndNoRows"]
+    for test in ["MxAndNvfp4", "EveryStepAtOnce", "ManyGroupsAndNoRows", "PairsOfNarrowTypes"]
 )
 ROWS = "RowConformance.InPlace/hip0_default_bf16:Rows.APlace*/hip0_default_f32"
 CONV = "ConvConformance.Sample/hip0_default_bf16"

@@ -35,7 +35,8 @@ void run_program(std::vector<std::string> command, std::string_view advice) {
   }
   int status = 0;
   if (waitpid(child, &status, 0) != child || status != 0) {
-    fail(TW_ERROR_COMPILER, "this failed: {}", fmt::join(command, " "));
+    fail(TW_ERROR_COMPILER, "this failed: {}; if it is too old for the GPU, {}",
+         fmt::join(command, " "), advice);
   }
 }
 

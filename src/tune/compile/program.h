@@ -8,7 +8,7 @@
 namespace tw::tune {
 
 // No shell comes between, and the program's messages go to stderr. Fails unless it succeeds;
-// `advice` says what to do if it cannot be started.
+// `advice` says what to do if it is missing or too old.
 void run_program(std::vector<std::string> command, std::string_view advice);
 
 // ROCm's own clang if there is one, else the newest on the PATH. Fails with where to get one.

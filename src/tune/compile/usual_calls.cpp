@@ -219,7 +219,7 @@ std::vector<UsualOp> list_ops() {
   std::vector<std::string> weights = quantized;
   weights.insert(weights.end(), floats.begin(), floats.end());
   std::vector<UsualOp> ops = {
-      {"gemm", {"f16", "bf16", "f32", "f64", "i8", "e4m3", "e4m3_fnuz"}, gemm},
+      {"gemm", {"f16", "bf16", "f32", "f64", "i8", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz"}, gemm},
       {"attention", floats, attention},
       {"attention_backward", floats, attention_backward},
       {"linear", weights, linear},
