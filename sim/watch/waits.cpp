@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/failure.h"
+#include "base/settings.h"
 #include "watch/report.h"
 
 namespace tw::sim {
@@ -26,6 +27,12 @@ void Waits::check_operands(const Wave& wave, const Instruction& instruction) {
                          sources[counter]));
       }
     }
+  }
+  // A flat access takes a place in the LDS queue too. On RDNA it leaves in turn, and compilers
+  // count on that.
+  if (instruction.unit == Unit::memory && instruction.name.starts_with("flat_") &&
+      settings().target.generation > 9) {
+    ++issued_[static_cast<int>(Counter::shared)];
   }
   if (instruction.counter == Counter::none) {
     return;
