@@ -5,10 +5,14 @@
 
 On the CPU, llama.cpp (if llama-cpp-python is installed) and a plain read of memory take turns
 with us. Random files stay in --folder for the next run, where llama-bench can time them too.
+
+A run first checks the prompt's logits, a GPU's against our CPU's and those against llama.cpp's. It
+then checks each greedy token against the CPU's logits for the whole text.
 """
 
 import argparse
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -16,11 +20,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tilewright as tw
 from random_model import SHAPES, TYPES, write_random_model
 
 Timers = dict[str, Callable[[], float]]  # each runs its work once, and returns tokens a second
+
+MOST_ERROR = 0.15  # of the logits: a CPU rounds activations to 8 bits in every layer
 
 
 def find_file(name: str, folder: Path) -> Path:
@@ -58,6 +65,23 @@ def time_generation(model: tw.Model, prompt: list[int], options: argparse.Namesp
     return count / (time.perf_counter() - start)
 
 
+def check_logits(ours: NDArray[np.float32], theirs: NDArray[np.float32], name: str) -> None:
+    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+    print(f"  the prompt's logits are within {error:.3f} of {name}'s")
+    if not error < MOST_ERROR:
+        sys.exit("the logits are wrong")
+
+
+def check_tokens(model: tw.Model, witness: tw.Model, prompt: list[int], count: int) -> None:
+    """Near ties may fall either way. A wrong token would be about 4 deviations below the best."""
+    tokens = model.generate(prompt, count, ignore_end=True)
+    logits = witness.logits(prompt + tokens[:-1], last=count)
+    gap = np.max((logits.max(1) - logits[range(count), tokens]) / logits.std(1))
+    print(f"  each token's logit is within {gap:.3f} deviations of the best")
+    if not gap < 5 * MOST_ERROR:
+        sys.exit("the tokens are wrong")
+
+
 def compare(title: str, timers: Timers, repeats: int) -> float:
     """Prints each timer's median and returns the first's. They take turns, so that
     a drifting bandwidth hits all alike. A first round compiles kernels and touches memory."""
@@ -83,12 +107,19 @@ def measure(name: str, options: argparse.Namespace) -> None:
     prompt, start_ids = ids[: options.prompt], ids[: options.depth]
     prompt_timers: Timers = {"ours": partial(time_prompt, model, prompt)}
     token_timers: Timers = {"ours": partial(time_generation, model, start_ids, options)}
+    witness = model if options.device == "cpu" else tw.Model(path, "cpu", longest)
+    if prompt and witness is not model:
+        check_logits(model.logits(prompt, last=1), witness.logits(prompt, last=1), "the CPU")
+    if options.tokens > 0:
+        check_tokens(model, witness, start_ids, options.tokens)
     if options.device == "cpu" and not options.alone:
         from generate_peers import MemoryRead, load_peers
 
         read = MemoryRead()
         token_timers["memory's limit"] = lambda: read.bytes_per_second() / token_bytes
         for peer in load_peers(path, longest):
+            if prompt:
+                check_logits(model.logits(prompt, last=1), peer.last_logits(prompt), peer.name)
             prompt_timers[peer.name] = partial(peer.time_prompt, prompt)
             token_timers[peer.name] = partial(
                 peer.time_generation, start_ids, ids[-options.tokens :]

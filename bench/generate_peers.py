@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 
 class MemoryRead:
@@ -44,6 +45,13 @@ class LlamaCpp:
         start = time.perf_counter()
         self._model.eval(prompt)
         return len(prompt) / (time.perf_counter() - start)
+
+    def last_logits(self, prompt: list[int]) -> NDArray[np.float32]:
+        import llama_cpp
+
+        self.time_prompt(prompt)
+        logits = llama_cpp.llama_get_logits_ith(self._model.ctx, -1)
+        return np.ctypeslib.as_array(logits, (1, self._model.n_vocab())).copy()
 
     def time_generation(self, prompt: list[int], tokens: list[int]) -> float:
         """Tokens a second, one at a time, after the prompt."""
