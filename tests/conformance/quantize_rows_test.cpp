@@ -55,6 +55,12 @@ TEST_P(QuantizerConformance, RowsThatFillABlock) {
   expect_right({.op = "quantize", .shape = {2, 2048}}, nvfp4);
 }
 
+// With so many rows a GPU's lanes take four steps each, and share the work on the scales.
+TEST_P(QuantizerConformance, ManyRowsOfSmallFloats) {
+  expect_right({.op = "quantize", .shape = {320, 4096}}, nvfp4);
+  expect_right({.op = "quantize", .shape = {320, 4096}}, mxfp6);
+}
+
 TEST_P(QuantizerConformance, PackedPairsInAnyLayout) {
   for (const tune::Layout& layout : {tune::Layout{}, unaligned}) {
     expect_right({.op = "rms_norm_quantize", .shape = {5, 104}, .layout = layout}, nvfp4);

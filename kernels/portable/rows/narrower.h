@@ -52,7 +52,7 @@ class RowNarrower {
   }
 
   TW_INLINE void store_scale(int slot, Columns at, float scale) const {
-    if (Team::lane() % group_lanes == 0 && at.count > 0 && row_.is_live_) {
+    if (Team::lane() % group_lanes < batch && at.count > 0 && row_.is_live_) {
       const RowOperand& scales = row_.operand(slot);
       const uint32_t column = static_cast<uint32_t>(at.first) / larger(group, 1);
       rows::store_scale(scales.data, type(slot), row_.offset(slot) + column * scales.column_stride,
@@ -70,21 +70,14 @@ class RowNarrower {
   // Lanes past the end of the row take part in the exchanges too, with a count of 0.
   template <class Source, class Factor, class Finish>
   TW_INLINE void each_group(Source source, Factor factor, Finish finish) const {
-    constexpr int stride = config.lanes * width;
-    const auto step = [&](int index, int kept_at) {
-      const int first = row_.begin_ + Team::lane() * width + index * stride;
-      const Columns at = {first, config.is_full || first < row_.end_ ? width : 0, kept_at};
-      const Real value = at.count > 0 ? source(at) : Real{0};
-      finish(at, value * factor(at, group_peak(value)));
-    };
     if constexpr (config.steps == 0) {
-      for (int index = 0; index < divide_up(row_.columns(), stride); ++index) {
-        step(index, 0);
+      for (int index = 0; index < divide_up(row_.columns(), config.lanes * width); ++index) {
+        run_batch(index, source, factor, finish);
       }
     } else {
 #pragma unroll
-      for (int index = 0; index < config.steps; ++index) {
-        step(index, index);
+      for (int index = 0; index < config.steps; index += batch) {
+        run_batch(index, source, factor, finish);
       }
     }
   }
@@ -92,13 +85,49 @@ class RowNarrower {
  private:
   static constexpr int group_lanes = group > 0 ? group / width : config.lanes;
 
-  [[nodiscard]] TW_INLINE float group_peak(const Real& value) const {
-    const Real sizes = rows::size_of(value);
-    Run<float, 1> peak = sizes.parts[0];
+  // Where arithmetic is the limit, a group's lanes each work out the scale of another step.
+  static constexpr bool shares_scales = config.is_full && config.steps == 4 && group > 0 &&
+                                        group_lanes <= lane_count&& out_type !=
+                                            DType::i8&& out_type != DType::e4m3&& out_type !=
+                                            DType::e5m2;
+  static constexpr int batch = shares_scales ? smaller(group_lanes, 4) : 1;
+
+  [[nodiscard]] TW_INLINE Columns columns_at(int index) const {
+    const int first = row_.begin_ + (Team::lane() + index * config.lanes) * width;
+    return {first, config.is_full || first < row_.end_ ? width : 0, config.steps > 0 ? index : 0};
+  }
+
+  template <class Source, class Factor, class Finish>
+  TW_INLINE void run_batch(int first, Source source, Factor factor, Finish finish) const {
+    const int own = Team::lane() % batch;
+    Real values[batch];
+    float own_peak = 0;
 #pragma unroll
-    for (int index = 1; index < width; ++index) {
-      peak.parts[0] = maximum(peak.parts[0], sizes.parts[index]);
+    for (int index = 0; index < batch; ++index) {
+      const Columns at = columns_at(first + index);
+      values[index] = at.count > 0 ? source(at) : Real{0};
+      const float peak = group_peak(values[index]);
+      own_peak = index == own ? peak : own_peak;
     }
+    const float own_factor = factor(columns_at(first + own), own_peak);
+#pragma unroll
+    for (int index = 0; index < batch; ++index) {
+      const float its_factor =
+          batch == 1 ? own_factor : read_lane(own_factor, lane_index() - own + index);
+      finish(columns_at(first + index), values[index] * its_factor);
+    }
+  }
+
+  [[nodiscard]] TW_INLINE float group_peak(const Real& value) const {
+    // A maximum would lose NaN. Products with 0 keep it, on the units that have time to spare.
+    float largest = 0;
+    float zero = 0;
+#pragma unroll
+    for (int index = 0; index < width; ++index) {
+      largest = maximum(largest, magnitude(value.parts[index]));
+      zero = multiply_add(value.parts[index], 0.0F, zero);
+    }
+    Run<float, 1> peak = rows::size_of(Run<float, 1>(largest + zero));
     if constexpr (group_lanes <= lane_count) {
       return across_lanes<group_lanes>(peak.parts[0], maximum);
     } else {
@@ -112,23 +141,26 @@ class RowNarrower {
                                  : rows::ElementRounder(out_type).bits(value);
   }
 
-  // A magnitude's three bits rise along three straight lines, so they are the least of three sums
-  // that round to whole numbers. That spares the integer units, which would otherwise be the limit.
+  // A magnitude's three bits rise along three straight lines, which start at even codes. So each
+  // line's share can be rounded as it is added to a float that holds four codes in its last places.
+  // That spares the integer units, which would otherwise be the limit.
   static TW_INLINE uint32_t e2m1_word(const Real& value) {
     constexpr float whole = 0x1p23F;
-    uint32_t word = 0;
+    float codes[2] = {whole, whole};
+    uint32_t signs = 0;
 #pragma unroll
     for (int index = width - 1; index >= 0; --index) {
-      const float eighth = saturate(magnitude(value.parts[index]) * 0.125F);
-      const auto line = [&](float slope, float start) {
-        return bit_cast<uint32_t>(multiply_add(eighth, slope, whole + start));
-      };
-      const uint32_t bits = smaller(smaller(smaller(line(16, 0), line(8, 2)), line(4, 4)),
-                                    bit_cast<uint32_t>(whole + 7));
-      word = word << 1 | bit_cast<uint32_t>(value.parts[index]) >> 31;
-      word = word * 8 + (bits - bit_cast<uint32_t>(whole));
+      float& code = codes[index / 4];
+      code = multiply_add(code, 16, -15 * whole);
+#pragma unroll
+      for (int line = 0; line < 3; ++line) {
+        const float along = saturate(multiply_add(magnitude(value.parts[index]), 0.5F, -line));
+        code = multiply_add(along, 4 >> line, code);
+      }
+      signs = (uint64_t{signs} << 32 | bit_cast<uint32_t>(value.parts[index])) >> 28;
     }
-    return word;
+    return (signs & 0x88888888U) | (bit_cast<uint32_t>(codes[0]) & 0xffffU) |
+           bit_cast<uint32_t>(codes[1]) << 16;
   }
 
   template <int count>
