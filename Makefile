@@ -4,7 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
-.PHONY: test-clang test-aarch64 test-windows check-arm test-targets test-sim
+.PHONY: sweep test-clang test-aarch64 test-windows check-arm test-targets test-sim
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -109,6 +109,13 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	done
 	PYTHONPATH=build/everything/python:compat/python python bench/adapter_cost.py
 
+sweep: ## Check and time seeded random cases beside their peers; the worst come first
+	scripts/setup.sh test
+	$(configure) develop $(with_python)
+	cmake --build --preset develop --target tilewright_python tilewright_cli
+	PATH="$(CURDIR)/build/develop/cli:$$PATH" PYTHONPATH=build/develop/python:bench \
+	  python -m sweep $(SWEEP_ARGS) | tee build/sweep.md
+
 bench-sim: ## Time the AMD simulator
 	scripts/setup.sh test amd rocm
 	$(configure) develop $(with_python)
@@ -146,6 +153,8 @@ install: ## Install the libraries, headers and command under PREFIX
 	cmake --install build/release --prefix "$(PREFIX)"
 
 # Left to itself, the wheel's build calls the compiler by Python's name for it, and misses ccache.
-wheel: ## Build the Python wheel into dist/
+wheel: ## Build the Python wheel into dist/, and try it in a clean environment
 	scripts/setup.sh build python
 	$(with_ccache) CXX="$${CXX:-c++}" python -m pip wheel --no-deps --wheel-dir dist .
+	tests/install/wheel.sh "$$(ls -t dist/*.whl | head -1)"
+	@echo "commit $$(git describe --always --dirty --abbrev=40)"; ls -t dist/*.whl | head -1 | xargs sha256sum
