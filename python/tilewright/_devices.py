@@ -6,6 +6,8 @@ from tilewright import _core
 
 
 class Device(NamedTuple):
+    """A CPU or GPU, as devices() lists it."""
+
     id: str  # "cpu", "cuda:0"
     name: str
     target: str  # "x86-64", "sm_90a"

@@ -17,6 +17,8 @@ _NUMBERS = {np.dtype(dtype): number for number, dtype in _DTYPES.items()}
 
 
 class GGUFTensor(NamedTuple):
+    """A tensor as a GGUF file stores it."""
+
     type: str  # "f16", "q4_k"
     shape: tuple[int, ...]  # row-major
     data: NDArray[Any]  # its bytes; those of a file are a read-only view
@@ -43,6 +45,8 @@ class GGUFTensor(NamedTuple):
 
 
 class GGUF(NamedTuple):
+    """The contents of a GGUF file."""
+
     version: int
     metadata: dict[str, Any]  # str, list[str], or NumPy scalars and arrays of the file's types
     tensors: dict[str, GGUFTensor]
