@@ -15,8 +15,6 @@
 namespace tw::portable {
 
 struct OverMatrices : MatrixOutputs {
-  static constexpr int f32_run = 0;  // products that are added in a row; 0 for all
-
   template <class T, class Tile, int threads>
   using LoaderOfA = TileLoader<T, Tile, threads>;
 
@@ -70,8 +68,9 @@ class Gemm {
   static constexpr int steps_m = warp_m / Step::m;
   static constexpr int steps_n = warp_n / Step::n;
   static constexpr int steps_k = config.tile_k / Step::k;
+  static constexpr int sum_count = steps_m * steps_n * Step::sum_count;
   static constexpr int run_steps =
-      same_type<T, float> ? divide_up(Plug::f32_run, config.tile_k) : 0;
+      same_type<T, float> && sum_count <= 32 ? divide_up(32, config.tile_k) : 0;
   static_assert(warp_m % Step::m == 0 && warp_n % Step::n == 0);
   static_assert(steps_k % 2 == 0 || (steps_k == 1 && !copies_in_background));
   static_assert(Step::m <= max_step_rows);
@@ -154,13 +153,14 @@ class Gemm {
   template <class Visit>
   TW_INLINE void for_each_sum(Visit visit) {
 #pragma unroll
-    for (int index = 0; index < steps_m * steps_n * Step::sum_count; ++index) {
+    for (int index = 0; index < sum_count; ++index) {
       const int step = index / Step::sum_count;
       visit(sums_[step / steps_n][step % steps_n][index % Step::sum_count], totals_[index]);
     }
   }
 
-  // Rounding errors grow with the terms that are added in a row, so a plug may cut that short.
+  // Rounding errors grow with the terms that are added in a row, so f32 is added in runs of 32
+  // where the registers have room for the totals.
   TW_INLINE void set_aside(int step) {
     if constexpr (run_steps > 0) {
       if (step % run_steps == run_steps - 1) {
@@ -215,8 +215,8 @@ class Gemm {
     const auto sum_at = [&](int index) -> Sum& {
       return sums_[index / count / steps_n][index / count % steps_n][index % count];
     };
-    return PieceJoiner<Sum, steps_m * steps_n * count, decltype(sum_at)>(
-               *extras, warp_index(), config.multiplying_warps(), sum_at)
+    return PieceJoiner<Sum, sum_count, decltype(sum_at)>(*extras, warp_index(),
+                                                         config.multiplying_warps(), sum_at)
         .join(piece, block_index());
   }
 
@@ -246,7 +246,7 @@ class Gemm {
   int reading_ = 0;  // the stage
   Fragments fragments_[2];
   Sum sums_[steps_m][steps_n][Step::sum_count] = {};
-  Sum totals_[run_steps > 0 ? steps_m* steps_n* Step::sum_count : 1] = {};
+  Sum totals_[run_steps > 0 ? sum_count : 1] = {};
 };
 
 }  // namespace tw::portable

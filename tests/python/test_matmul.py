@@ -101,3 +101,11 @@ def test_bad_input_is_named_and_leaves_out_untouched(device, change, error, mess
         tw.matmul(**{"a": x, "b": x, "out": out, **change(x)})
     assert not out.any()
     assert x.eq(1).all()
+
+
+# PyTorch adds the products of a few rows in a tree, so one long chain would err several times more.
+@pytest.mark.parametrize(("m", "n", "k"), [(2, 9000, 1200), (7, 12880, 1536)])
+def test_float32_of_few_rows_errs_as_little_as_pytorch(m, n, k, cuda):
+    a, b = torch.randn(m, k, device=cuda), torch.randn(n, k, device=cuda).T
+    exact = a.double() @ b.double()
+    assert (tw.matmul(a, b) - exact).norm() <= 1.5 * (a @ b - exact).norm()

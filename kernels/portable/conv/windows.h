@@ -75,8 +75,6 @@ class WindowLoader {
 };
 
 struct OverWindows : PlaceOutputs {
-  static constexpr int f32_run = 64;  // which keeps the error level with cuDNN's
-
   template <class T, class Tile, int threads>
   using LoaderOfA = WindowLoader<T, Tile, threads>;
 
