@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 import tilewright
+import tilewright.dist
 import tilewright.torch
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -57,7 +58,8 @@ def python_rows(module: ModuleType) -> Iterator[str]:
 
 
 def page() -> str:
-    rows = [*c_rows(), *python_rows(tilewright), *python_rows(tilewright.torch)]
+    modules = (tilewright, tilewright.torch, tilewright.dist)
+    rows = [*c_rows(), *(row for module in modules for row in python_rows(module))]
     return "\n".join([INTRODUCTION, *rows, ""])
 
 
