@@ -51,7 +51,8 @@ def test_outer_optimizers_keep_their_moments(url, kind):
     def body(rank):
         # Other first weights, and another order.
         weights = dict(sorted(random_weights(rank).items(), reverse=rank == 1))
-        options = {"outer_optimizer": kind, "outer_lr": 0.5, "outer_eps": 0.01}
+        options = {"outer_optimizer": kind, "outer_lr": 0.5}
+        options["outer_eps"] = 0.01 if kind == "adam" else None
         with DiLoCo(weights, url=url, rank=rank, workers=3, inner_steps=2, **options) as diloco:
             for step in range(8):
                 move(weights, random_weights(rank, step, 1))
@@ -81,7 +82,8 @@ def test_forms_send_what_they_say_and_lose_nothing(url, form, bytes_per_weight):
 
     def body(rank):
         weights = np.zeros((3, 256, 256), np.float32)
-        options = {"exchange": form, "top_k_fraction": 0.1, "low_rank": 32, "inner_steps": 1}
+        options = {"exchange": form, "inner_steps": 1}
+        options |= {"top_k": {"top_k_fraction": 0.1}, "low_rank": {"low_rank": 32}}.get(form, {})
         parts = dict(zip("abc", weights, strict=True))
         with DiLoCo(parts, url=url, workers=3, outer_optimizer="sgd", **options) as diloco:
             weights += change_of(rank)
@@ -192,8 +194,9 @@ def test_a_worker_with_nan_spoils_nobody(url):
         ({"outer_momentum": 1}, "outer_momentum is 1"),
         ({"outer_optimizer": "adam"}, "needs an outer_lr"),
         ({"exchange": "zip"}, "exchange is 'zip'"),
-        ({"top_k_fraction": 0}, "top_k_fraction is 0"),
-        ({"low_rank": 0}, "low_rank is 0"),
+        ({"exchange": "top_k", "top_k_fraction": 0}, "top_k_fraction is 0; expected"),
+        ({"top_k_fraction": 0.01}, "do not use it"),
+        ({"exchange": "low_rank", "low_rank": 0}, "low_rank is 0; expected"),
         ({"workers": 2}, "no url or store"),
     ],
 )

@@ -1,7 +1,11 @@
 """Workers that join, leave, lag and disagree. They are threads here; test_chaos.py kills them."""
 
+import contextlib
 import os
 import signal
+import socket
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +85,12 @@ def test_a_stalled_worker_is_dropped_and_rejoins(url):
     assert np.array_equal(stale, weights)
     assert weights[0] < 1000
 
+    # It may also go on alone, once the others have left without it.
+    step(first, weights)
+    first.close()
+    step(second, stale)
+    assert second.status[3:6] == (1, 1, True)
+
 
 def test_a_slow_worker_ends_its_round_early(url):
     def body(rank):
@@ -119,6 +129,71 @@ def test_workers_that_differ_are_refused(url):
             step(first, weights)
     assert "differ" in str(stranger.exception())
     assert first.status.workers == 1
+
+
+@contextlib.contextmanager
+def process(url, steps, **options):
+    """A worker with weights of 7, which takes some steps and then says so."""
+    script = f"""
+import time, numpy, tilewright
+print(flush=True)
+weights = numpy.full(1 << 19, 7, "f4")
+diloco = tilewright.dist.DiLoCo({{"w": weights}}, url={url!r}, inner_steps=1, **{options!r})
+for _ in range({steps}):
+    diloco.step()
+print(flush=True)
+while diloco.status.workers < 2:
+    time.sleep(0.05)
+    diloco.sync()"""
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        try:
+            child.stdout.readline()
+            yield child
+        finally:
+            child.kill()
+
+
+def has_arrivals(url, turn, count):
+    return Path(url.removeprefix("file://"), f"diloco1.turn.{turn}", str(count - 1)).exists()
+
+
+def test_a_death_after_arriving_costs_the_others_nothing(url):
+    options = {"workers": 4, "timeout": 3, "outer_optimizer": "sgd"}
+    with process(url, 1, **options) as doomed, ThreadPoolExecutor() as pool:
+        workers = together(3, lambda _: worker(url, 7, (1 << 19,), **options))
+        waiting = [pool.submit(step, *one) for one in workers[1:]]
+        wait_until(lambda: has_arrivals(url, 1, 3), "three arrivals")
+        doomed.kill()
+        time.sleep(0.7)  # so that those two look seldom, and miss the turn that fails
+        step(*workers[0])
+        assert [one.result() for one in waiting] == [None, None]
+    assert [(diloco.status.contributors, weights[0]) for diloco, weights in workers] == [(3, 8)] * 3
+
+
+def test_a_newcomer_does_not_restart_a_run_whose_members_are_silent(url):
+    with process(url, 1, timeout=0.5) as member, ThreadPoolExecutor() as pool:
+        member.stdout.readline()
+        member.send_signal(signal.SIGSTOP)
+        joining = pool.submit(worker, url, 0, (1 << 19,), timeout=0.5)
+        time.sleep(1.5)
+        was_waiting = not joining.done()
+        member.send_signal(signal.SIGCONT)
+        assert (was_waiting, joining.result()[1][0]) == (True, 7)
+
+
+def test_a_dead_job_with_other_settings_does_no_harm(url):
+    with process(url, 0, workers=2):
+        wait_until(lambda: has_arrivals(url, 0, 1), "its arrival")
+    assert together(2, lambda _: worker(url, workers=2)[0].status.workers) == [2, 2]
+
+
+def test_a_launcher_with_no_store_gets_ours(network, monkeypatch):
+    port = free_port()
+    for name, value in {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": 2}.items():
+        monkeypatch.setenv(name, str(value))
+    with worker(None, rank=0, workers=1)[0], socket.socket() as other_address:
+        other_address.bind(("127.0.0.2", port))  # fails if the store listens on all
+        socket.create_connection(("127.0.0.1", port)).close()
 
 
 def test_a_lost_store_is_an_error(network):

@@ -1,5 +1,6 @@
 """Memory tiers and activation checkpoints."""
 
+import os
 import random
 import resource
 
@@ -69,7 +70,7 @@ def test_a_full_disk_loses_nothing(tmp_path):
 
 
 def test_checkpoints_recompute_in_a_chain():
-    tiers, calls = Tiers(), []
+    tiers, calls = Tiers(device_bytes=40), []  # room for one
 
     def layer(source):
         def compute():
@@ -127,6 +128,18 @@ def test_random_use_from_several_threads(tmp_path):
             assert all(one.bytes <= one.capacity for one in list(tiers.usage().values())[:3])
 
     together(3, body)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_leaves_the_files_alone(tmp_path):
+    stored = Tiers(folder=tmp_path).put(block(0))
+    stored.move("disk")
+    stored.wait()
+    if (child := os.fork()) == 0:
+        del stored
+        os._exit(0)
+    os.waitpid(child, 0)
+    assert np.array_equal(stored.get(), block(0))
 
 
 def test_refusals(tmp_path):

@@ -30,6 +30,12 @@ class Status(NamedTuple):
     total_bytes_sent: int
 
 
+def _option(name: str, given: float | None, default: float, is_used: bool) -> float:
+    if given is not None and not is_used:
+        raise ValueError(f"{name} is {given}, but this outer_optimizer and exchange do not use it")
+    return default if given is None else given
+
+
 class DiLoCo:
     """One worker of a run, which trains `parameters` in place. Call step() after each inner step.
 
@@ -44,13 +50,13 @@ class DiLoCo:
         *,
         inner_steps: int = 100,
         outer_lr: float | None = None,
-        outer_momentum: float = 0.9,
+        outer_momentum: float | None = None,
         outer_optimizer: OuterOptimizer = "nesterov",
-        outer_beta2: float = 0.999,
-        outer_eps: float = 1e-8,
+        outer_beta2: float | None = None,
+        outer_eps: float | None = None,
         exchange: Exchange = "fp32",
-        top_k_fraction: float = 0.01,
-        low_rank: int = 8,
+        top_k_fraction: float | None = None,
+        low_rank: int | None = None,
         overlap_steps: int = 0,
         url: str | None = None,
         store: Any = None,
@@ -74,12 +80,12 @@ class DiLoCo:
             overlap_steps,
             index_of(outer_optimizer, get_args(OuterOptimizer), "outer_optimizer"),
             (1.0 if outer_optimizer == "sgd" else 0.7) if outer_lr is None else outer_lr,
-            outer_momentum,
-            outer_beta2,
-            outer_eps,
+            _option("outer_momentum", outer_momentum, 0.9, outer_optimizer != "sgd"),
+            _option("outer_beta2", outer_beta2, 0.999, outer_optimizer == "adam"),
+            _option("outer_eps", outer_eps, 1e-8, outer_optimizer == "adam"),
             index_of(exchange, get_args(Exchange), "exchange"),
-            top_k_fraction,
-            low_rank,
+            _option("top_k_fraction", top_k_fraction, 0.01, exchange == "top_k"),
+            _option("low_rank", low_rank, 8, exchange == "low_rank"),
         )
         self._close = closer(self, self._worker)
         self._checkpoint = checkpoint
@@ -90,6 +96,8 @@ class DiLoCo:
             if checkpoint is not None and Path(checkpoint).exists():
                 self._worker.load(os.fsencode(checkpoint))
             self._worker.join()
+            if checkpoint is not None:
+                self._worker.save(os.fsencode(checkpoint))
         except BaseException:
             self._close()
             raise

@@ -4,8 +4,10 @@ import ctypes
 import functools
 import itertools
 import os
+import sys
 import weakref
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -42,27 +44,35 @@ def _load_bundled_libraries() -> None:
             ctypes.CDLL(str(library))
 
 
-@functools.cache
-def _torchrun_store() -> Any:
-    from torch import distributed
-    from torch.distributed.rendezvous import rendezvous
+def _running_store(timeout: float) -> Any:
+    """The store of torch.distributed or of torchrun, if either runs one.
 
-    if distributed.is_initialized():
+    PyTorch is never asked to start one, as that would listen on every interface.
+    """
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return distributed.distributed_c10d._get_default_store()
-    store, _, _ = next(rendezvous("env://"))
-    return store
+    if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
+        return None
+    from torch.distributed import TCPStore
+
+    host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    return TCPStore(host, port, is_master=False, timeout=timedelta(seconds=timeout))
 
 
 def meeting(url: str | None, store: Any, address: str | None, timeout: float) -> _core.Meeting:
     _load_bundled_libraries()
+    is_launched = "MASTER_ADDR" in os.environ and from_environment(None, "WORLD_SIZE", 1) > 1
     if store is not None:
         store = TorchStore(store, "tilewright/")
-    elif (
-        url is None and "MASTER_ADDR" in os.environ and from_environment(None, "WORLD_SIZE", 1) > 1
-    ):
-        # All ranks of a torchrun job make their groups and workers in the same order.
-        restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-        store = TorchStore(_torchrun_store(), f"tilewright/{restarts}/{next(_jobs)}/")
+    elif url is None and is_launched:
+        # All ranks of a launched job make their groups and workers in the same order.
+        name = f"{os.environ.get('TORCHELASTIC_RESTART_COUNT', '0')}/{next(_jobs)}"
+        if (running := _running_store(timeout)) is not None:
+            store = TorchStore(running, f"tilewright/{name}/")
+        else:
+            host, port = os.environ["MASTER_ADDR"], os.environ.get("MASTER_PORT", "29500")
+            url = f"tcp://[{host}]:{port}/{name}"
     return _core.Meeting(None if url is None else os.fsencode(url), store, address, timeout)
 
 

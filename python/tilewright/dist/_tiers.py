@@ -1,6 +1,8 @@
 """Arrays kept on a device, in host memory or on disk, or discarded and recomputed."""
 
+import ctypes
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any, Generic, Literal, NamedTuple, get_args
 
@@ -21,6 +23,19 @@ class Usage(NamedTuple):
     capacity: int
 
 
+_owners: "weakref.WeakSet[Tiers | Stored[Any]]" = weakref.WeakSet()
+
+
+def _leave_to_parent() -> None:
+    """A forked child must never free these: it would remove its parent's files."""
+    for owner in _owners:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_to_parent)
+
+
 def _contiguous(array: Any) -> Any:
     if is_tensor(array):
         return array.detach().contiguous()
@@ -32,9 +47,13 @@ class Stored(Generic[Array]):
 
     def __init__(self, stored: _core.Stored, recompute: Callable[[], Array] | None) -> None:
         self._stored = stored
+        _owners.add(self)
+        self._recompute = recompute
+        ready: list[Array] = []
+        self._ready = ready
         if recompute is not None:
-            self._recompute = lambda: _contiguous(recompute())
-            stored.set_recompute(self._recompute)
+            self._refill = lambda: _contiguous(ready.pop() if ready else recompute())
+            stored.set_recompute(self._refill)
 
     @property
     def tier(self) -> str:
@@ -43,7 +62,13 @@ class Stored(Generic[Array]):
 
     def get(self, *, out: Array | None = None) -> Array:
         """Brings it to the device, recomputing it if it was discarded, and returns a copy."""
-        array: Array = self._stored.get(out)
+        # Computed before room is taken for it, so that a chain holds one buffer at a time.
+        if self._recompute is not None and self.tier == "discarded":
+            self._ready.append(self._recompute())
+        try:
+            array: Array = self._stored.get(out)
+        finally:
+            self._ready.clear()
         return array
 
     def move(self, tier: Tier) -> None:
@@ -87,6 +112,7 @@ class Tiers:
             None if folder is None else os.fsencode(folder),
             *(limit or 0 for limit in limits.values()),
         )
+        _owners.add(self)
 
     def put(
         self, array: Array, *, hint: Hint = "warm", recompute: Callable[[], Array] | None = None

@@ -33,7 +33,12 @@ class Board {
   void give_verdict(bool is_committed);
 
  private:
-  bool read_ledger();
+  struct Ledger {
+    std::vector<Standing> verdicts;  // the new ones, each as what it says of the turn after it
+    size_t records;
+    std::string last_line;
+  };
+  [[nodiscard]] Ledger read_ledger() const;
 
   Store& store_;
   OnVerdict on_verdict_;

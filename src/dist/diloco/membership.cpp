@@ -6,6 +6,9 @@ namespace {
 // A joiner that the others cannot reach costs them a time-out each round, so it gives up.
 constexpr int most_failures_to_join = 5;
 
+// One refusal may be due to what a dead job left in the store. That is gone by the next turn.
+constexpr int most_refusals = 2;
+
 }  // namespace
 
 Membership::Membership(const tw_diloco_args& args)
@@ -77,8 +80,9 @@ void Membership::take_turns(Arrival& arrival, const Exchange& exchange) {
 
 bool Membership::seek_seat(Arrival& arrival) {
   const Turn& turn = board_.turn();
+  settings_ = arrival.settings;
+  require_agreement();
   if (turn.is_closed()) {
-    require_agreement(arrival);
     if (turn.plan().seat_of(id_) >= 0) {
       seated_in_ = turn.standing();
       is_exchanging_ = true;
@@ -94,7 +98,7 @@ bool Membership::seek_seat(Arrival& arrival) {
     board_.post(wanted, arrival.record());
     arrived_in_ = wanted;
     arrived_at_ = Clock::now();
-  } else if (!turn.is_closed() && turn.has_arrived(id_) && should_close()) {
+  } else if (!turn.is_closed() && turn.has_arrived(id_) && should_close(arrival)) {
     board_.post(wanted, fmt::format("close {}", id_));
   } else if (!is_member_ && board_.silence() > std::max(patience_, 2 * meeting_.timeout())) {
     fail(TW_ERROR_PEER, "only {} of the {} workers that start the run came within {} s",
@@ -103,7 +107,7 @@ bool Membership::seek_seat(Arrival& arrival) {
   return false;
 }
 
-bool Membership::should_close() const {
+bool Membership::should_close(const Arrival& arrival) const {
   const Turn& turn = board_.turn();
   if (is_member_) {
     // A failure takes some workers a whole time-out longer to notice than others.
@@ -111,14 +115,17 @@ bool Membership::should_close() const {
     return turn.members_to_come() <= 0 ||
            Clock::now() - arrived_at_ > allowance * meeting_.timeout();
   }
-  const bool has_no_members = (turn.members_to_come() <= 0 && turn.members_here() == 0) ||
-                              board_.silence() > meeting_.timeout();
-  return has_no_members && (is_current_ || turn.arrivals() >= workers_);
+  // Silent members may only be cut off. Going on with an older state would undo their rounds.
+  const Seconds wait = turn.is_behind(arrival.settings) ? std::max(patience_, meeting_.timeout())
+                                                        : meeting_.timeout();
+  const bool has_no_members =
+      (turn.members_to_come() <= 0 && turn.members_here() == 0) || board_.silence() > wait;
+  return has_no_members && turn.arrivals() >= (was_ever_member_ ? least_workers_ : workers_);
 }
 
-void Membership::require_agreement(const Arrival& arrival) const {
-  const Turn& turn = board_.turn();
-  if (turn.has_arrived(id_) && (turn.plan().is_split || turn.plan().settings != arrival.settings)) {
+void Membership::require_agreement() {
+  if (refusals_ >= most_refusals) {
+    refusals_ = 0;
     fail(TW_ERROR_ARGUMENT,
          "the workers differ in their parameters' names or shapes, the outer optimiser or the "
          "exchange; expected the same on all");
@@ -135,6 +142,7 @@ void Membership::run_exchange(const Plan& plan, const Exchange& exchange) {
     mesh_ = size == 1 ? std::make_unique<Mesh>()
                       : open_mesh(meeting_, *store_, name, plan.seat_of(id_), size);
   }
+  mesh_->stop_on(is_cancelled_);
   exchange(plan, *mesh_);
 }
 
@@ -162,7 +170,7 @@ bool Membership::wait_for_verdict(bool is_done) {
 
 void Membership::settle_if_silent() {
   const Turn& turn = board_.turn();
-  if (board_.silence() > meeting_.timeout()) {
+  if (turn.plan().seats.empty() || board_.silence() > meeting_.timeout()) {
     board_.give_verdict(turn.is_all_done());
   }
 }
@@ -173,7 +181,11 @@ void Membership::on_verdict(const Turn& turn, bool is_committed) {
     was_committed_ = is_committed;
   }
   is_member_ = was_seated && (is_committed || is_member_);
-  is_current_ = is_committed ? was_seated : is_current_;
+  was_ever_member_ = was_ever_member_ || is_member_;
+  if (turn.is_closed() && turn.has_arrived(id_)) {
+    const bool is_refused = turn.plan().is_split || turn.plan().settings != settings_;
+    refusals_ = is_refused ? refusals_ + (is_committed ? most_refusals : 1) : 0;
+  }
   is_late_ = !is_member_;
   awaited_since_.reset();
 }

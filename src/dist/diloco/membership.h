@@ -1,11 +1,10 @@
 // One worker's side of the protocol by which a run agrees on each round. In a turn:
 //
-//  1. Workers arrive. A member closes the turn when all members have, or after the time-out. With
-//  no
-//     member left alive, those waiting to join close it once there are enough of them.
+//  1. Workers arrive. A member closes the turn when all members have, or after the time-out.
+//     With no member left alive, those waiting to join close it once there are enough of them.
 //  2. Those with a seat exchange data over their mesh. Nothing is applied yet.
-//  3. Each says that it is done, and the last commits the turn. One whose link fails aborts it, as
-//     does anyone who hears nothing for the time-out. After an abort they try again.
+//  3. Each says that it is done, and the last commits the turn. One whose link fails aborts it,
+//     as does anyone who hears nothing for the time-out. After an abort they try again.
 //
 // Clocks decide only when a worker speaks. What follows from it is up to the store's order alone.
 #pragma once
@@ -41,8 +40,8 @@ class Membership {
  private:
   void take_turns(Arrival& arrival, const Exchange& exchange);
   bool seek_seat(Arrival& arrival);
-  [[nodiscard]] bool should_close() const;
-  void require_agreement(const Arrival& arrival) const;
+  [[nodiscard]] bool should_close(const Arrival& arrival) const;
+  void require_agreement();
   void run_exchange(const Plan& plan, const Exchange& exchange);
   bool wait_for_verdict(bool is_done);
   void settle_if_silent();
@@ -68,7 +67,9 @@ class Membership {
   Board board_;
   uint64_t id_ = unique_number();
   bool is_member_ = false;
-  bool is_current_ = false;  // it has had every round so far, so it may carry the run on alone
+  bool was_ever_member_ = false;
+  uint64_t settings_ = 0;
+  int refusals_ = 0;         // turns in a row that had no seat for its settings
   int64_t arrived_in_ = -1;  // the turn
   Clock::time_point arrived_at_;
   Standing seated_in_ = {.turn = -1};

@@ -37,6 +37,15 @@ int Plan::members() const {
   return static_cast<int>(std::ranges::count(seats, true, &Arrival::is_member));
 }
 
+int64_t Plan::rounds_after() const {
+  for (int seat = 0; seat < std::ssize(seats); ++seat) {
+    if (contributes(seat)) {
+      return source.rounds + 1;
+    }
+  }
+  return source.rounds;
+}
+
 void Turn::read(const std::string& record) {
   ++records_;
   std::istringstream words(record);
@@ -68,6 +77,12 @@ int Turn::members_here() const {
 
 int Turn::members_to_come() const {
   return standing_.members - members_here() - static_cast<int>(members_gone_.size());
+}
+
+bool Turn::is_behind(uint64_t settings) const {
+  return settings == standing_.settings && std::ranges::none_of(arrivals_, [&](const auto& entry) {
+           return entry.second.settings == settings && entry.second.rounds >= standing_.rounds;
+         });
 }
 
 void Turn::close() {

@@ -34,6 +34,10 @@ struct Standing {
   int64_t turn = 0;
   int members = 0;
   int failures = 0;  // turns in a row that were aborted
+
+  // Of the last turn that was committed.
+  int64_t rounds = 0;
+  uint64_t settings = 0;
 };
 
 // Who takes part in a turn, in the order of their ranks in its mesh.
@@ -46,6 +50,7 @@ struct Plan {
   // -1 if it has none.
   [[nodiscard]] int seat_of(uint64_t id) const;
   [[nodiscard]] int members() const;
+  [[nodiscard]] int64_t rounds_after() const;
 
   [[nodiscard]] bool holds_state(int seat) const {
     return seats[seat].rounds == source.rounds && seats[seat].digest == source.digest;
@@ -73,6 +78,9 @@ class Turn {
   [[nodiscard]] int arrivals() const { return static_cast<int>(arrivals_.size()); }
   [[nodiscard]] int members_here() const;
   [[nodiscard]] int members_to_come() const;
+
+  // Whether those here with these settings would undo a committed round by going on alone.
+  [[nodiscard]] bool is_behind(uint64_t settings) const;
 
   [[nodiscard]] bool is_closed() const { return is_closed_; }
   // Empty until it is closed.

@@ -54,7 +54,10 @@ void Worker::join(const api::Call& call) {
 void Worker::step(const api::Call& call) {
   ++steps_;
   join(call);
-  const bool is_due = steps_ >= args_.inner_steps || (membership_.is_late() && steps_ > 0);
+  const bool has_arrived =
+      round_ && round_->outcome.wait_for(Seconds(0)) != std::future_status::ready;
+  const bool is_late = membership_.is_late() && !has_arrived && steps_ > 0;
+  const bool is_due = steps_ >= args_.inner_steps || is_late;
   if (is_due && args_.overlap_steps == 0) {
     sync(call);
   } else if (is_due) {

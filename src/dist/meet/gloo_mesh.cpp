@@ -81,6 +81,9 @@ class GlooMesh final : public Mesh {
   void wait(uint64_t mark) override {
     while (started_ - transfers_.size() < mark) {
       const Transfer& next = transfers_.front();
+      if (stop_ != nullptr && *stop_) {
+        give_up(next.peer, "this process is leaving");
+      }
       over_link(next.peer, [&] {
         next.is_send ? next.buffer->waitSend(timeout_) : next.buffer->waitRecv(timeout_);
       });

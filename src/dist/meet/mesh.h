@@ -1,6 +1,7 @@
 // Connections between every two of a set of processes, and transfers over them.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <span>
 
@@ -48,11 +49,15 @@ class Mesh {
   virtual void wait(uint64_t /*mark*/) {}
   void wait_for_all() { wait(mark()); }
 
+  // Once the flag is set, waiting fails before the next piece.
+  void stop_on(const std::atomic<bool>& flag) { stop_ = &flag; }
+
   [[nodiscard]] uint64_t bytes_sent() const { return bytes_sent_; }
 
  protected:
   int rank_ = 0;
   std::vector<int> peers_;
+  const std::atomic<bool>* stop_ = nullptr;
   uint64_t started_ = 0;
   uint64_t bytes_sent_ = 0;
 };
