@@ -201,3 +201,29 @@ def test_the_fused_loss_under_autocast_and_with_no_rows(device):
         torch.testing.assert_close(ours, twt.cross_entropy(twt.linear(x, weight), targets))
     twt.linear_cross_entropy(x[:0], weight, targets[:0], reduction="sum").backward()
     assert not weight.grad.any()
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum"])
+def test_a_fused_loss_with_no_targets_has_zero_gradients(device, reduction):
+    inputs = [torch.randn(rows, 8, device=device, requires_grad=True) for rows in (3, 5)]
+    targets = torch.full((3,), -100, device=device)
+    loss = twt.linear_cross_entropy(*inputs, targets, reduction=reduction)
+    loss = loss if reduction == "mean" else loss / 0  # as transformers divides by its own count
+    assert loss.isnan()
+    assert not any(each.any() for each in torch.autograd.grad(loss, inputs))
+
+
+@pytest.mark.parametrize("needs", [(True, True), (True, False), (False, True)])
+def test_a_fused_loss_in_float16_keeps_small_probabilities(device, needs):
+    x, weight = torch.randn(2, 5, 8, device=device).half().float() / 4
+    x[:, 0], weight[:, 0], weight[0, 0] = 1, 0, 18  # the other classes get about 1e-8 each
+    targets = torch.tensor([1, 1, -100, 1, 1], device=device)
+    inputs = [each.requires_grad_(need) for each, need in zip((x, weight), needs, strict=True)]
+    wanted = [each for each in inputs if each.requires_grad]
+    with torch.autocast(device, torch.float16):
+        loss = twt.linear_cross_entropy(x, weight, targets, chunk_rows=2)
+    exact = functional.cross_entropy(x.double() @ weight.double().T, targets)
+    torch.testing.assert_close(loss.double(), exact, rtol=2e-3, atol=0)
+    found, expected = (torch.cat(torch.autograd.grad(each, wanted)) for each in (loss, exact))
+    # A logit near 18 is rounded by up to 2**-7.
+    assert ((found - expected).norm(dim=1) <= 2**-6 * expected.norm(dim=1)).all()
