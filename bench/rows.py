@@ -123,7 +123,11 @@ def measure_adamw(x: Tensor, clips: bool) -> float:
 
     ours.step()
     stock_step()
-    error = largest_error(mine, theirs)
+    # The first step hardly depends on the gradients' scale, so only the moments show the clipping.
+    error = largest_error(
+        [*mine, *(ours.state[each]["exp_avg"] for each in mine)],
+        [*theirs, *(stock.state[each]["exp_avg"] for each in theirs)],
+    )
     name, size = ("adamw, clipped", 32) if clips else ("adamw", 28)
     report(name, [ours.step, stock_step], size * x.numel(), error, x.device.type)
     return error

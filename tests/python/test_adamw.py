@@ -114,3 +114,22 @@ def test_refusals():
         train(wide, [0])
     with pytest.raises(ValueError, match="amsgrad=True"):
         train(AdamW([{"params": parameters("cpu"), "amsgrad": True}]), [0])
+
+
+def test_hooks_around_loading_take_effect():
+    optimiser = AdamW([parameter := torch.ones(3, dtype=torch.bfloat16, requires_grad=True)])
+    parameter.sum().backward()
+    optimiser.step()
+    saved, edited = (copy.deepcopy(optimiser.state_dict()) for _ in range(2))
+    edited["state"][0]["exp_avg"].fill_(1.001)
+    optimiser.register_load_state_dict_pre_hook(lambda *_: edited)
+    optimiser.register_load_state_dict_post_hook(lambda it: it.state[parameter].pop("master"))
+    optimiser.load_state_dict(saved)
+    assert torch.equal(optimiser.state[parameter]["exp_avg"], torch.full((3,), 1.001))
+    assert "master" not in optimiser.state[parameter]
+
+
+def test_coupled_weight_decay_is_refused():
+    optimiser = AdamW([{"params": parameters("cpu"), "decoupled_weight_decay": False}])
+    with pytest.raises(ValueError, match="decoupled_weight_decay=False"):
+        optimiser.step()

@@ -81,8 +81,16 @@ class AdamW(torch.optim.AdamW):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Loads ours or torch.optim.AdamW's."""
-        super().load_state_dict(state_dict)
-        # PyTorch has rounded the state to each parameter's type.
+        # The caller's hooks may replace the dict before it is loaded, and change the state after.
+        loaded: list[dict[str, Any]] = []
+        with (
+            self.register_load_state_dict_pre_hook(lambda _, final: loaded.append(final)),
+            self.register_load_state_dict_post_hook(lambda _: self._widen(*loaded), prepend=True),
+        ):
+            super().load_state_dict(state_dict)
+
+    def _widen(self, state_dict: dict[str, Any]) -> None:
+        """Loads the state again in float32: PyTorch has rounded it to each parameter's type."""
         keys = chain.from_iterable(group["params"] for group in state_dict["param_groups"])
         parameters = chain.from_iterable(group["params"] for group in self.param_groups)
         for key, parameter in zip(keys, parameters, strict=True):
@@ -157,6 +165,8 @@ def _check_options(group: dict[str, Any]) -> None:
     for option in ("amsgrad", "maximize", "differentiable"):
         if group[option]:
             raise ValueError(f"a parameter group has {option}=True; expected False")
+    if not group.get("decoupled_weight_decay", True):
+        raise ValueError("a parameter group has decoupled_weight_decay=False; expected True")
 
 
 def _check_group(group: dict[str, Any]) -> None:
