@@ -21,17 +21,23 @@ _RECIPES: dict[str, tuple[str, int | str, str]] = {
 class FusedNorm(NamedTuple):
     """The rms_norm() or layer_norm() that quantize_rows() applies first, with their arguments."""
 
-    kind: Literal["rms", "layer"] | None
+    kind: Literal["rms", "layer"]
     weight: Any = None
     bias: Any = None
-    eps: float = 1e-6
+    eps: float | None = None
     weight_offset: float = 0.0
     residual: Any = None
     scale: Any = None
     shift: Any = None
 
+    def epsilon(self) -> float:
+        """`eps`, or the default of the function that `kind` names."""
+        if self.eps is not None:
+            return self.eps
+        return 1e-5 if self.kind == "layer" else 1e-6
 
-_NO_NORM = FusedNorm(None)
+
+_NO_NORM = FusedNorm("rms")  # stands for the absent arguments
 
 
 def _name(dtype: Any) -> str:
@@ -106,11 +112,17 @@ def quantize_rows(
     if code == WHOLE_TENSOR and scale_name != "float32":
         raise TypeError(f"scale_dtype is {scale_name}; expected float32 for the whole tensor")
     given = tensor_scale if global_scale is None else global_scale
-    norm = norm or _NO_NORM
+    if code == WHOLE_TENSOR and given is not None and (rounding or least_peak):
+        raise ValueError("rounding or least_peak is given, but this call computes no scale")
+    if limits is not None and not any(limits):
+        raise ValueError(f"limits is {limits}; expected a highest element of at least 1")
+    if norm is not None and norm.kind is None:
+        raise ValueError("the norm's kind is None; expected 'rms' or 'layer'")
+    kind, norm = (None, _NO_NORM) if norm is None else (norm.kind, norm)
     arguments = (
         x, up, row_counts, given, norm.weight, norm.bias, norm.scale, norm.shift, norm.residual,
         name, scale_name, code, rounding, global_scale is not None, least_peak, *(limits or (0, 0)),
-        activation, norm.kind, norm.eps, norm.weight_offset,
+        activation, kind, norm.epsilon(), norm.weight_offset,
     )  # fmt: skip
     outputs = {"out": out}
     finds_scale = given is None and (code == WHOLE_TENSOR or scale_name == "float8_e4m3fn")

@@ -195,7 +195,7 @@ def test_rows_past_the_counts_are_neither_read_nor_written(device, group):
 def test_a_fused_norm_updates_its_residual_once(device, group):
     x, residual = torch.randn(2, 2, 5, 192, device=device)
     weight, scale, shift = torch.randn(192, device=device), *torch.randn(2, 2, 1, 192).to(device)
-    y, total = tw.layer_norm(x, weight, None, 1e-6, residual=residual, scale=scale, shift=shift)
+    y, total = tw.layer_norm(x, weight, residual=residual, scale=scale, shift=shift)
     norm = tw.FusedNorm("layer", weight, residual=residual, scale=scale, shift=shift)
     q, scales, same = tw.quantize_rows(x, "int8", group, norm=norm, sum_out=residual)
     assert same is residual
@@ -228,6 +228,27 @@ def test_tracing(device):
         tw.quantize_rows(x.requires_grad_())
 
 
+@pytest.mark.parametrize(("dtype", "group"), [("int8", "row"), ("float8_e4m3fn", 16)])
+def test_a_traced_call_leaves_the_rows_past_the_counts(device, dtype, group):
+    x, counts = torch.randn(2, 3, 32, device=device), torch.tensor([1, 2], device=device)
+
+    def work(out, scales):
+        tw.quantize_rows(x, dtype, group, row_counts=counts, out=out, scales_out=scales)
+
+    eager, traced = (tw.quantize_rows(x + 7, dtype, group) for _ in range(2))
+    work(*eager)
+    torch.compile(work, fullgraph=True, backend="aot_eager")(*traced)
+    for ours, theirs in zip(traced, eager, strict=True):
+        assert torch.equal(ours.float(), theirs.float())
+
+
+@pytest.mark.parametrize(("kind", "function"), [("rms", tw.rms_norm), ("layer", tw.layer_norm)])
+def test_a_fused_norm_has_its_functions_default_eps(kind, function):
+    x, weight = torch.randn(3, 32) / 1000, torch.ones(32)
+    _, scales = tw.quantize_rows(x, norm=tw.FusedNorm(kind, weight))
+    torch.testing.assert_close(scales, tw.quantize_rows(function(x, weight))[1], rtol=1e-5, atol=0)
+
+
 ONE = np.ones((), f32)
 
 
@@ -241,6 +262,10 @@ ONE = np.ones((), f32)
         ({"scale_dtype": "float16"}, TypeError, "scales has type f16"),
         ({"group": "tensor", "scale_dtype": E8M0}, TypeError, "for the whole tensor"),
         ({"limits": (-500, 500)}, ValueError, "the limits are -500 and 500"),
+        ({"limits": (0, 0)}, ValueError, "limits is"),
+        ({"group": "tensor", "tensor_scale": ONE, "rounding": "ocp"}, ValueError, "no scale"),
+        ({"group": "tensor", "global_scale": ONE, "least_peak": 1}, ValueError, "no scale"),
+        ({"norm": tw.FusedNorm(None)}, ValueError, "kind is None"),
         ({"least_peak": -1}, ValueError, "least_peak is -1"),
         ({"rounding": "up"}, ValueError, "rounding is 'up'"),
         ({"tensor_scale": np.ones(3, f32)}, ValueError, "tensor_scale has shape"),

@@ -42,9 +42,20 @@ def quantize_rows(*arguments: Any, **outputs: Tensor | None) -> Sequence[Tensor]
         return _core.quantize_rows(*arguments, **outputs)
 
     def op(*_: Any) -> Sequence[Tensor]:
-        return [
-            new.view(torch.uint8) if out is not None and out.dtype == torch.uint8 else new
-            for new, out in zip(_op(*arguments), outputs.values(), strict=True)
-        ]
+        row_counts = arguments[2]
+        results = dict(zip(outputs, _op(*arguments), strict=True))
+        for name, out in outputs.items():
+            if out is not None and out.dtype == torch.uint8:
+                results[name] = results[name].view(torch.uint8)
+            if out is not None and row_counts is not None and name != "tensor_scale_out":
+                results[name] = _counted_rows(results[name], out, row_counts)
+        return list(results.values())
 
     return _row_op.write(op, kernel, arguments, *outputs.values())
+
+
+def _counted_rows(new: Tensor, old: Tensor, row_counts: Tensor) -> Tensor:
+    """The rows of `new` that the op wrote, and the others of `old`."""
+    is_written = torch.arange(new.shape[-2], device=new.device) < row_counts[..., None]
+    dtype = torch.uint8 if new.element_size() == 1 else new.dtype  # where() lacks some small floats
+    return torch.where(is_written[..., None], new.view(dtype), old.view(dtype)).view(new.dtype)

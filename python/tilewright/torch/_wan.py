@@ -33,7 +33,7 @@ class _Input:
             x, norm = self.x, self.norm
             if norm is not None:
                 modulation = {"scale": norm.scale, "shift": norm.shift}
-                x = layer_norm(x, norm.weight, norm.bias, norm.eps, **modulation)
+                x = layer_norm(x, norm.weight, norm.bias, norm.epsilon(), **modulation)
             self._dense = functional.gelu(x, approximate="tanh") if self.has_gelu else x
         return self._dense
 
@@ -71,13 +71,16 @@ class Block:
 
     def bar(self) -> str | None:
         """Why no call can be served."""
+        return self.norm_bar() or _limits.tensor_bar(self.scale_shift_table, "its table")
+
+    def norm_bar(self) -> str | None:
         for norm in (self.norm1, self.norm2, self.norm3):
             is_absent = norm is self.norm2 and type(norm) is nn.Identity
             if _limits.has_hooks(norm) or not (
                 is_absent or isinstance(norm, _row_layers.LayerNorm)
             ):
                 return "one of its norms has hooks, or is not served"
-        return _limits.tensor_bar(self.scale_shift_table, "its table")
+        return None
 
 
 def _normed(norm: Any, x: Tensor, scale: Any = None, shift: Any = None) -> _Input:
