@@ -31,7 +31,13 @@ class Conv(_Conv):  # type: ignore[misc, valid-type]
             input = functional.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
             padding = 0
         steps = steps_of(len(self.kernel_size), weight, self.stride, padding, self.dilation)
-        return convolve(input, weight, bias, steps, self.groups, None, None)
+        return _laid_out(
+            convolve(input, weight, bias, steps, self.groups, None, None), input, weight
+        )
+
+    def bar(self) -> str | None:
+        """Why no call can be served now."""
+        return _limits.weight_bar(self.weight, "its weight") or _tf32_bar(self.weight)
 
 
 def calls_stock_method(layer: nn.Module) -> bool:
@@ -49,6 +55,40 @@ def calls_stock_method(layer: nn.Module) -> bool:
 
 def _tf32_bar(x: Tensor) -> str | None:
     is_f32 = x.is_cuda and x.dtype == torch.float32 and not torch.is_autocast_enabled("cuda")
-    if is_f32 and torch.backends.cudnn.allow_tf32:
-        return "it is in float32, and cuDNN is allowed the faster TF32"
+    if is_f32 and _allows_tf32():
+        return "it is in float32 outside autocast, and cuDNN is allowed the faster TF32"
     return None
+
+
+def _allows_tf32() -> bool:
+    cudnn: Any = torch.backends.cudnn
+    # Reading the older flag raises once the newer one, of PyTorch 2.9, has been set.
+    return bool(cudnn.conv.fp32_precision == "tf32" if hasattr(cudnn, "conv") else cudnn.allow_tf32)
+
+
+# As torch.compiler.assume_constant_result, which would import the compiler at once.
+_allows_tf32._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def _laid_out(out: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+    """The result in the layout that PyTorch gives it, on which a model's view() may rely."""
+    if out.dim() < weight.dim():
+        return _laid_out(out[None], x[None], weight)[0]
+    # In one dimension, PyTorch makes x contiguous before it looks.
+    follows_x = (x.dim() > 3 or x.is_contiguous()) and _suggests_channels_last(x)
+    if not (follows_x or _suggests_channels_last(weight)):
+        return out.contiguous()
+    moved = out.movedim(1, -1)
+    return out if moved.is_contiguous() else moved.contiguous().movedim(-1, 1)
+
+
+def _suggests_channels_last(tensor: Tensor) -> bool:
+    """Whether the strides grow from the channels, through the positions, to the batch."""
+    shape, strides = tensor.shape, tensor.stride()
+    span = strides[1] * shape[1]
+    for axis in range(len(shape) - 1, 1, -1):
+        if strides[axis] < span:
+            return False
+        span = strides[axis] * shape[axis]
+    # One channel at one position is in both layouts, and counts as channels first.
+    return bool(strides[1] < span <= strides[0])
