@@ -4,7 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
-.PHONY: sweep test-clang test-aarch64 test-windows check-arm test-targets test-sim
+.PHONY: examples sweep test-clang test-aarch64 test-windows check-arm test-targets test-sim
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -115,6 +115,14 @@ sweep: ## Check and time seeded random cases beside their peers; the worst come 
 	cmake --build --preset develop --target tilewright_python tilewright_cli
 	PATH="$(CURDIR)/build/develop/cli:$$PATH" PYTHONPATH=build/develop/python:bench \
 	  python -m sweep $(SWEEP_ARGS) | tee build/sweep.md
+
+examples: ## Train and run real models beside PyTorch; this downloads two small ones
+	scripts/setup.sh test
+	$(configure) develop $(with_python)
+	cmake --build --preset develop --target tilewright_python
+	for program in train_llama train_resnet wan; do \
+	  PYTHONPATH=build/develop/python python examples/$$program.py; \
+	done
 
 bench-sim: ## Time the AMD simulator
 	scripts/setup.sh test amd rocm

@@ -52,7 +52,8 @@ def peak_bytes(device: str) -> int:
     """Of the GPU's tensors, or of the whole process."""
     if device == "cuda":
         return torch.cuda.max_memory_allocated()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
 
 def train(contender: str, options: argparse.Namespace) -> list[float]:

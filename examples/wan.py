@@ -21,6 +21,8 @@ import tilewright.torch
 SIZES = {"cpu": (2, 1024, 2), "cuda": (12, 8960, 30)}
 # Frames, height and width of the latent video. The second stands for 81 frames of 480 x 832.
 VIDEOS = {"cpu": (4, 32, 32), "cuda": (21, 60, 104)}
+# These take next to no time, and in FP8 they would make much of the error.
+SENSITIVE = ["condition_embedder", "proj_out"]
 EIGHT_BIT_ERROR = 0.1
 
 
@@ -78,7 +80,7 @@ def main() -> int:
     print(f"{'':20}{'ms':>9}{'error':>9}{'peak MiB':>12}")
     stock = report("PyTorch", model, inputs, exact)
     full = report("Tilewright", tilewright.torch.accelerate(model), inputs, exact)
-    tilewright.torch.accelerate(model, linear="fp8", attention="8bit")
+    tilewright.torch.accelerate(model, linear="fp8", attention="8bit", skip=SENSITIVE)
     eight_bit = report("Tilewright, 8 bits", model, inputs, exact)
     return 0 if full < 1.5 * stock and eight_bit < EIGHT_BIT_ERROR else 1
 

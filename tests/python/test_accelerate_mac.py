@@ -29,3 +29,9 @@ def test_an_mps_tensor_is_left_to_pytorch():
     with FakeTensorMode():
         weight = torch.empty(8, 8, device="mps")
     assert _limits.weight_bar(weight, "its weight").startswith("its weight is on mps")
+
+
+def test_a_convolution_is_listed(monkeypatch):
+    monkeypatch.setattr(_limits, "IS_MAC", True)
+    with pytest.warns(UserWarning, match="on a Mac"):
+        assert list(unserved(accelerate(nn.Conv2d(2, 2, 1)))) == [""]

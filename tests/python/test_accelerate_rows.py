@@ -1,7 +1,9 @@
 """accelerate() on norms, gates, RoPE and the loss; skipping layers, and undoing it."""
 
 import copy
+import functools
 import pickle
+from collections import Counter
 
 import pytest
 import torch
@@ -106,3 +108,53 @@ def test_skip_and_restore(make, ids):
     restore(accelerate(model, fuse_loss=True))
     assert [(type(layer), set(vars(layer))) for layer in model.modules()] == before
     assert not calls(model, ids)
+
+
+@pytest.mark.parametrize("autocast", [False, True])
+def test_softmax(device, autocast):
+    stock, x = nn.Softmax(-1), torch.randn(3, 5, 8, device=device).bfloat16()
+    ours = accelerate(copy.deepcopy(stock))
+    with torch.autocast(device, torch.bfloat16, enabled=autocast):
+        assert calls(ours, x) == {"softmax": 1}
+        torch.testing.assert_close(ours(x), stock(x))
+    with pytest.warns(UserWarning, match="its dim is 1"):
+        assert torch.equal(accelerate(nn.Softmax(1))(x), x.softmax(1))
+
+
+def test_a_wrapped_forward_is_restored_too(make, ids):
+    model = make()
+    expected = model(ids, labels=ids).logits
+    for layer in accelerate(model, fuse_loss=True).modules():
+        layer.forward = functools.partial(layer.forward)
+    assert not calls(restore(model), ids, labels=ids)
+    assert torch.equal(model(ids, labels=ids).logits, expected)
+
+
+@pytest.mark.parametrize("part", ["mlp", "self_attn"])
+def test_under_autocast_a_skipped_part_gets_float32(device, make, ids, part):
+    model, seen = accelerate(make()), []
+    accelerate(model, skip=[f"model.layers.0.{part}"])
+    first = model.model.layers[0].get_submodule(part + (".up_proj" if part == "mlp" else ".q_proj"))
+    first.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].dtype))
+    with torch.autocast(device, torch.bfloat16):
+        model(ids)
+    assert seen == [torch.float32]
+
+
+def test_a_global_hook_sees_every_call_and_type(device, make, ids):
+    def watch(model):
+        seen = []
+
+        def note(layer, _, result):
+            if layer in model.modules():
+                seen.append((type(layer).__name__, getattr(result, "dtype", None)))
+
+        hook = nn.modules.module.register_module_forward_hook(note)
+        with hook, torch.autocast(device, torch.bfloat16):
+            model(ids)
+        return Counter(seen)
+
+    model = make()
+    expected = watch(model)
+    with pytest.warns(UserWarning, match="its activation has hooks"):
+        assert watch(accelerate(model)) == expected

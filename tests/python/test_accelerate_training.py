@@ -159,9 +159,7 @@ def test_lora(stock, ids, served_first):
 
     def adapt(model):
         torch.manual_seed(1)
-        config = peft.LoraConfig(
-            r=2, lora_alpha=2, target_modules="all-linear", init_lora_weights=False
-        )
+        config = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
         return peft.get_peft_model(model, config)
 
     ours = copy.deepcopy(stock)

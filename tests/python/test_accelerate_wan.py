@@ -63,3 +63,11 @@ def test_a_block_whose_norm_is_skipped_is_listed():
     assert list(unserved(block)) == ["", "norm3"]
     with pytest.warns(UserWarning, match="the modulation of a Wan block"):
         torch.testing.assert_close(block(*inputs), stock(*inputs))
+
+
+@pytest.mark.filterwarnings("ignore:.*left to PyTorch")
+def test_a_block_whose_norm_is_offloaded_is_listed():
+    library = pytest.importorskip("accelerate", reason="needs Hugging Face's accelerate")
+    block, _ = block_and_inputs("cpu", cross_attn_norm=True)
+    library.cpu_offload(accelerate(block), torch.device("cpu"))
+    assert "one of its norms" in unserved(block)[""]

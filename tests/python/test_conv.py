@@ -1,6 +1,7 @@
 import copy
 import json
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from torch.nn import functional
 import command
 import tilewright as tw
 from served import CallCounter
-from tilewright.torch import accelerate, restore, unserved
+from tilewright.torch import _conv_layers, accelerate, restore, unserved
 
 OURS = {1: tw.conv1d, 2: tw.conv2d, 3: tw.conv3d}
 STOCK = {1: functional.conv1d, 2: functional.conv2d, 3: functional.conv3d}
@@ -103,6 +104,10 @@ def test_opcheck(device, layout):
     bias = torch.randn(6, device=device, requires_grad=True)
     steps = [2, 1, 1, 1, 1, 0, 1, 2]
     torch.library.opcheck(torch.ops.tilewright.conv, (x, weight, bias, steps, 2, None))
+    inputs = [each.detach() for each in (x, weight, bias)]
+    d_out = torch.ops.tilewright.conv(*inputs, steps, 2, None)
+    arguments = (*inputs, d_out, steps, 2, None, [True] * 3)
+    torch.library.opcheck(torch.ops.tilewright.conv_backward, arguments)
 
 
 def test_autocast_lowers_the_operands_and_keeps_float32_gradients(device):
@@ -160,6 +165,31 @@ def test_accelerated_layers_match(make):
     assert type(restore(ours)) is type(stock)
 
 
+@pytest.mark.parametrize("weight_layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize(("channels", "taps"), [(1, 1), (1, 3), (4, 1), (4, 3)])
+def test_a_layers_result_has_pytorchs_layout(weight_layout, channels, taps):
+    flat = nn.Conv1d(channels, 6, taps), torch.randn(2, 7, channels).transpose(1, 2)
+    layer = nn.Conv2d(channels, 6, taps).to(memory_format=weight_layout)
+    x = torch.randn(2, channels, 7, 7)
+    images = (x, x[0], x.mT, channels_last(x), channels_last(x).mT, channels_last(x)[..., ::2])
+    for stock, input in (flat, *((layer, each) for each in images)):
+        assert accelerate(copy.deepcopy(stock))(input).stride() == stock(input).stride()
+
+
+@pytest.mark.skipif(not hasattr(torch.backends.cudnn, "conv"), reason="needs PyTorch 2.9")
+@pytest.mark.parametrize("precision", ["ieee", "tf32"])
+def test_pytorchs_newer_switch_for_tf32_is_read(request, precision):
+    switch = torch.backends.cudnn.conv
+    request.addfinalizer(partial(setattr, switch, "fp32_precision", switch.fp32_precision))
+    switch.fp32_precision = precision
+
+    def allowed(x):
+        return x + _conv_layers._allows_tf32()
+
+    for function in (allowed, torch.compile(allowed, fullgraph=True, backend="eager")):
+        assert function(torch.zeros(())) == (precision == "tf32")
+
+
 def test_layers_that_cannot_be_served_are_listed():
     model = nn.Sequential(Standardised(2, 2, 1), nn.Conv2d(2, 2, 1, dtype=torch.float64))
     with pytest.warns(UserWarning, match="2 layers are left"):
@@ -181,7 +211,8 @@ def test_an_accelerated_network_compiles_whole(device):
 
 def test_float32_is_left_to_tf32_while_that_is_allowed(cuda):
     stock = nn.Conv2d(32, 32, 3, device=cuda)
-    ours = accelerate(copy.deepcopy(stock))
+    with pytest.warns(UserWarning, match="1 layers are left.*TF32"):
+        ours = accelerate(copy.deepcopy(stock))
     x = torch.randn(2, 32, 8, 8, device=cuda)
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
         with pytest.warns(UserWarning, match="TF32"):

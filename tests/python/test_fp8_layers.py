@@ -184,3 +184,23 @@ def test_a_graph_sees_new_weights(cuda):
         model[0].weight.data.neg_()
         graph.replay()
         assert torch.equal(y, model(x))
+
+
+def test_a_skipped_output_projection_keeps_its_precision(device):
+    stock = nn.MultiheadAttention(32, 2, device=device)
+    # The heads' result is then this bias, whatever FP8 makes of the other projections.
+    nn.init.zeros_(stock.in_proj_weight)
+    nn.init.normal_(stock.in_proj_bias)
+    ours = accelerate(copy.deepcopy(stock), linear="fp8", skip=["out_proj"])
+    inputs = [torch.randn(5, 32, device=device)] * 3
+    torch.testing.assert_close(*(each(*inputs, need_weights=False)[0] for each in (ours, stock)))
+
+
+def test_layers_that_the_model_keeps_in_float32_are_not_quantised(device):
+    model = two_layers(device)
+    model._keep_in_fp32_modules = ["0"]
+    accelerate(nn.ModuleDict({"inner": model}), linear="fp8")
+    for index, quantisers in ((0, 0), (2, 2)):
+        with CallCounter() as counter:
+            model[index](torch.randn(3, model[index].in_features, device=device))
+        assert counter.calls["quantize_rows"] == quantisers

@@ -9,7 +9,7 @@ change that.
 import functools
 import warnings
 from collections.abc import Callable, Collection
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, cast
 
 from torch import fx, nn
 from torch.nn.modules.lazy import LazyModuleMixin
@@ -38,13 +38,14 @@ _MIXINS: dict[tuple[str, str], type] = {
     **{("torch.nn.modules.conv", f"Conv{axes}d"): _conv_layers.Conv for axes in (1, 2, 3)},
     ("torch.nn.modules.normalization", "LayerNorm"): _row_layers.LayerNorm,
     ("torch.nn.modules.normalization", "RMSNorm"): _row_layers.RMSNorm,
+    ("torch.nn.modules.activation", "Softmax"): _row_layers.Softmax,
     ("diffusers.models.normalization", "FP32LayerNorm"): _row_layers.Float32LayerNorm,
     (_wan.MODULE, "WanTransformerBlock"): _wan.Block,
     **dict.fromkeys(_llama.names_of("RMSNorm"), _row_layers.LlamaNorm),
     **dict.fromkeys(_llama.names_of("MLP"), _row_layers.GatedMLP),
 }
 _WEIGHTED = (_layers.Projection, _conv_layers.Conv)
-_ROW_LAYERS = (_row_layers.Norm, _row_layers.GatedMLP, _wan.Block)
+_ROW_LAYERS = (_row_layers.Norm, _row_layers.Softmax, _row_layers.GatedMLP, _wan.Block)
 
 _FAST_PATH = "_tilewright_fast_path"  # what a served TransformerEncoderLayer had chosen
 
@@ -66,7 +67,7 @@ def accelerate(
         model: Any module.
         attention: "8bit" allows 8-bit attention in the calls that record no gradient.
         linear: "fp8" quantises the operands of linear layers, in inference and in training. LoRA's
-            adapters keep their precision.
+            adapters keep their precision, as do the layers that the model keeps in float32.
         fuse_loss: In training, a Llama or Qwen model that is given `labels` finds its loss without
             storing the logits, and returns None for them.
         skip: Names of layers, as in named_modules(), to leave to PyTorch with all that they hold.
@@ -123,12 +124,10 @@ def unserved(model: nn.Module) -> dict[str, str]:
         if not _is_served(layer):
             return _bar(layer) or "accelerate() was not called on it"
         if _offload.is_offloaded(layer) or _llama.is_part(type(layer), "DecoderLayer"):
-            return None
+            return layer.norm_bar() if isinstance(layer, _wan.Block) else None
         if isinstance(layer, _layers.Projection):
             return _limits.weight_bar(layer.weight, "its weight")
-        if isinstance(layer, _WEIGHTED):
-            return _limits.tensor_bar(layer.weight, "its weight")
-        if isinstance(layer, (_layers.MultiheadAttention, *_ROW_LAYERS)):
+        if isinstance(layer, (_conv_layers.Conv, _layers.MultiheadAttention, *_ROW_LAYERS)):
             return layer.bar()
         if _llama.is_part(type(layer), "ForCausalLM"):
             return _llama.loss_bar(layer)
@@ -193,16 +192,24 @@ def _restore_layer(layer: nn.Module) -> None:
 def _serve_decoder(layer: nn.Module) -> None:
     if not _is_served(layer) and _llama.is_plain_decoder(type(layer)):
         _change_class(layer)
-    for norm in (layer.input_layernorm, layer.post_attention_layernorm):
+    for norm, reader, part in (
+        (layer.input_layernorm, layer.self_attn, "Attention"),
+        (layer.post_attention_layernorm, layer.mlp, "MLP"),
+    ):
         if isinstance(norm, _row_layers.LlamaNorm):
-            norm.feeds_only_projections = True
+            is_known = isinstance(reader, _Served) and _llama.is_part(reader.original, part)
+            norm.feeds_only_projections = is_known
 
 
 def _mark_fp8(model: nn.Module, is_wanted: bool) -> None:
+    kept = {"lora_A", "lora_B"}  # an adapter is too thin to gain from FP8
+    for layer in model.modules():
+        # In these, diffusers and transformers name the parts that need their precision.
+        for names in ("_keep_in_fp32_modules", "_keep_in_fp32_modules_strict"):
+            kept.update(getattr(layer, names, None) or ())
     for name, layer in model.named_modules():
         if isinstance(layer, (_layers.Projection, _layers.MultiheadAttention)):
-            # An adapter is too thin to gain from FP8.
-            layer.is_fp8 = is_wanted and not {"lora_A", "lora_B"} & set(name.split("."))
+            layer.is_fp8 = is_wanted and not any(f".{part}." in f".{name}." for part in kept)
 
 
 def _mixin_for(layer_class: type) -> type | None:
@@ -211,7 +218,19 @@ def _mixin_for(layer_class: type) -> type | None:
 
 
 @functools.cache
-def _served_class(original: type) -> type[nn.Module]:
+def _served_class(original: Any) -> type[nn.Module]:
+    subclass: Any = _subclass(original)
+    if (ours := subclass.forward) is not original.forward:
+        # What wraps a bound forward(), such as diffusers' offloading, holds it past restore().
+        @functools.wraps(ours)
+        def forward(self: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+            return (ours if isinstance(self, _Served) else original.forward)(self, *args, **kwargs)
+
+        subclass.forward = forward
+    return cast(type[nn.Module], subclass)
+
+
+def _subclass(original: type) -> type[nn.Module]:
     if _llama.is_part(original, "ForCausalLM"):
         return _with_forward(original, _llama.with_fused_loss)
     if _llama.is_part(original, "DecoderLayer"):

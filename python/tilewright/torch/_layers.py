@@ -95,7 +95,8 @@ class MultiheadAttention(_MultiheadAttention):  # type: ignore[misc, valid-type]
             joined = joined[0]
         elif not self.batch_first:
             joined = joined.transpose(0, 1)
-        return self._linear(joined, self.out_proj.weight, self.out_proj.bias), None
+        project = fp8_linear if getattr(self.out_proj, "is_fp8", False) else linear
+        return project(joined, self.out_proj.weight, self.out_proj.bias), None
 
     def bar(self) -> str | None:
         """Why no call can be served."""

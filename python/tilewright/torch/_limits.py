@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch._subclasses import FakeTensor
 from torch.compiler import is_compiling
+from torch.nn.modules import module
 
 from tilewright.torch import _routing
 
@@ -62,6 +63,10 @@ def has_pytorch_hooks(layer: torch.nn.Module) -> bool:
         layer._forward_pre_hooks,
         layer._backward_hooks,
         layer._backward_pre_hooks,
+        module._global_forward_hooks,
+        module._global_forward_pre_hooks,
+        module._global_backward_hooks,
+        module._global_backward_pre_hooks,
     )
     return any(len(each) > 0 for each in hooks)
 

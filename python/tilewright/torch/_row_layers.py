@@ -1,4 +1,4 @@
-"""How norms and gated MLPs compute once served. Each is mixed in ahead of the layer's class."""
+"""How norms, softmax and gated MLPs compute once served. Each is mixed in ahead of its class."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from tilewright._arrays import Activation
-from tilewright._rows import glu, layer_norm, rms_norm
+from tilewright._rows import glu, layer_norm, rms_norm, softmax
 from tilewright.torch import _limits, _offload, _redirect, _routing
 
 # By module and name, so that transformers need not be imported.
@@ -23,7 +23,7 @@ _AUTOCAST_WIDENS = {
     (op, device): torch._C._dispatch_has_kernel_for_dispatch_key(
         f"aten::{op}", f"Autocast{device.upper()}"
     )
-    for op in ("layer_norm", "rms_norm")
+    for op in ("layer_norm", "rms_norm", "softmax.int")
     for device in ("cpu", "cuda")
 }
 _DEFAULT_EPS_IS_FLOAT32S = bool(
@@ -127,9 +127,28 @@ class LlamaNorm(Norm):
     def _normalise(self, x: Tensor, weight: Any, bias: Any) -> Any:
         return rms_norm(x, weight, self.variance_epsilon, out_dtype=self._result_type(x))
 
-    def _result_type(self, x: Tensor) -> torch.dtype:
-        dtype = _routing.autocast_type(x) if self.feeds_only_projections else None
+    def _result_type(self: Any, x: Tensor) -> torch.dtype:
+        may_lower = self.feeds_only_projections and not _limits.has_pytorch_hooks(self)
+        dtype = _routing.autocast_type(x) if may_lower else None
         return dtype or torch.promote_types(x.dtype, self.weight.dtype)
+
+
+class Softmax:
+    original: type[nn.Module]
+    dim: int | None
+
+    def forward(self, input: Tensor) -> Any:
+        if _redirect.is_innermost_mode():
+            return _redirect.call_outside(Softmax.forward, self, input)
+        reason = "its input has no axis" if input.dim() == 0 else _limits.input_bar(input)
+        if reason := self.bar() or reason:
+            _limits.warn("a softmax", reason)
+            return self.original.forward(self, input)
+        return softmax(input.to(_widened("softmax.int", input) or input.dtype))
+
+    def bar(self) -> str | None:
+        """Why no call can be served."""
+        return None if self.dim == -1 else f"its dim is {self.dim}, not -1"
 
 
 class GatedMLP:
