@@ -45,6 +45,18 @@ class Gather {
     });
   }
 
+  template <int index, class Held>
+  static TW_INLINE uint32_t pair_of_row(const Held& share, int parity) {
+    if constexpr (Held::block.is_plain()) {
+      // Of a choice between two words, clang would make an index into private memory.
+      return permute_bytes(share.low[2 * index], share.low[2 * index + 1],
+                           0x3210 + parity * 0x4444);
+    } else {
+      return parity == 0 ? share.template decode<2 * index>()
+                         : share.template decode<2 * index + 1>();
+    }
+  }
+
   // Calls take(index, first, second) for the row's 16 pairs in this quarter of a tile.
   template <class Take>
   static TW_INLINE void read(const TiledWeights& weights, int id, int quarter, Take take) {
@@ -61,9 +73,7 @@ class Gather {
                                             id % WeightTile::rows / 2 * 4 + quarter % 4);
       const float scale = weights.row_scales != nullptr ? weights.row_scales[id] : 1;
       static_for<WeightTile::pairs / 2>([&](auto index) {
-        const auto pair =
-            bit_cast<Vector<F16, 2>>(id % 2 == 0 ? share.template decode<2 * index>()
-                                                 : share.template decode<2 * index + 1>());
+        const auto pair = bit_cast<Vector<F16, 2>>(pair_of_row<index>(share, id % 2));
         take(index, widen<float>(pair[0]) * scale, widen<float>(pair[1]) * scale);
       });
     }
