@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib
 import itertools
 import os
 import sys
@@ -54,10 +55,9 @@ def _running_store(timeout: float) -> Any:
         return distributed.distributed_c10d._get_default_store()
     if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
         return None
-    from torch.distributed import TCPStore
-
     host, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
-    return TCPStore(host, port, is_master=False, timeout=timedelta(seconds=timeout))
+    connect = importlib.import_module("torch.distributed").TCPStore
+    return connect(host, port, is_master=False, timeout=timedelta(seconds=timeout))
 
 
 def meeting(url: str | None, store: Any, address: str | None, timeout: float) -> _core.Meeting:

@@ -61,7 +61,8 @@ Board::Ledger Board::read_ledger() const {
     Standing next;
     std::string outcome;
     if (words >> next.turn >> outcome >> next.members >> next.rounds >> next.settings &&
-        next.turn++ == now.turn) {
+        next.turn == now.turn) {
+      ++next.turn;
       next.failures = outcome == "commit" ? 0 : now.failures + 1;
       now = ledger.verdicts.emplace_back(next);
     }
