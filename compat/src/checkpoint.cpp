@@ -122,9 +122,10 @@ tc_status_t tc_checkpoint_realize(tc_checkpoint_id id) {
   });
 }
 
+// Takes no lock of the checkpoint's, so that its own callback may ask.
 int tc_checkpoint_is_resident(tc_checkpoint_id id) {
   bool is_resident = false;
-  with_checkpoint(id, [&](const Checkpoint& checkpoint) { is_resident = checkpoint.is_resident; });
+  guard([&] { is_resident = find(id)->is_resident; });
   return is_resident ? 1 : 0;
 }
 

@@ -106,9 +106,15 @@ tc_status_t tc_rope_backward(tc_context* context, tc_buffer* d_x, const tc_buffe
 tc_status_t tc_swiglu_forward(tc_context* context, const tc_buffer* gate, const tc_buffer* up,
                               tc_buffer* out, int count) {
   return run(context, [&](Call& call) {
+    const tw_tensor* factors = call.read(up, TW_F16, {count});
+    const tw_tensor* result = call.write(out, TW_F16, {count});
+    if (factors->data == result->data) {  // the library writes over the gate alone
+      const tw_tensor* copy = call.scratch(TW_F16, {count});
+      check(tw_copy(call.context(), copy->data, factors->data, count * sizeof(uint16_t)));
+      factors = copy;
+    }
     const tw_gate_args args =
-        tw_default_gate_args(call.read(gate, TW_F16, {count}), call.read(up, TW_F16, {count}),
-                             call.write(out, TW_F16, {count}));
+        tw_default_gate_args(call.read(gate, TW_F16, {count}), factors, result);
     check(tw_gate(call.context(), &args));
   });
 }

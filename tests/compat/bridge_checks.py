@@ -4,6 +4,7 @@ import json
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 
 import tensorcore_torch as bridge
 from formulas import assert_near, exact, leaves
@@ -80,6 +81,27 @@ def test_the_takeover_is_opt_in_and_keeps_gradients(pair):
     bridge.reset_execution_state()
     assert_near(a @ b, expected)
     assert bridge.execution_state()["last"] is None
+
+
+def test_the_takeover_leaves_transforms_to_pytorch():
+    a, b = torch.randn(2, 4, 4)
+    bridge.set_default_matmul()
+    try:
+        assert_near(torch.func.grad(lambda x: (x @ b).sum())(a), exact(b).sum(1).expand_as(a))
+        with forward_ad.dual_level():
+            tangent = forward_ad.unpack_dual(forward_ad.make_dual(b, a) @ b).tangent
+    finally:
+        bridge.set_default_matmul(False)
+    assert_near(tangent, exact(a) @ exact(b))
+    assert bridge.execution_state()["last"]["fallback_reason"] == "transformed"
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int64])
+def test_integers_on_the_device_are_left_to_pytorch(dtype):
+    x = torch.arange(4, dtype=dtype).view(2, 2)
+    there = bridge.to_tensorcore(x)
+    torch.testing.assert_close(bridge.to_cpu(there @ there), x @ x)
+    assert bridge.execution_state()["last"]["backend"] == "pytorch"
 
 
 def test_the_device(pair):

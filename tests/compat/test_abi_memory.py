@@ -149,3 +149,11 @@ def test_a_failed_recomputation_leaves_the_buffer_discarded(tc):
     abi.call("checkpoint_discard", checkpoint)
     assert abi.raw("checkpoint_realize", checkpoint) == abi.INVALID_SHAPE
     assert (totals(), bytes_in(tc, DEVICE)) == ([0, 1, 16], 0)
+
+
+def test_a_callback_may_ask_about_its_own_checkpoint(tc):
+    ask = Recompute(lambda _: abi.raw("checkpoint_is_resident", checkpoint))  # 0 is also TC_OK
+    checkpoint = abi.get(c_uint64, "checkpoint_register", tc.blank(8), ask, None)
+    abi.call("checkpoint_discard", checkpoint)
+    abi.call("checkpoint_realize", checkpoint)
+    assert abi.raw("checkpoint_is_resident", checkpoint) == 1

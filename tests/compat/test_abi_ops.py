@@ -171,6 +171,10 @@ def test_swiglu(tc):
     (expected := functional.silu(first) * second).backward(exact(d_out))
     for found, reference in ((out, expected), (d_gate, first.grad), (d_up, second.grad)):
         assert_near(found.map(), reference)
+    for overwritten in range(2):
+        inputs = tc.put(gate), tc.put(up)
+        tc.swiglu_forward(*inputs, inputs[overwritten], 1001)
+        assert torch.equal(inputs[overwritten].map(), out.map())
 
 
 def test_softmax(tc):

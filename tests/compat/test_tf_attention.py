@@ -181,6 +181,31 @@ def test_each_kind_of_head(halves, kinds, is_causal):
     assert_near(lse[2, :, :140], expected_lse[2].nan_to_num(neginf=torch.inf), 4)
 
 
+@pytest.mark.parametrize(
+    ("kinds", "masks", "cause"),
+    [
+        ([0, 1], 2, "base_blockmask has 2 heads; expected 1"),
+        ([1, 1], 0, "base_blockmask has 0 heads; expected 2"),
+        ([-1, 0], 0, "streaming_info"),
+        ([2, 0], 0, "head_mask_type"),
+        ([0], 0, "head_mask_type"),
+    ],
+)
+def test_kinds_of_head_agree_with_the_masks(device, halves, kinds, masks, cause):
+    x, starts = halves(8, 2, 64), torch.tensor([0, 8], device=device)
+    given = torch.zeros(2, dtype=torch.int32, device=device)
+
+    def attend(mask):
+        return tf_kernel.block_sparse_attn_func(
+            x, x, x, starts, starts, given, None, mask, 8, 8, 0.0
+        )
+
+    assert attend(None).shape == x.shape
+    given.resize_(len(kinds)).copy_(torch.tensor(kinds))
+    with pytest.raises(ValueError, match=cause):
+        attend(halves(1, masks, 1, 1) > 0 if masks else None)
+
+
 def test_streaming_by_tokens(halves):
     packed, settings = Packed(halves), [(3, 50), (0, 0), (3, 50), (0, 200)]
 

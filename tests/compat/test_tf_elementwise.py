@@ -93,15 +93,19 @@ def test_rotary_embedding_with_a_batch(device, halves):
     tf_kernel.rotary_embedding(positions, query, key, 32, table)
     assert_near(query, expected[0])
     assert_near(key, expected[1])
+    with pytest.raises(ValueError, match="3 tokens"):
+        tf_kernel.rotary_embedding(positions[0], query.view(6, 128), None, 32, table)
 
 
-def test_downcast_fp8(device, halves):
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_downcast_fp8(device, halves, dtype):
     pair = halves(2, 3, 2, 16) * 100
-    caches = torch.zeros(2, 12, 2, 16, device=device).to(torch.float8_e4m3fn)
+    caches = torch.zeros(2, 12, 2, 16, device=device).to(dtype)
     scales = torch.tensor([[0.25], [2.0]], device=device)
     tf_kernel.downcast_fp8(*pair, *caches, *scales, torch.tensor([4, 0, 2], device=device), 2, 1)
     expected = torch.zeros(caches.shape)
-    expected[:, [9, 1, 5]] = (pair / scales[..., None, None]).clamp(-448, 448).cpu()
+    limit = torch.finfo(dtype).max
+    expected[:, [9, 1, 5]] = (pair / scales[..., None, None]).clamp(-limit, limit).cpu()
     assert torch.equal(exact(caches), exact(expected.to(caches.dtype)))
 
 

@@ -38,6 +38,8 @@ def test_scales_of_blocks(device):
     left = exact(a) * exact(scales_a).repeat_interleave(128, 1)
     right = exact(b) * exact(scales_b).repeat_interleave(128, 0).repeat_interleave(128, 1)[:, :200]
     assert_near(tf_kernel.fp8_blockwise_scaled_mm(a, b, scales_a, scales_b, BF16), left @ right)
+    with pytest.raises(ValueError, match=r"expected \[9, 3\] and \[3, 2\]"):
+        tf_kernel.fp8_blockwise_scaled_mm(a, b, scales_a, scales_b[:2], BF16)
 
 
 def test_bmm_fp8(device):
@@ -98,6 +100,14 @@ def test_groups_with_column_major_scales(device, quantize, dtype, limit):
     quantize(x, out, scales, 64, 0.5, -limit, limit)
     assert_near(scales, peaks_of(x, 0.5) / limit)
     assert_codes(out, x, scales.repeat_interleave(64, 1))
+
+
+def test_a_group_may_be_a_whole_row_of_any_width(device):
+    x, out = coded(device, BF16, 3, 1536), coded(device, FP8, 3, 1536)
+    scales = torch.ones(3, 1, device=device)
+    tf_kernel.tf_per_token_group_quant_fp8(x, out, scales, 1536, 1e-10, -448, 448)
+    assert_near(scales, exact(x).abs().amax(1, keepdim=True) / 448)
+    assert_codes(out, x, scales)
 
 
 def test_groups_gated_and_masked_with_packed_exponents(device):

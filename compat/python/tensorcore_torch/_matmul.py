@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 import tilewright.torch
 from tensorcore_torch import _device
@@ -12,6 +13,7 @@ from tensorcore_torch._execution import record
 from tensorcore_torch._runtime import NAME
 
 _DTYPES = (torch.float32, torch.bfloat16)
+_DEVICE_DTYPES = (*_DTYPES, torch.float16, torch.float64)
 
 # Registered only while it is on, so that PyTorch is otherwise as it was.
 _takeover: torch.library.Library | None = None
@@ -76,19 +78,28 @@ def _on_cpu(a: Tensor, b: Tensor) -> Tensor:
 
 def _on_device(a: Tensor, b: Tensor) -> Tensor:
     """Takes the wrapped tensors."""
-    product = tilewright.torch.matmul(a, b)
+    # The library lacks most integer types, and widens int8, which torch.mm does not.
+    reason = None if a.dtype in _DEVICE_DTYPES else "unsupported_dtype"
+    product = tilewright.torch.matmul(a, b) if reason is None else torch.mm(a, b)
     is_backward = torch._C._current_graph_task_id() != -1
-    record("matmul", "backward" if is_backward else "forward", f"{NAME}:0")
+    record("matmul", "backward" if is_backward else "forward", f"{NAME}:0", reason)
     return product
 
 
 _device.OPS[torch.ops.aten.mm.default] = _on_device
 
 
+def _takeover_reason(a: Tensor, b: Tensor) -> str:
+    """Tracing subclasses, torch.func and forward-mode gradients need PyTorch's own ops."""
+    if not {type(a), type(b)} <= {Tensor, torch.nn.Parameter}:
+        return "tensor_subclass"
+    if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
+        return "transformed"
+    return _reason(a, b)
+
+
 def _take_over(a: Tensor, b: Tensor) -> Tensor:
-    # Other subclasses, such as those that trace, need PyTorch's own ops.
-    is_plain = {type(a), type(b)} <= {Tensor, torch.nn.Parameter}
-    reason = _reason(a, b) if is_plain else "tensor_subclass"
+    reason = _takeover_reason(a, b)
     if reason == "eligible":
         return _on_cpu(a, b)
     record("matmul", "forward", "cpu", reason)

@@ -1,4 +1,4 @@
-"""From the interface's kinds of head to one block mask, on the device and with no wait."""
+"""From the interface's kinds of head to one block mask, which is built on the device."""
 
 import torch
 from torch import Tensor
@@ -10,6 +10,30 @@ BLOCK = 128
 
 def blocks_in(tokens: int) -> int:
     return -(-tokens // BLOCK)
+
+
+def check_kinds(kinds: Tensor, heads: int, settings: Tensor | None, given: Tensor | None) -> None:
+    """Refuses kinds of head that disagree with the call's other arguments.
+
+    Reading them waits for the device, so a tensor remembers what it passed with, and none is read
+    while a graph is being made.
+    """
+    if torch.compiler.is_compiling():
+        return
+    masks = 0 if given is None else given.shape[1]
+    call = (heads, masks, settings is None, None if kinds.is_inference() else kinds._version)
+    if getattr(kinds, "_passed_with", None) == call:
+        return
+    if kinds.is_cuda and torch.cuda.is_current_stream_capturing():
+        return
+    values = kinds.tolist()
+    if len(values) != heads or max(values, default=0) > 1:
+        raise ValueError(f"head_mask_type is {values}; expected -1, 0 or 1 for {heads} heads")
+    if values.count(1) != masks:
+        raise ValueError(f"base_blockmask has {masks} heads; expected {values.count(1)}")
+    if settings is None and min(values, default=0) < 0:
+        raise ValueError("streaming_info is None; expected a pair for each head, as some stream")
+    kinds._passed_with = call  # type: ignore[attr-defined]
 
 
 def _streaming(packing: Packing, settings: Tensor, is_causal: bool) -> Tensor:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 import tilewright as tw
-from tf_kernel._head_masks import BLOCK, block_mask, blocks_in, token_windows
+from tf_kernel._head_masks import BLOCK, block_mask, blocks_in, check_kinds, token_windows
 from tf_kernel._packing import Packing, by_head, by_token
 
 
@@ -89,6 +89,7 @@ def block_sparse_attn_func(
     where no key is seen. The weights are negated where they were dropped; with no dropout that
     tensor is empty.
     """
+    check_kinds(head_mask_type, q.shape[1], streaming_info, base_blockmask)
     packing = Packing.of(cu_seqlens_q, cu_seqlens_k, max_seqlen_q_, max_seqlen_k_)
     q, k, v = by_head(q), by_head(k), by_head(v)
     attend: Callable[..., Any] = tw.attention

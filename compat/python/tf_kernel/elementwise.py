@@ -4,13 +4,15 @@ Kernels overlap wherever the GPU can and it changes no result, so `enable_pdl` m
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import tilewright as tw
-from tf_kernel.utils import _forward_only
+from tf_kernel.utils import _coded_type, _forward_only
 
 
 @_forward_only
@@ -91,6 +93,11 @@ class FusedSetKVBufferArg:
 
 def _by_head(x: Tensor, rows: int, head_size: int) -> Tensor:
     """A view of x as [heads, rows, head_size]."""
+    # The view alone would take two tokens for one with twice the heads.
+    if x.shape[0] != rows and rows not in accumulate(x.shape[:-1], mul):
+        raise ValueError(
+            f"a tensor has shape {list(x.shape)}; expected {rows} tokens, as positions"
+        )
     return x.view(rows, -1, head_size).transpose(0, 1)
 
 
@@ -160,10 +167,10 @@ def downcast_fp8(
     mult: int = 1,
     offset: int = 0,
 ) -> None:
-    """Writes k / k_scale and v / v_scale as e4m3, each token to row loc * mult + offset."""
+    """Writes k / k_scale and v / v_scale as FP8, each token to row loc * mult + offset."""
     rows = loc if (mult, offset) == (1, 0) else loc * mult + offset
     for x, cache, scale in ((k, k_out, k_scale), (v, v_out, v_scale)):
-        (coded,) = tw.quantize_rows(x, group="tensor", tensor_scale=scale)
+        (coded,) = tw.quantize_rows(x, _coded_type(cache), "tensor", tensor_scale=scale)
         cache.view(torch.uint8)[rows] = coded.view(torch.uint8)
 
 

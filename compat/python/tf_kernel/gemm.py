@@ -14,7 +14,9 @@ from tf_kernel._fp4 import (
     silu_and_mul_scaled_fp4_grouped_quant as silu_and_mul_scaled_fp4_grouped_quant,
 )
 from tf_kernel.elementwise import _halves
-from tf_kernel.utils import _forward_only
+from tf_kernel.utils import _coded_type, _forward_only
+
+_BLOCK = 128
 
 
 @_forward_only
@@ -39,6 +41,14 @@ def fp8_blockwise_scaled_mm(
     mat_a: Tensor, mat_b: Tensor, scales_a: Tensor, scales_b: Tensor, out_dtype: torch.dtype
 ) -> Tensor:
     """The same, with a scale for each 1 x 128 block of a and each 128 x 128 block of b."""
+    # The library would take another shape for blocks of another size.
+    (rows, depth), columns = mat_a.shape, mat_b.shape[1]
+    down, across = -(-depth // _BLOCK), -(-columns // _BLOCK)
+    if scales_a.shape != (rows, down) or scales_b.shape != (down, across):
+        raise ValueError(
+            f"the scales have shapes {list(scales_a.shape)} and {list(scales_b.shape)}; "
+            f"expected {[rows, down]} and {[down, across]}"
+        )
     return tw.matmul(mat_a, mat_b, out_dtype=out_dtype, scale_a=scales_a, scale_b=scales_b)
 
 
@@ -58,10 +68,6 @@ def bmm_fp8(
 
 def _scalar(scale: Tensor) -> Tensor:
     return scale.view(()) if scale.dim() else scale
-
-
-def _coded_type(output: Tensor) -> torch.dtype:
-    return torch.float8_e4m3fn if output.dtype == torch.uint8 else output.dtype
 
 
 @_forward_only
@@ -114,7 +120,7 @@ def tf_per_token_group_quant_8bit(
     tw.quantize_rows(
         x,
         _coded_type(output_q),
-        group_size,
+        "row" if group_size == x.shape[-1] else group_size,
         scale_dtype="float8_e8m0fnu" if is_packed else None,
         rounding="power_of_two" if scale_ue8m0 else None,
         least_peak=eps,

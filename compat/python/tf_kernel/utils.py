@@ -15,6 +15,10 @@ def is_arch_support_pdl() -> bool:
     return torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 9
 
 
+def _coded_type(output: torch.Tensor) -> torch.dtype:
+    return torch.float8_e4m3fn if output.dtype == torch.uint8 else output.dtype
+
+
 def _forward_only(op: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Lets an op with no gradient take tensors that require one, such as a module's weights."""
 
