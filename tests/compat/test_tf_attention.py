@@ -206,6 +206,24 @@ def test_kinds_of_head_agree_with_the_masks(device, halves, kinds, masks, cause)
         attend(halves(1, masks, 1, 1) > 0 if masks else None)
 
 
+def test_autocast_changes_nothing(device, halves):
+    heads, tokens = halves(3, 1, 2, 8, 64), halves(3, 8, 2, 64)
+    starts, dense = torch.tensor([[0, 8], [0, 0]], dtype=torch.int32, device=device)
+
+    def attend():
+        return [
+            tf_kernel.sageattn(*heads),
+            tf_kernel.sageattn3_blackwell(*heads),
+            tf_kernel.sageattn_varlen(*tokens, starts, starts, 8, 8),
+            tf_kernel.block_sparse_attn_func(*tokens, starts, starts, dense, None, None, 8, 8, 0.0),
+        ]
+
+    with torch.autocast(device, torch.bfloat16):
+        found = attend()
+        assert torch.is_autocast_enabled(device)
+    torch.testing.assert_close(found, attend(), rtol=0, atol=0)
+
+
 def test_streaming_by_tokens(halves):
     packed, settings = Packed(halves), [(3, 50), (0, 0), (3, 50), (0, 200)]
 

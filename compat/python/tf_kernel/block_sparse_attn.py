@@ -14,6 +14,7 @@ from torch import Tensor
 import tilewright as tw
 from tf_kernel._head_masks import BLOCK, block_mask, blocks_in, check_kinds, token_windows
 from tf_kernel._packing import Packing, by_head, by_token
+from tf_kernel.utils import _without_autocast
 
 
 def _attend_by_window(
@@ -60,6 +61,7 @@ def _signed_weights(
     return _by_sequence(torch.cat(parts, 3), packing, blocks_in(packing.max_queries) * BLOCK, 0)
 
 
+@_without_autocast
 def block_sparse_attn_func(
     q: Tensor,
     k: Tensor,

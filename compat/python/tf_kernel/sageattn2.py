@@ -10,7 +10,7 @@ from torch import Tensor
 
 import tilewright as tw
 from tf_kernel._packing import Packing, by_head, by_token
-from tf_kernel.utils import _forward_only
+from tf_kernel.utils import _forward_only, _without_autocast
 
 _TUNING: dict[str, tuple[object, ...]] = {
     "pv_accum_dtype": ("fp32", "fp16", "fp16+fp32", "fp32+fp32", "fp32+fp16"),
@@ -31,6 +31,7 @@ def _check_tuning(options: dict[str, Any]) -> None:
 
 
 @_forward_only
+@_without_autocast
 def _attend(
     q: Tensor,
     k: Tensor,
@@ -165,6 +166,7 @@ def sageattn_qk_int8_pv_fp16_triton(
 
 
 @_forward_only
+@_without_autocast
 def sageattn_varlen(
     q: Tensor,
     k: Tensor,

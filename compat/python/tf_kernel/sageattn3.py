@@ -11,13 +11,14 @@ import tilewright as tw
 from tf_kernel import _fp4
 from tf_kernel._swizzle import ATTENTION_BAND, GROUP, swizzle, unswizzle
 from tf_kernel.sageattn2 import _check_tuning
-from tf_kernel.utils import _forward_only
+from tf_kernel.utils import _forward_only, _without_autocast
 
 _TILE = 4 * ATTENTION_BAND  # a tile of scales covers this many rows, and as many columns
 _MEAN_ROWS = 128  # queries that share a row of delta_s
 
 
 @_forward_only
+@_without_autocast
 def sageattn3_blackwell(
     q: Tensor,
     k: Tensor,
@@ -35,6 +36,7 @@ def sageattn3_blackwell(
 
 
 @_forward_only
+@_without_autocast
 def preprocess_qkv(
     q: Tensor, k: Tensor, v: Tensor, per_block_mean: bool = True
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -94,6 +96,7 @@ def _decode(pair: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
 
 
 @_forward_only
+@_without_autocast
 def blockscaled_fp4_attn(
     qlist: Sequence[Tensor],
     klist: Sequence[Tensor],

@@ -34,3 +34,16 @@ def _forward_only(op: Callable[Parameters, Result]) -> Callable[Parameters, Resu
             torch._C._set_grad_enabled(True)
 
     return call
+
+
+def _without_autocast(op: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Keeps the operands' types, as tf-kernel does. Our own attention would follow autocast."""
+
+    @functools.wraps(op)
+    def call(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        if not torch._C._is_any_autocast_enabled():
+            return op(*arguments, **keywords)
+        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            return op(*arguments, **keywords)
+
+    return call
