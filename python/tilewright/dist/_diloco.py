@@ -17,6 +17,8 @@ Self = TypeVar("Self", bound="DiLoCo")
 
 
 class Status(NamedTuple):
+    """Where a DiLoCo worker stands."""
+
     rounds: int  # that the shared weights have had
     steps: int  # the inner steps in those rounds, and this worker's since
     is_exchanging: bool

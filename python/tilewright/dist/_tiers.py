@@ -18,6 +18,8 @@ _PLACES: tuple[str, ...] = (*get_args(Tier), "discarded")
 
 
 class Usage(NamedTuple):
+    """What one tier holds."""
+
     bytes: int
     buffers: int
     capacity: int
