@@ -94,11 +94,14 @@ struct Grid {
   [[nodiscard]] HWY_INLINE int64_t whole_rows() const {
     return is_along ? lines.count : lines.depth / group;
   }
-  [[nodiscard]] HWY_INLINE int64_t whole_columns() const {
+  [[nodiscard]] HWY_INLINE int64_t contiguous_columns() const {
     if ((is_along ? lines.depth_stride : lines.line_stride) != 1) {
       return 0;
     }
-    return (is_along ? lines.depth / group : lines.count) / lanes * lanes;
+    return is_along ? lines.depth / group : lines.count;
+  }
+  [[nodiscard]] HWY_INLINE int64_t whole_columns() const {
+    return contiguous_columns() / lanes * lanes;
   }
 
   template <bool is_whole>
@@ -153,8 +156,10 @@ template <class Grid>
 HWY_NOINLINE void transpose_grid(const Grid& source, Words to) {
   const Grid grid = source;
   for (int64_t row = 0; row < grid.rows(); row += lanes) {
-    const int64_t whole = row + lanes <= grid.whole_rows() ? grid.whole_columns() : 0;
-    for (int64_t column = 0; column < whole; column += lanes) {
+    const int64_t contiguous = row + lanes <= grid.whole_rows() ? grid.contiguous_columns() : 0;
+    const int64_t whole = contiguous < lanes ? 0 : contiguous;
+    for (int64_t next = 0; next < whole; next += lanes) {
+      const int64_t column = smaller(next, whole - lanes);  // the last square overlaps
       Square square;
       TW_UNROLL
       for (int index = 0; index < lanes; ++index) {
