@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/rows/quantize.h"
+#include "portable/rows/narrowed.h"
 #include "portable/rows/row.h"
-#include "prelude/fp8.h"
 
 namespace tw::portable {
 
@@ -34,16 +34,8 @@ class RowNarrower {
   }
 
   TW_INLINE void store(int slot, Columns at, const Real& value) const {
-    constexpr int count = is_packed ? divide_up(width, 2) : width;
-    Vector<uint8_t, count> bytes;
-    if constexpr (is_packed && width == 1) {
-      const uint32_t own = element(value.parts[0]) & 15;
-      bytes[0] = static_cast<uint8_t>(own | exchange_lanes(own, 1) << 4);
-      at.count = at.first % 2 == 0 ? at.count : 0;
-    } else {
-      bytes = narrowed<count>(value);
-    }
-    if (at.count > 0) {
+    auto bytes = Narrowed<out_type, width>::of(value);
+    if (at.count > 0 && (!is_packed || width > 1 || at.first % 2 == 0)) {
       const int64_t stride = width > 1 ? 1 : row_.operand(slot).column_stride;
       const int64_t offset = row_.offset(slot) + (at.first >> (is_packed ? 1 : 0)) * stride;
       *reinterpret_cast<decltype(bytes)*>(static_cast<char*>(row_.operand(slot).data) + offset) =
@@ -133,57 +125,6 @@ class RowNarrower {
     } else {
       row_.team_->reduce(peak, maximum);
       return peak.parts[0];
-    }
-  }
-
-  static TW_INLINE uint32_t element(float value) {
-    return out_type == DType::i8 ? rows::ElementRounder::integer_bits(value)
-                                 : rows::ElementRounder(out_type).bits(value);
-  }
-
-  // A magnitude's three bits rise along three straight lines, which start at even codes. So each
-  // line's share can be rounded as it is added to a float that holds four codes in its last places.
-  // That spares the integer units, which would otherwise be the limit.
-  static TW_INLINE uint32_t e2m1_word(const Real& value) {
-    constexpr float whole = 0x1p23F;
-    float codes[2] = {whole, whole};
-    uint32_t signs = 0;
-#pragma unroll
-    for (int index = width - 1; index >= 0; --index) {
-      float& code = codes[index / 4];
-      code = multiply_add(code, 16, -15 * whole);
-#pragma unroll
-      for (int line = 0; line < 3; ++line) {
-        const float along = saturate(multiply_add(magnitude(value.parts[index]), 0.5F, -line));
-        code = multiply_add(along, 4 >> line, code);
-      }
-      signs = (uint64_t{signs} << 32 | bit_cast<uint32_t>(value.parts[index])) >> 28;
-    }
-    return (signs & 0x88888888U) | (bit_cast<uint32_t>(codes[0]) & 0xffffU) |
-           bit_cast<uint32_t>(codes[1]) << 16;
-  }
-
-  template <int count>
-  static TW_INLINE Vector<uint8_t, count> narrowed(const Real& value) {
-    constexpr bool is_fp8 = out_type == DType::e4m3 || out_type == DType::e5m2;
-    if constexpr (rounds_to_fp8 && is_fp8 && width > 1) {
-      Vector<uint16_t, width / 2> pairs;
-#pragma unroll
-      for (int index = 0; index < width / 2; ++index) {
-        pairs[index] = f32_to_fp8_pair<small_float_format(out_type).exponent_bits>(
-            value.parts[2 * index], value.parts[2 * index + 1]);
-      }
-      return bit_cast<Vector<uint8_t, count>>(pairs);
-    } else if constexpr (is_packed) {
-      using Bytes = Vector<uint8_t, count>;
-      return bit_cast<Vector<Bytes, 4 / count>>(e2m1_word(value))[0];
-    } else {
-      Vector<uint8_t, count> bytes;
-#pragma unroll
-      for (int index = 0; index < count; ++index) {
-        bytes[index] = static_cast<uint8_t>(element(value.parts[index]));
-      }
-      return bytes;
     }
   }
 
