@@ -159,7 +159,11 @@ def test_lora(stock, ids, served_first):
 
     def adapt(model):
         torch.manual_seed(1)
-        config = peft.LoraConfig(r=2, target_modules="all-linear", init_lora_weights=False)
+        # At PEFT's default of four times this size, random adapters swamp so small a model, and
+        # float32 itself, PyTorch's too, can miss the tolerance against float64.
+        config = peft.LoraConfig(
+            r=2, lora_alpha=2, target_modules="all-linear", init_lora_weights=False
+        )
         return peft.get_peft_model(model, config)
 
     ours = copy.deepcopy(stock)
