@@ -112,8 +112,6 @@ def quantize_rows(
     if code == WHOLE_TENSOR and scale_name != "float32":
         raise TypeError(f"scale_dtype is {scale_name}; expected float32 for the whole tensor")
     given = tensor_scale if global_scale is None else global_scale
-    if code == WHOLE_TENSOR and given is not None and (rounding or least_peak):
-        raise ValueError("rounding or least_peak is given, but this call computes no scale")
     if limits is not None and not any(limits):
         raise ValueError(f"limits is {limits}; expected a highest element of at least 1")
     if norm is not None and norm.kind is None:

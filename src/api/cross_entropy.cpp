@@ -27,10 +27,11 @@ void forward(const tw_context* context, const tw_cross_entropy_args& args) {
   call.run();
 }
 
-void backward(const tw_context* context, const tw_cross_entropy_args& args) {
+void backward(const tw_context* context, const tw_cross_entropy_args& args, int lift_bits = 0) {
   using Op = rows::CrossEntropyBackward;
   RowCall call(context, args.logits, "logits");
   RowPart& part = start(call, RowOp::cross_entropy_backward, args);
+  part.problem().variant = lift_bits;
   part.add_scalars(Op::lse, args.lse, "lse", Access::read);
   if (args.d_losses != nullptr) {
     part.add_scalars(Op::d_losses, args.d_losses, "d_losses", Access::read);
@@ -86,8 +87,9 @@ tw_tensor transposed(tw_tensor matrix) {
 }
 
 void multiply(const tw_context* context, const tw_tensor& a, const tw_tensor& b,
-              const tw_tensor& out, bool adds = false) {
+              const tw_tensor& out, double alpha = 1, bool adds = false) {
   tw_matmul_args args = tw_default_matmul_args(&a, &b, &out);
+  args.alpha = alpha;
   args.c = &out;
   args.beta = adds ? 1 : 0;
   if (const tw_status status = tw_matmul(context, &args); status != TW_OK) {
@@ -106,14 +108,17 @@ void run_chunk(const tw_context* context, const tw_linear_cross_entropy_args& ar
                                       &losses,      &lse,    nullptr,  &logits};
   multiply(context, x, transposed(*args.weight), logits);
   forward(context, loss);
+  // In f16, most probabilities of a large vocabulary would be subnormal.
+  const int lift_bits = logits.dtype == TW_F16 ? 15 : 0;
+  const double alpha = 1.0 / (1 << lift_bits);
   if (args.d_x != nullptr || args.d_weight != nullptr) {
-    backward(context, loss);
+    backward(context, loss, lift_bits);
   }
   if (args.d_x != nullptr) {
-    multiply(context, logits, *args.weight, rows_of(args.d_x, first, count));
+    multiply(context, logits, *args.weight, rows_of(args.d_x, first, count), alpha);
   }
   if (args.d_weight != nullptr) {
-    multiply(context, transposed(logits), x, *args.d_weight, first > 0);
+    multiply(context, transposed(logits), x, *args.d_weight, alpha, first > 0);
   }
 }
 

@@ -132,6 +132,10 @@ void check_choices(const Args& args) {
     fail(TW_ERROR_ARGUMENT, "least_peak is {}; expected a finite f32 of at least 0",
          args.least_peak);
   }
+  if (args.scales == nullptr && args.tensor_scale_use != TW_TENSOR_SCALE_COMPUTED &&
+      (args.scale_rounding != 0 || args.least_peak != 0)) {
+    fail(TW_ERROR_ARGUMENT, "scale_rounding or least_peak is given, but no scale is computed");
+  }
 }
 
 Quantizing read_settings(const Args& args, DType dtype) {

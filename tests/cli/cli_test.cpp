@@ -166,7 +166,7 @@ TEST(Command, BadUsageExitsWithTwo) {
   expect_error("", 2, "Usage");
   expect_error("frobnicate", 2, "frobnicate");
   expect_error("bench", 2, "matmul");
-  expect_error("bench conv", 2, "conv");
+  expect_error("bench fourier", 2, "fourier");
   expect_error("bench matmul 8 8", 2, "sizes");
   expect_error("bench matmul 8 8 0", 2, "range");
   expect_error("bench matmul 8 8 8 --batch x", 2, "--batch");

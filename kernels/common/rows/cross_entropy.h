@@ -45,6 +45,7 @@ struct CrossEntropy {
   }
 };
 
+// Without d_losses, each counts as 2 to the power of the variant.
 struct CrossEntropyBackward {
   enum Slot { logits, targets, lse, d_losses, d_logits };
   static constexpr int kept = 1;
@@ -54,7 +55,7 @@ struct CrossEntropyBackward {
     using Real = typename Row::Real;
     const int target = CrossEntropy::class_of(row, settings);
     const float shift = row.number(lse);
-    const float factor = row.has(d_losses) ? row.number(d_losses) : 1;
+    const float factor = row.has(d_losses) ? row.number(d_losses) : 1 << row.variant();
     row.each([&](Columns at) TW_STEP {
       Real error = exp2_fast((row.load(logits, at) - shift) * log2_e);
       if (target >= at.first && target < at.first + at.count) {

@@ -9,12 +9,10 @@ from torch.autograd.function import once_differentiable
 
 from tilewright import _core
 from tilewright.torch import _routing, _row_op
-from tilewright.torch._matmul import matmul
 
 # Long chunks make efficient products, and few passes over the weight's gradient.
 _CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 28}
 _TILE_ROWS = 256
-_FLOAT16_SCALE = 2.0**15
 
 
 def cross_entropy(
@@ -122,33 +120,8 @@ def _project(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:
     # Autocast's copies are made here, so that the gradients reach the originals in float32.
     *others, dtype = arguments
     x, weight = x.to(dtype), weight.to(dtype)
-    if x.dtype == weight.dtype == torch.float16 and any(others[3:]):
-        return _project_scaled(x, weight, *others)
     losses, *gradients = _core.linear_cross_entropy(x, weight, *others)
     return [losses.sum(), *gradients]
-
-
-def _project_scaled(
-    x: Tensor, weight: Tensor, target: Tensor, ignored: int, chunk_rows: int, *needs: bool
-) -> list[Tensor]:
-    """For float16, in which most probabilities of a large vocabulary are subnormal. The caller's
-    loss scale arrives too late to save them, so the logits' gradient has a scale of its own."""
-    total = x.new_zeros((), dtype=torch.float32)
-    d_x = total.new_empty(x.shape) if needs[0] else None
-    d_weight = total.new_zeros(weight.shape) if needs[1] else None
-    for first in range(0, len(x), chunk_rows):
-        rows = slice(first, first + chunk_rows)
-        logits = matmul(x[rows], weight.t())
-        losses, lse = _forward(logits, target[rows], ignored)
-        total += losses.sum()
-        scales = torch.full_like(losses, _FLOAT16_SCALE)
-        (d_logits,) = _backward(logits, target[rows], lse, scales, ignored)
-        if d_x is not None:
-            matmul(d_logits, weight, alpha=1 / _FLOAT16_SCALE, out=d_x[rows])
-        if d_weight is not None:
-            matmul(d_logits.t(), x[rows], alpha=1 / _FLOAT16_SCALE, c=d_weight, out=d_weight)
-        del logits, d_logits  # before the next chunk's are made
-    return [total, *(each for each in (d_x, d_weight) if each is not None)]
 
 
 def _fake_fused(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:
