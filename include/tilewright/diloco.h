@@ -35,8 +35,8 @@ typedef struct tw_diloco_args {
   /* Optional, or -1. The lowest rank's weights start a run. Rank 0 serves a tcp:// store; with no
    * ranks, the first worker that can listen on its address does. */
   int32_t rank;
-  int32_t workers;       /* how many must be there to start a run; any number may join later */
-  int32_t least_workers; /* a round with fewer is an error */
+  int32_t workers;         /* how many must be there to start a run; any number may join later */
+  int32_t least_workers;   /* a round with fewer is an error */
   double patience_seconds; /* how long to wait for those that start a run, or for a lost store */
 
   int64_t inner_steps;   /* in a round; this and overlap_steps may differ among workers */
@@ -61,15 +61,15 @@ typedef struct tw_diloco_args {
 TW_API tw_diloco_args tw_default_diloco_args(void);
 
 typedef struct tw_diloco_status {
-  size_t struct_size;     /* set by the caller */
-  int64_t rounds;         /* that the shared weights have had */
-  int64_t steps;          /* the inner steps in those rounds, and this worker's since */
-  int32_t is_exchanging;  /* a round has begun and is not finished */
+  size_t struct_size;    /* set by the caller */
+  int64_t rounds;        /* that the shared weights have had */
+  int64_t steps;         /* the inner steps in those rounds, and this worker's since */
+  int32_t is_exchanging; /* a round has begun and is not finished */
   /* Of the last round: */
   int32_t workers;
-  int32_t contributors;   /* those whose change counted */
-  int32_t contributed;    /* not if this worker joined, came too late, or had Inf or NaN */
-  double seconds;         /* from arriving to the verdict */
+  int32_t contributors; /* those whose change counted */
+  int32_t contributed;  /* not if this worker joined, came too late, or had Inf or NaN */
+  double seconds;       /* from arriving to the verdict */
   uint64_t bytes_sent;
   uint64_t total_bytes_sent;
 } tw_diloco_status;
@@ -91,7 +91,8 @@ TW_API tw_status tw_diloco_set_parameter(tw_diloco* diloco, const char* name,
                                          const tw_tensor* parameter);
 
 /* Starts a run with the other workers, or waits for a running one's next round. Of the states that
- * meet, all take the one with the most rounds. The first step or round joins if the caller has not. */
+ * meet, all take the one with the most rounds. The first step or round joins if the caller has not.
+ */
 TW_API tw_status tw_diloco_join(const tw_context* context, tw_diloco* diloco);
 
 /* Call after each inner step: begins and finishes rounds as they fall due. A worker that keeps the

@@ -64,8 +64,8 @@ typedef enum tw_reduction {
 } tw_reduction;
 
 /* All ranks make the same calls in the same order, and get the same bits. A call follows the work
- * on the context's stream, and returns when it is done. Reductions take f32, f16, bf16, f64, i8, u8,
- * i32 and i64; the others take any type.
+ * on the context's stream, and returns when it is done. Reductions take f32, f16, bf16, f64, i8,
+ * u8, i32 and i64; the others take any type.
  *
  * If ranks differ in the call, type or element count, all get TW_ERROR_ARGUMENT and the group stays
  * usable. After TW_ERROR_PEER it is not, and the output is undefined. */

@@ -64,7 +64,8 @@ class Meeting {
   std::string records_;
 };
 
-// A handle that can be closed while another thread is in a call, which then frees it on its way out.
+// A handle that can be closed while another thread is in a call, which then frees it on its way
+// out.
 template <class T>
 class Closable {
  public:

@@ -47,7 +47,7 @@ const char* Gpu::attention_backward(const Context& context, const AttentionBackw
   const Operand d_out = query_operand(*this, layout, problem, backward.d_out, problem.value_size);
   const Operand k = key_operand(*this, layout, problem, problem.k, problem.head_size);
   const Operand v = key_operand(*this, layout, problem, problem.v, problem.value_size);
-  const int64_t queries = int64_t{query_batch(problem).outer} * problem.heads * problem.query_rows;
+  const int64_t queries = query_batch(problem).outer * problem.heads * problem.query_rows;
   const size_t statistics_offset = layout.reserve(sizeof(QueryStatistics) * queries);
   const size_t corrections_offset =
       layout.reserve(plans[0].config.adds_mask() ? sizeof(float) * queries : 0);

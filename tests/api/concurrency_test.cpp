@@ -110,7 +110,7 @@ TEST(Concurrency, ForkedChildMultiplies) {
 TEST(Concurrency, ChildForkedDuringAnotherThreadsCallMultiplies) {
   TW_SKIP_WITHOUT_FORK();
   std::atomic<bool> is_done = false;
-  const auto busy = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto busy = std::async(std::launch::async, [&] {
     const tw_context context = tw_default_context(cpu_device);
     const tune::MatmulTrial trial(context, threaded_case);
     while (!is_done) {
