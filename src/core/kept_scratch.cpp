@@ -11,7 +11,7 @@ KeptScratch::KeptScratch(Backend& backend)
                    return static_cast<KeptScratch*>(self)->take(bytes);
                  },
                  [](void* self, void* block, tw_stream /*stream*/) {
-                   static_cast<KeptScratch*>(self)->give_back(block);
+                   static_cast<KeptScratch*>(self)->return_block(block);
                  },
                  this} {}
 
@@ -42,7 +42,7 @@ void* KeptScratch::take(size_t bytes) noexcept {
   return found->start;
 }
 
-void KeptScratch::give_back(const void* start) noexcept {
+void KeptScratch::return_block(const void* start) noexcept {
   for (Block& block : blocks_) {
     block.is_taken = block.is_taken && block.start != start;
   }

@@ -29,7 +29,7 @@ class KeptScratch {
   };
 
   void* take(size_t bytes) noexcept;
-  void give_back(const void* start) noexcept;
+  void return_block(const void* start) noexcept;
 
   Backend& backend_;
   tw_allocator allocator_;

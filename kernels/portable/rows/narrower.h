@@ -78,10 +78,11 @@ class RowNarrower {
   static constexpr int group_lanes = group > 0 ? group / width : config.lanes;
 
   // Where arithmetic is the limit, a group's lanes each work out the scale of another step.
-  static constexpr bool shares_scales = config.is_full && config.steps == 4 && group > 0 &&
-                                        group_lanes <= lane_count&& out_type !=
-                                            DType::i8&& out_type != DType::e4m3&& out_type !=
-                                            DType::e5m2;
+  static constexpr bool rounds_cheaply =
+      out_type == DType::i8 || out_type == DType::e4m3 || out_type == DType::e5m2;
+  static constexpr bool is_within_warp = group_lanes <= lane_count;
+  static constexpr bool shares_scales =
+      !rounds_cheaply && config.is_full && config.steps == 4 && group > 0 && is_within_warp;
   static constexpr int batch = shares_scales ? smaller(group_lanes, 4) : 1;
 
   [[nodiscard]] TW_INLINE Columns columns_at(int index) const {
@@ -120,7 +121,7 @@ class RowNarrower {
       zero = multiply_add(value.parts[index], 0.0F, zero);
     }
     Run<float, 1> peak = rows::size_of(Run<float, 1>(largest + zero));
-    if constexpr (group_lanes <= lane_count) {
+    if constexpr (is_within_warp) {
       return across_lanes<group_lanes>(peak.parts[0], maximum);
     } else {
       row_.team_->reduce(peak, maximum);

@@ -119,8 +119,7 @@ class _Fused(torch.autograd.Function):
 def _project(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:
     # Autocast's copies are made here, so that the gradients reach the originals in float32.
     *others, dtype = arguments
-    x, weight = x.to(dtype), weight.to(dtype)
-    losses, *gradients = _core.linear_cross_entropy(x, weight, *others)
+    losses, *gradients = _core.linear_cross_entropy(x.to(dtype), weight.to(dtype), *others)
     return [losses.sum(), *gradients]
 
 
