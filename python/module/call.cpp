@@ -1,10 +1,34 @@
 #include "call.h"
 
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
 #include <algorithm>
 #include <functional>
 #include <numeric>
 
 namespace tw::python {
+namespace {
+
+// Faulting in a new array's small pages takes many times as long as writing it. NumPy asks for huge
+// ones itself, and PyTorch does not.
+Array with_huge_pages(Array array) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t page = 2 << 20;
+  const tw_tensor& view = array.view;
+  const auto start = reinterpret_cast<uintptr_t>(view.data);
+  const auto bytes = static_cast<uintptr_t>(element_count(view)) * tw_dtype_size(view.dtype);
+  if (view.device.kind == TW_CPU && bytes >= 2 * page) {
+    const uintptr_t first = (start + page - 1) / page * page;
+    madvise(static_cast<char*>(view.data) + (first - start), (start + bytes) / page * page - first,
+            MADV_HUGEPAGE);
+  }
+#endif
+  return array;
+}
+
+}  // namespace
 
 Call::Call(nb::handle first, const char* name, const std::optional<std::string>& kernel)
     : like_(first),
@@ -32,9 +56,9 @@ Array Call::allocate(tw_tensor description, bool swapped) {
   if (swapped) {
     std::swap(description.shape[1], description.shape[2]);
   }
-  Array array =
-      library_.allocate(like_, tw_dense_tensor(nullptr, description.dtype, context_.device,
-                                               description.rank, description.shape));
+  const tw_tensor dense = tw_dense_tensor(nullptr, description.dtype, context_.device,
+                                          description.rank, description.shape);
+  Array array = with_huge_pages(library_.allocate(like_, dense));
   if (swapped) {
     std::swap(array.view.shape[1], array.view.shape[2]);
     std::swap(array.view.strides[1], array.view.strides[2]);
@@ -48,7 +72,7 @@ Array Call::output(nb::handle out, nb::handle dtype, tw_tensor description) {
     description.dtype = parse_dtype(dtype, "out_dtype");
   }
   if (out.is_none()) {
-    return library_.allocate(like_, description);
+    return with_huge_pages(library_.allocate(like_, description));
   }
   Array given = writable(out, "out");
   if (!dtype.is_none() && given.view.dtype != description.dtype) {

@@ -1,10 +1,6 @@
 // What the bindings of the row ops share. Each returns a tuple of its results.
 #pragma once
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 #include <deque>
 
 #include "call.h"
@@ -73,24 +69,7 @@ class RowCall {
   }
 
  private:
-  // Faulting in a new array's small pages takes many times as long as a row op. NumPy asks for huge
-  // ones itself, and PyTorch does not.
-  static void ask_for_huge_pages([[maybe_unused]] const tw_tensor& array) {
-#ifdef MADV_HUGEPAGE
-    constexpr uintptr_t page = 2 << 20;
-    const auto start = reinterpret_cast<uintptr_t>(array.data);
-    const auto bytes = static_cast<uintptr_t>(element_count(array)) * tw_dtype_size(array.dtype);
-    if (array.device.kind == TW_CPU && bytes >= 2 * page) {
-      const uintptr_t first = (start + page - 1) / page * page;
-      madvise(reinterpret_cast<void*>(first), (start + bytes) / page * page - first, MADV_HUGEPAGE);
-    }
-#endif
-  }
-
   const tw_tensor* keep(Array array, nb::handle out) {
-    if (out.is_none()) {
-      ask_for_huge_pages(array.view);
-    }
     results_.emplace_back(&arrays_.emplace_back(std::move(array)), out);
     return arrays_.back().get();
   }
