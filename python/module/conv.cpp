@@ -68,25 +68,50 @@ nb::object conv(nb::handle x, nb::handle weight, nb::handle bias, const Sizes& s
   return call.result(out, result);
 }
 
-// Fills the gradients that are not None.
-void conv_backward(nb::handle x, nb::handle weight, nb::handle d_out, const Sizes& steps,
-                   int64_t groups, const Kernel& kernel, nb::handle d_x, nb::handle d_weight,
-                   nb::handle d_bias) {
+// As tw_conv_output decides it for a result.
+bool has_channels_last(const tw_tensor& tensor) {
+  int axis = tensor.rank - 1;
+  while (axis > 1 && tensor.shape[axis] <= 1) {
+    --axis;
+  }
+  return axis > 1 && tensor.shape[1] > 1 && tensor.strides[1] == 1 && tensor.strides[axis] > 1;
+}
+
+// Returns the gradients of x, weight and bias that are `wanted`, each laid out as its array is.
+nb::list conv_backward(nb::handle x, nb::handle weight, nb::handle bias, nb::handle d_out,
+                       const Sizes& steps, int64_t groups, const Kernel& kernel,
+                       const nb::sequence& wanted) {
   Call call(x, "x", kernel);
-  const auto writable = [&](nb::handle array, const char* name) {
-    return array.is_none() ? Array{} : call.writable(array, name);
-  };
   const Array weight_array = call.input(weight, "weight");
   const Array d_out_array = call.input(d_out, "d_out");
-  const std::array gradients = {writable(d_x, "d_x"), writable(d_weight, "d_weight"),
-                                writable(d_bias, "d_bias")};
   const tw_conv_args forward = conv_args(call.first(), weight_array, steps, groups);
+  const auto gradient = [&](int index, const Array& input) {
+    if (input.get() == nullptr || !nb::cast<bool>(wanted[index])) {
+      return Array{};
+    }
+    return has_channels_last(input.view) ? allocate_channels_last(call, x, input.view)
+                                         : call.allocate(input.view);
+  };
+  const std::array gradients = {gradient(0, call.first()), gradient(1, weight_array),
+                                gradient(2, call.optional_input(bias, "bias"))};
   tw_conv_backward_args args = tw_default_conv_backward_args(&forward, d_out_array.get());
   args.d_x = gradients[0].get();
   args.d_weight = gradients[1].get();
   args.d_bias = gradients[2].get();
   call.run(operations(d_out_array.view, weight_array.view),
            [&](const tw_context* context) { return tw_conv_backward(context, &args); });
+  nb::list results;
+  for (const Array& each : gradients) {
+    if (each.get() != nullptr) {
+      results.append(call.result(each));
+    }
+  }
+  return results;
+}
+
+// Of any array: one that offers DLPack alone has no attribute for it.
+int rank_of(nb::handle array, const char* name) {
+  return library_of(array, name).view(array, name, Access::read).view.rank;
 }
 
 }  // namespace
@@ -94,8 +119,9 @@ void conv_backward(nb::handle x, nb::handle weight, nb::handle d_out, const Size
 void bind_conv(nb::module_& module) {
   module.def("conv", conv, "x"_a.none(), "weight"_a.none(), "bias"_a.none(), "steps"_a, "groups"_a,
              "kernel"_a.none(), "out"_a = nb::none());
-  module.def("conv_backward", conv_backward, "x"_a, "weight"_a, "d_out"_a, "steps"_a, "groups"_a,
-             "kernel"_a.none(), "d_x"_a.none(), "d_weight"_a.none(), "d_bias"_a.none());
+  module.def("conv_backward", conv_backward, "x"_a.none(), "weight"_a.none(), "bias"_a.none(),
+             "d_out"_a.none(), "steps"_a, "groups"_a, "kernel"_a.none(), "wanted"_a);
+  module.def("rank_of", rank_of, "array"_a.none(), "name"_a);
 }
 
 }  // namespace tw::python

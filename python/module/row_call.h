@@ -85,7 +85,8 @@ void define(nb::module_& module, const char* name, nb::tuple (*function)(Argumen
   const auto annotation = []<class Argument>() {
     if constexpr (std::is_same_v<Argument, const nb::kwargs&>) {
       return nb::arg("keywords");
-    } else if constexpr (std::is_same_v<Argument, nb::handle>) {
+    } else if constexpr (std::is_same_v<Argument, nb::handle> ||
+                         std::is_same_v<Argument, std::optional<int64_t>>) {
       return nb::arg() = nb::none();
     } else {
       return nb::arg();

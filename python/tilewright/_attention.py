@@ -112,17 +112,37 @@ def attention(
         out: Takes the result. It shares no memory with the other arrays.
         kernel: Forces one of the device's kernel families, or a name from last_kernel().
     """
-    left, right = _pair(window, "window")
-    rows, columns = _pair(block_size, "block_size")
-    device_seed, number = _seeds(q, seed, dropout_p)
-    options = Options(
-        mask, block_mask, alibi_slopes, device_seed, query_starts, key_starts, key_lengths,
-        page_table, scale, precision, alignment, bool(causal), left, right, sink_tokens, rows,
-        columns, soft_cap, dropout_p, number, max_queries, max_keys,
+    options = _options(
+        q, causal, window, scale, precision, alignment, sink_tokens, mask, block_mask, block_size,
+        alibi_slopes, soft_cap, dropout_p, seed, query_starts, key_starts, max_queries, max_keys,
+        key_lengths, page_table,
     )  # fmt: skip
     attend = tilewright.torch._attention.attend if is_tensor(q) else _core.attention
     results = attend(q, k, v, options, kernel, bool(return_lse), new_k, new_v, out)
     return results if return_lse else results[0]
+
+
+def attention_backward(
+    d_out: Array,
+    q: Array,
+    k: Array,
+    v: Array,
+    out: Array,
+    lse: Array,
+    *,
+    d_lse: Array | None = None,
+    kernel: str | None = None,
+    **options: Any,
+) -> tuple[Array, Array, Array]:
+    """Returns the gradients of q, k and v.
+
+    `out` and `lse` are what attention() returned with `return_lse`, and `options` are those that it
+    was given, the seed of any dropout among them. Pages, new keys and 8 bits have no gradient.
+    """
+    if options.get("dropout_p") and options.get("seed") is None:
+        raise ValueError("dropout_p is given without a seed; expected that of the forward pass")
+    backward = tilewright.torch._attention.backward if is_tensor(q) else _core.attention_backward
+    return backward(d_out, d_lse, out, lse, q, k, v, _options(q, **options), kernel)
 
 
 def merge_attention(
@@ -139,6 +159,38 @@ def merge_attention(
     return merge(out_a, lse_a, out_b, lse_b, *(out or ()))
 
 
+def _options(
+    q: Any,
+    causal: bool = False,
+    window: Window | None = None,
+    scale: float | None = None,
+    precision: str | None = None,
+    alignment: str | None = None,
+    sink_tokens: int | None = None,
+    mask: Any = None,
+    block_mask: Any = None,
+    block_size: int | tuple[int, int] | None = None,
+    alibi_slopes: Any = None,
+    soft_cap: float | None = None,
+    dropout_p: float = 0.0,
+    seed: Any = None,
+    query_starts: Any = None,
+    key_starts: Any = None,
+    max_queries: int | None = None,
+    max_keys: int | None = None,
+    key_lengths: Any = None,
+    page_table: Any = None,
+) -> Options:
+    left, right = (None, None) if window is None else _pair(window, "window")
+    rows, columns = _pair(block_size, "block_size")
+    device_seed, number = _seeds(q, seed) if dropout_p or seed is not None else (None, None)
+    return Options(
+        mask, block_mask, alibi_slopes, device_seed, query_starts, key_starts, key_lengths,
+        page_table, scale, precision, alignment, bool(causal), left, right, sink_tokens, rows,
+        columns, soft_cap, dropout_p, number, max_queries, max_keys,
+    )  # fmt: skip
+
+
 def _pair(value: Any, name: str) -> tuple[Any, Any]:
     if not isinstance(value, (tuple, list)):
         return value, value
@@ -147,11 +199,9 @@ def _pair(value: Any, name: str) -> tuple[Any, Any]:
     return value[0], value[1]
 
 
-def _seeds(q: Any, seed: Any, dropout_p: float) -> tuple[Any, int | None]:
+def _seeds(q: Any, seed: Any) -> tuple[Any, int | None]:
     """Options' device_seed and seed."""
     if seed is None:
-        if not dropout_p:
-            return None, None
         if is_tensor(q):
             return tilewright.torch._attention.draw_seed(q), None
         seed = secrets.randbits(64)

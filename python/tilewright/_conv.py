@@ -1,11 +1,11 @@
 """Convolution in 1, 2 and 3 dimensions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, Literal
 
 import tilewright
 from tilewright import _core
-from tilewright._arrays import Array, is_tensor
+from tilewright._arrays import Array, are_wanted, is_tensor, one_or_all
 
 Sizes = int | Sequence[int]
 Padding = int | Sequence[int | tuple[int, int]] | Literal["valid", "same"]
@@ -75,6 +75,40 @@ def conv3d(
     """Convolves x of [N, C, D, H, W] with a weight of [O, C / groups, 3 axes]; see conv2d."""
     steps = steps_of(3, weight, stride, padding, dilation)
     return convolve(x, weight, bias, steps, groups, kernel, out)
+
+
+def conv_backward(
+    d_out: Array,
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    stride: Sizes = 1,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+    *,
+    gradients: Collection[str] = ("x", "weight", "bias"),
+    kernel: str | None = None,
+) -> Any:
+    """Returns the gradients of x, weight and any bias, for conv1d(), conv2d() or conv3d().
+
+    Each has the type and layout of its array. `d_out` has x's type. Those that `gradients` does not
+    name are neither computed nor returned.
+    """
+    axes = _core.rank_of(weight, "weight") - 2
+    if not 1 <= axes <= 3:
+        raise ValueError(f"weight has {axes + 2} axes; expected 3, 4 or 5")
+    steps = steps_of(axes, weight, stride, padding, dilation)
+    flags = are_wanted(gradients, ("x", "weight", "bias"))
+    flags[2] &= bias is not None
+    lacks_batch = getattr(x, "ndim", 0) == axes + 1
+    if lacks_batch:
+        x, d_out = x[None], d_out[None]
+    ops: Any = tilewright.torch._conv if is_tensor(x) else _core
+    found = ops.conv_backward(x, weight, bias, d_out, steps, groups, kernel, flags)
+    if lacks_batch and flags[0]:
+        found[0] = found[0][0]
+    return one_or_all(found)
 
 
 def convolve(

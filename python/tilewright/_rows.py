@@ -5,19 +5,7 @@ Each array may be float32, float16 or bfloat16, whatever the others are, and hav
 
 from typing import Any
 
-import tilewright
-from tilewright import _core
-from tilewright._arrays import Activation, Array, is_tensor
-
-
-def _ops(first: object) -> Any:
-    """For tensors, the same functions with autograd and tracing."""
-    return tilewright.torch._rows if is_tensor(first) else _core
-
-
-def _norm(x: Any, *arguments: Any) -> Any:
-    results = _ops(x).norm(x, *arguments)
-    return results[0] if len(results) == 1 else tuple(results)
+from tilewright._arrays import Activation, Array, one_or_all, row_ops
 
 
 def rms_norm(
@@ -48,9 +36,8 @@ def rms_norm(
         out: Takes the result. It may be `x`.
         sum_out: Takes the sum. It may be `residual`.
     """
-    return _norm(
-        x, weight, None, scale, shift, residual, False, eps, weight_offset, out_dtype, out, sum_out
-    )
+    options = (False, eps, weight_offset, out_dtype, out, sum_out)
+    return one_or_all(row_ops(x).norm(x, weight, None, scale, shift, residual, *options))
 
 
 def layer_norm(
@@ -70,7 +57,8 @@ def layer_norm(
 
     `bias` is [N]. The other arguments are as in rms_norm().
     """
-    return _norm(x, weight, bias, scale, shift, residual, True, eps, 0.0, out_dtype, out, sum_out)
+    options = (True, eps, 0.0, out_dtype, out, sum_out)
+    return one_or_all(row_ops(x).norm(x, weight, bias, scale, shift, residual, *options))
 
 
 def glu(gate: Array, up: Array, activation: Activation, *, out: Array | None = None) -> Array:
@@ -78,7 +66,7 @@ def glu(gate: Array, up: Array, activation: Activation, *, out: Array | None = N
 
     `activation` is "relu", "gelu", "gelu_tanh" or "silu".
     """
-    result: Array = _ops(gate).gate(gate, up, activation, out)[0]
+    result: Array = row_ops(gate).gate(gate, up, activation, out)[0]
     return result
 
 
@@ -89,7 +77,7 @@ def swiglu(gate: Array, up: Array, *, out: Array | None = None) -> Array:
 
 def softmax(x: Array, *, out: Array | None = None) -> Array:
     """Returns exp(x) / sum(exp(x)) along the last axis. `out` may be `x`."""
-    result: Array = _ops(x).softmax(x, out)[0]
+    result: Array = row_ops(x).softmax(x, out)[0]
     return result
 
 
@@ -103,6 +91,7 @@ def rope(
     frequencies: Array | None = None,
     interleaved: bool = False,
     magnitude: float = 1.0,
+    inverse: bool = False,
     inplace: bool = False,
     q_norm_weight: Array | None = None,
     k_norm_weight: Array | None = None,
@@ -123,6 +112,8 @@ def rope(
         frequencies: float32 [P], in place of cos and sin: the angles are positions * frequencies.
         interleaved: Pairs columns 2i and 2i + 1, not i and i + P.
         magnitude: Multiplies the turned columns.
+        inverse: Turns the other way. That is the backward pass: given the gradients of the turned
+            q and k, it returns those of q and k.
         inplace: Overwrites q and k.
         q_norm_weight: [D]. Each head of q first goes through rms_norm() with it.
         k_norm_weight: The same for k.
@@ -140,6 +131,6 @@ def rope(
             "inplace": inplace, "q_norm_weight": q_norm_weight, "k_norm_weight": k_norm_weight,
             "eps": eps, "v": v, "k_cache": k_cache, "v_cache": v_cache, "places": places,
         }  # fmt: skip
-    angles = (cos, sin, positions, frequencies, interleaved, magnitude, False)
-    results = _ops(q).rope(q, k, *angles, **fused)
+    angles = (cos, sin, positions, frequencies, interleaved, magnitude, inverse)
+    results = row_ops(q).rope(q, k, *angles, **fused)
     return results[0] if k is None else tuple(results)

@@ -126,7 +126,7 @@ class AdamW(torch.optim.AdamW):
         for device, batch in batches.items():
             is_on_gpu = isinstance(lr, Tensor) and lr.is_cuda
             rate = (lr.to(device, torch.float32).view(()), 0.0) if is_on_gpu else (None, float(lr))
-            _core.adamw(batch, None if scale is None else scale.to(device), *rate, *options)
+            _core.adamw(batch, None if scale is None else scale.to(device), 1, *rate, *options)
             torch.autograd.graph.increment_version([entry[0] for entry in batch])
             _count([entry[-1] for entry in batch])
 

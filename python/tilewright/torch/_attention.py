@@ -36,6 +36,14 @@ def attend(
     return _core.attention(q, k, v, options, kernel, wants_lse)
 
 
+def backward(*arguments: Any) -> Any:
+    """_core.attention_backward for tensors."""
+    *tensors, options, kernel = arguments
+    if _routing.choose(*tensors, *options[:ARRAY_OPTIONS]) == _routing.DIRECT:
+        return _core.attention_backward(*arguments)
+    return _backward_op(*tensors, *options, kernel)
+
+
 def draw_seed(like: Tensor) -> Tensor:
     """A seed drawn on the device, so that checkpointing repeats it and a graph's replays do not."""
     return torch.randint(-(2**31), 2**31 - 1, (2,), dtype=torch.int32, device=like.device)
@@ -107,12 +115,10 @@ class _Attention(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor | None, d_lse: Tensor | None) -> tuple[Any, ...]:
-        saved = ctx.saved_tensors
-        tensors = (torch.zeros_like(saved[0]) if d_out is None else d_out, d_lse, *saved)
-        compute = (
-            _compute_backward if _routing.choose(*tensors) == _routing.DIRECT else _backward_op
-        )
-        gradients = compute(*tensors, *ctx.numbers, _family(ctx.kernel))
+        out, lse, q, k, v, *arrays = ctx.saved_tensors
+        d_out = torch.zeros_like(out) if d_out is None else d_out
+        options = (*arrays, *ctx.numbers)
+        gradients = backward(d_out, d_lse, out, lse, q, k, v, options, _family(ctx.kernel))
         return None, *gradients, *[None] * (len(Options._fields) + 1)
 
 

@@ -53,7 +53,7 @@ class Convolution(torch.autograd.Function):
             formula = partial(_formula, steps, groups)
             return None, *_row_op.recorded_gradients(formula, inputs, d_out), None, None, None
         wanted = list(ctx.needs_input_grad[1:4])
-        found = iter(_backward(*inputs, d_out, steps, groups, kernel, wanted))
+        found = iter(conv_backward(*inputs, d_out, steps, groups, kernel, wanted))
         return None, *(next(found) if each else None for each in wanted), None, None, None
 
 
@@ -101,14 +101,6 @@ def _empty_gradients(x: Tensor, weight: Tensor, bias: Any, *others: Any) -> list
     return [_empty(each, each.shape, _has_channels_last(each)) for each in inputs]
 
 
-def _find_gradients(x: Tensor, weight: Tensor, bias: Any, *others: Any) -> list[Tensor]:
-    *arguments, wanted = others
-    gradients = _empty_gradients(x, weight, bias, wanted)
-    found = iter(gradients)
-    _core.conv_backward(x, weight, *arguments, *(next(found) if each else None for each in wanted))
-    return gradients
-
-
 _apply_eagerly = _routing.eager_apply(Convolution)
 _op = _routing.register(
     "conv(Tensor x, Tensor weight, Tensor? bias, int[] steps, int groups, str? kernel) -> Tensor",
@@ -117,9 +109,8 @@ _op = _routing.register(
     differentiable=Convolution.apply,
     autocast_operands=2,
 )
-_backward = _row_op.define(
+conv_backward = _row_op.define(
     "conv_backward(Tensor x, Tensor weight, Tensor? bias, Tensor d_out, int[] steps, int groups,"
     " str? kernel, bool[] wanted)",
     _empty_gradients,
-    kernel=_find_gradients,
 )

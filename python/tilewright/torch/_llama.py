@@ -13,9 +13,9 @@ from typing import Any
 from torch import Tensor
 from torch.nn import functional
 
+from tilewright._loss import linear_cross_entropy
 from tilewright._rows import rope
 from tilewright.torch import _layers, _limits, _row_layers
-from tilewright.torch._loss import linear_cross_entropy
 
 _FAMILIES = {"llama": "Llama", "qwen2": "Qwen2", "qwen3": "Qwen3"}
 _ROTARY = "apply_rotary_pos_emb"
@@ -133,7 +133,7 @@ def _causal_loss(
     ignore_index: int = -100,
     shift_labels: Tensor | None = None,
     **_: Any,
-) -> Tensor:
+) -> Any:
     if shift_labels is None:
         shift_labels = functional.pad(labels[..., 1:], (0, 1), value=ignore_index)
     targets = shift_labels.to(hidden.device).reshape(hidden.shape[:-1])

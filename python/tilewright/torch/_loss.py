@@ -1,6 +1,6 @@
 """Cross-entropy for PyTorch, alone and fused with the projection that makes its logits."""
 
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,74 +10,21 @@ from torch.autograd.function import once_differentiable
 from tilewright import _core
 from tilewright.torch import _routing, _row_op
 
-# Long chunks make efficient products, and few passes over the weight's gradient.
-_CHUNK_LOGITS = {"cpu": 1 << 26, "cuda": 1 << 28}
-_TILE_ROWS = 256
+
+def cross_entropy_backward(*arguments: Any) -> Any:
+    """Takes the arguments of _core.cross_entropy_backward."""
+    return _row_op.write(_backward, _core.cross_entropy_backward, arguments[:-1], arguments[-1])
 
 
-def cross_entropy(
-    input: Tensor,
-    target: Tensor,
-    *,
-    ignore_index: int = -100,
-    reduction: Literal["mean", "sum", "none"] = "mean",
+def recorded_total(
+    x: Tensor, weight: Tensor, targets: Tensor, ignore_index: int, chunk_rows: int | None
 ) -> Tensor:
-    """Like torch.nn.functional.cross_entropy, for [..., V] logits and [...] class numbers.
-
-    The classes are on the last axis, and the result is float32 whatever the logits are.
-    """
-    _require_reduction(reduction, ("mean", "sum", "none"))
-    losses = _forward(input, target, ignore_index)[0]
-    if reduction == "none":
-        return losses
-    return _reduce(losses.sum(), target, ignore_index, reduction)
-
-
-def linear_cross_entropy(
-    input: Tensor,
-    weight: Tensor,
-    target: Tensor,
-    *,
-    ignore_index: int = -100,
-    reduction: Literal["mean", "sum"] = "mean",
-    chunk_rows: int | None = None,
-) -> Tensor:
-    """Returns cross_entropy(input @ weight.T, target), without ever storing the logits whole.
-
-    Args:
-        input: [..., K].
-        weight: [V, K], in input's type unless autocast lowers both.
-        target: [...], int32 or int64.
-        ignore_index: Rows with this target do not count.
-        reduction: How the rows' losses become one.
-        chunk_rows: How many rows of logits exist at once. By default they hold about 2**28
-            elements on a GPU and 2**26 on a CPU.
-    """
-    _require_reduction(reduction, ("mean", "sum"))
-    if input.shape[:-1] != target.shape or weight.dim() != 2:
-        shapes = [list(each.shape) for each in (input, weight, target)]
-        raise ValueError(f"the shapes are {shapes}; expected [..., K], [V, K] and [...]")
-    if chunk_rows is None:
-        fitting = _CHUNK_LOGITS["cuda" if input.is_cuda else "cpu"] // max(len(weight), 1)
-        chunk_rows = max(fitting // _TILE_ROWS, 1) * _TILE_ROWS
-    if chunk_rows < 1:
-        raise ValueError(f"chunk_rows is {chunk_rows}; expected at least 1")
-    needs = [_routing.needs_gradient(each) for each in (input, weight)]
-    x = input.reshape(target.numel(), input.shape[-1])
+    """The sum of linear_cross_entropy's losses, as autograd and tracers see it."""
+    needs = [_routing.needs_gradient(each) for each in (x, weight)]
     dtype = _routing.autocast_type(x)
-    total = _fused(x, weight, target.reshape(-1), ignore_index, chunk_rows, *needs, dtype)[0]
+    total = _fused(x, weight, targets, ignore_index, chunk_rows, *needs, dtype)[0]
     # A division by no targets sends back Inf, which would turn the saved zeros into NaN.
-    total = torch.where((target != ignore_index).any(), total, 0)
-    return _reduce(total, target, ignore_index, reduction)
-
-
-def _require_reduction(reduction: str, known: tuple[str, ...]) -> None:
-    if reduction not in known:
-        raise ValueError(f"reduction is {reduction!r}; expected one of {list(known)}")
-
-
-def _reduce(total: Tensor, target: Tensor, ignore_index: int, reduction: str) -> Tensor:
-    return total if reduction == "sum" else total / (target != ignore_index).sum()
+    return torch.where((targets != ignore_index).any(), total, 0)
 
 
 class _CrossEntropy(torch.autograd.Function):
@@ -128,7 +75,7 @@ def _fake_fused(x: Tensor, weight: Tensor, *arguments: Any) -> list[Tensor]:
     return [x.new_empty(shape, dtype=torch.float32) for shape in ((), *shapes)]
 
 
-_forward = _row_op.define(
+cross_entropy = _row_op.define(
     "cross_entropy(Tensor logits, Tensor targets, int ignore_index)",
     lambda logits, *_: [logits.new_empty(logits.shape[:-1], dtype=torch.float32) for _ in range(2)],
     _CrossEntropy,
@@ -140,7 +87,7 @@ _backward = _row_op.define(
 )
 _fused = _row_op.define(
     "linear_cross_entropy(Tensor x, Tensor weight, Tensor targets, int ignore_index,"
-    " int chunk_rows, bool wants_d_x, bool wants_d_weight, ScalarType? dtype)",
+    " int? chunk_rows, bool wants_d_x, bool wants_d_weight, ScalarType? dtype)",
     _fake_fused,
     _Fused,
     kernel=_project,

@@ -42,7 +42,7 @@ class _Norm(torch.autograd.Function):
                 _summable(v, x) if need else v for v, need in zip(vectors, needs, strict=True)
             ]
             wanted = sum(need << bit for bit, need in enumerate(needs))
-            found = iter(_backward(x, *vectors, d_out, d_sum, *ctx.options, wanted))
+            found = iter(norm_backward(x, *vectors, d_out, d_sum, *ctx.options, wanted))
             gradients = [next(found) if need else None for need in (True, *needs)]
         return *gradients, gradients[0] if ctx.needs_input_grad[5] else None, *[None] * 5
 
@@ -79,7 +79,7 @@ def _fake_backward(x: Tensor, *arguments: Any) -> list[Tensor]:
 _forward = _row_op.define(
     f"norm({_INPUTS}, Tensor? residual, {_OPTIONS}, ScalarType? out_dtype)", _fake, _Norm
 )
-_backward = _row_op.define(
+norm_backward = _row_op.define(
     f"norm_backward({_INPUTS}, Tensor d_out, Tensor? d_sum, {_OPTIONS}, int wanted)", _fake_backward
 )
 

@@ -7,8 +7,11 @@ from torch import Tensor
 
 from tilewright import _core
 from tilewright.torch import _row_op
+from tilewright.torch._loss import cross_entropy as cross_entropy
+from tilewright.torch._loss import cross_entropy_backward as cross_entropy_backward
 from tilewright.torch._matmul_gradient import ACTIVATIONS
 from tilewright.torch._norm import norm as norm
+from tilewright.torch._norm import norm_backward as norm_backward
 from tilewright.torch._rope import rope as rope
 from tilewright.torch._row_op import dense_like
 
@@ -23,7 +26,7 @@ class _Gate(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> Any:
         if not torch.is_grad_enabled():
-            return *_gate_backward(*ctx.saved_tensors, d_out, ctx.activation), None, None
+            return *gate_backward(*ctx.saved_tensors, d_out, ctx.activation), None, None
         activate = ACTIVATIONS[ctx.activation]
         gradients = _row_op.recorded_gradients(
             lambda gate, up: activate(gate) * up, ctx.saved_tensors, d_out
@@ -42,7 +45,7 @@ class _Softmax(torch.autograd.Function):
     def backward(ctx: Any, d_out: Tensor) -> Any:
         (out,) = ctx.saved_tensors
         if not torch.is_grad_enabled():
-            return *_softmax_backward(out, d_out), None
+            return *softmax_backward(out, d_out), None
         out = out.float()
         return out * (d_out - (out * d_out).sum(-1, keepdim=True)), None
 
@@ -52,12 +55,12 @@ def _like_first(first: Tensor, *_: Any) -> list[Tensor]:
 
 
 _gate = _row_op.define("gate(Tensor gate, Tensor up, str activation)", _like_first, _Gate)
-_gate_backward = _row_op.define(
+gate_backward = _row_op.define(
     "gate_backward(Tensor gate, Tensor up, Tensor d_out, str activation)",
     lambda gate, up, *_: [dense_like(gate), dense_like(up)],
 )
 _softmax = _row_op.define("softmax(Tensor x)", _like_first, _Softmax)
-_softmax_backward = _row_op.define("softmax_backward(Tensor out, Tensor d_out)", _like_first)
+softmax_backward = _row_op.define("softmax_backward(Tensor out, Tensor d_out)", _like_first)
 
 
 def gate(x: Tensor, up: Tensor, activation: str, out: Tensor | None) -> Any:
