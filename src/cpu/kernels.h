@@ -16,12 +16,18 @@
 #include <string_view>
 
 #include "common/matrix.h"
+#include "core/dtype.h"
 #include "cpu/prefetcher.h"
 
 namespace tw::cpu {
 
 using Word = uint32_t;
 inline constexpr int64_t word_bytes = sizeof(Word);
+
+inline std::byte* address_of(const Matrix& matrix, int64_t row, int64_t column) {
+  return static_cast<std::byte*>(matrix.data) +
+         matrix.offset(0, 0, row, column) * info(matrix.dtype).size;
+}
 
 // Rows of A or columns of B in the caller's memory. Strides and depth count elements.
 struct Lines {
@@ -47,6 +53,8 @@ struct BasicWords {
 using Words = BasicWords<std::byte>;
 using ConstWords = BasicWords<const std::byte>;
 
+inline constexpr int run_unit = 4;
+
 // sums = a * b + earlier, for one tile of registers.
 struct Tile {
   ConstWords a;  // as rows
@@ -55,6 +63,11 @@ struct Tile {
   const int32_t* offsets = nullptr;  // if not null, where each row's sums start from
   ConstWords earlier;                // if its data is not null; may be `sums`
   Words sums;
+
+  // For Kernels::multiply alone: K may be several runs of `words`, a multiple of run_unit, which
+  // follow each other in B and lie `run_step` bytes apart in A.
+  int64_t runs = 1;
+  int64_t run_step = 0;
 };
 
 // A finished block of sums, and its place in the output.
@@ -93,9 +106,9 @@ struct BlockSizes {
   int kc = 0;                                 // kc words of nc lines fill half of the L2 cache
   int nc = 0;
 
-  // Words between two steps of the prefetcher. A narrow tile has too little work to hide one each.
+  // Words between two steps of the prefetcher. A narrow tile needs more of them to hide a step.
   [[nodiscard]] constexpr int words_per_step(int64_t vectors) const {
-    return 2 * vectors * lanes <= nr ? 4 : 1;
+    return 2 * vectors * lanes <= nr ? 4 : 2;
   }
 };
 

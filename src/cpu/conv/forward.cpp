@@ -3,7 +3,8 @@
 //   for each block of places                 its patch of x is loaded
 //     for each panel of filters
 //       for each stretch of the panel        which stays in L2
-//         for each tile, and chain           the micro-kernel
+//         for each row of places, and chain  whose part of the panel stays in L1
+//           for each tile                    the micro-kernel
 //
 // While the micro-kernels run, they prefetch the next stretch if the filters are too many for the
 // cache, and otherwise the block's outputs and the next block's inputs.
@@ -21,11 +22,31 @@ constexpr int64_t patch_words = 1 << 16;
 constexpr int64_t stretch_words = 640;
 constexpr int64_t cached_filter_bytes = 1 << 19;
 
-// Words of a window that are contiguous in the patch, and are added in a row.
+// Words of a window that are added in a row. They are one run in the patch, or a run in each of
+// several of its rows.
 struct Chain {
   int64_t offset;  // in bytes, from the window's start
   Range words;     // of the panel
+  int64_t runs;
 };
+
+std::vector<Chain> chains_of(const Kernels& kernels, const Conv& problem, const Patch& patch) {
+  const int64_t run = patch.joined_taps() * patch.pitch();
+  const int64_t rows = problem.taps[width_axis - 1];
+  const bool joins_rows = patch.joined_taps() == problem.taps[width_axis] && run % run_unit == 0 &&
+                          run * rows <= longest_chain(kernels);
+  const int64_t runs = joins_rows ? rows : 1;
+  const int64_t length = even_size(run * runs, longest_chain(kernels));
+  std::vector<Chain> chains;
+  for (int64_t start = 0; start < product(problem.taps) * patch.pitch(); start += run * runs) {
+    for (int64_t word = 0; word < run * runs; word += length) {
+      chains.push_back({patch.tap_offset(start / patch.pitch()) + word * word_bytes,
+                        {start + word, smaller(length, run * runs - word)},
+                        runs});
+    }
+  }
+  return chains;
+}
 
 int64_t most_places(const Kernels& kernels, const Conv& problem) {
   const int64_t spacing = smaller<int64_t>(problem.stride[2] * problem.stride[3], 4);
@@ -59,17 +80,10 @@ class Forward {
                                    static_cast<double>(problem.groups * panels_ * width_ * depth_) *
                                        static_cast<double>(product(problem.output)))),
         scratch_(problem.groups * panels_ * panel_bytes_, workers_,
-                 patch_.bytes() + (product(blocks_.size) + 1) * width_ * word_bytes) {
-    const int64_t run = patch_.joined_taps() * patch_.pitch();
-    const int64_t length = even_size(run, longest_chain(kernels));
-    for (int64_t start = 0; start < depth_; start += run) {
-      for (int64_t word = 0; word < run; word += length) {
-        chains_.push_back({patch_.tap_offset(start / patch_.pitch()) + word * word_bytes,
-                           {start + word, smaller(length, run - word)}});
-      }
-    }
-    stretch_ = even_size(std::ssize(chains_), larger<int64_t>(stretch_words / length, 1));
-  }
+                 patch_.bytes() + (product(blocks_.size) + 1) * width_ * word_bytes),
+        chains_(chains_of(kernels, problem, patch_)),
+        stretch_(even_size(std::ssize(chains_),
+                           larger<int64_t>(stretch_words * std::ssize(chains_) / depth_, 1))) {}
 
   void run() const {
     parallel_for(problem_.groups * panels_, workers_, [&](int64_t index, int /*worker*/) {
@@ -79,10 +93,10 @@ class Forward {
     // Panels are shared out too if the blocks are few, although each share loads the patch again.
     const int64_t blocks = problem_.groups * blocks_.count();
     const int64_t wanted = workers_ == 1 ? 1 : 4 * int64_t{workers_};
-    const int64_t down = smaller(blocks, 4 * wanted);
+    const int64_t down = smaller(blocks, wanted);
     const int64_t across = smaller(panels_, divide_up(wanted, down));
     parallel_for(down * across, workers_, [&](int64_t task, int worker) {
-      run_task(Range::share(task / across, down, blocks),
+      run_task(Range::tapered(task / across, down, blocks),
                Range::share(task % across, across, panels_), scratch_.of(worker));
     });
   }
@@ -135,9 +149,12 @@ class Forward {
     const int64_t words = end - chains.front().words.first;
     const int64_t row_steps = tiles * words / kernels_.sizes.words_per_step(vectors);
     const int64_t half = block.rows() / 2;
+    const bool streams_filters = panels_ * panel_bytes_ > cached_filter_bytes;
+    const int64_t height = block.width() / tiles;
+    const int64_t higher_tiles = block.width() - height * tiles;
     Prefetcher ahead;
     for (int64_t row = 0; row < block.rows(); ++row) {
-      if (row == 0 && panels_ * panel_bytes_ > cached_filter_bytes) {
+      if (row == 0 && streams_filters) {
         const int64_t bytes = words * step.panel.stride;
         ahead.aim(step.panel.from(end, 0).data, 1, bytes, bytes, block.rows() * row_steps);
       } else if (row == 0 && end == depth_ && half > 0) {
@@ -145,28 +162,26 @@ class Forward {
       } else if (row == half && end == depth_ && step.next_source) {
         prefetch(ahead, problem_.x, *step.next_source, step.group, {0, problem_.channels},
                  (block.rows() - half) * row_steps);
+      } else if (row == half && !streams_filters) {
+        ahead.rest();
       }
-      const ConstWords windows = {step.patch + patch_.row_offset(block, row), patch_.window_step()};
-      const int64_t height = block.width() / tiles;
-      const int64_t higher_tiles = block.width() - height * tiles;
-      for (int64_t index = 0, place = 0; index < tiles; ++index) {
-        const int64_t rows = index < higher_tiles ? height + 1 : height;
-        multiply_tile(kernels_.multiply[vectors - 1][rows - 1], windows.from(place, 0), step.panel,
-                      step.sums.from(row * block.width() + place, 0), chains, ahead);
-        place += rows;
+      const std::byte* windows = step.patch + patch_.row_offset(block, row);
+      for (const Chain& chain : chains) {
+        Tile tile = {.a = {windows + chain.offset, patch_.window_step()},
+                     .b = step.panel.from(chain.words.first, 0),
+                     .words = chain.words.count / chain.runs,
+                     .earlier = {},
+                     .sums = step.sums.from(row * block.width(), 0),
+                     .runs = chain.runs,
+                     .run_step = patch_.tap_step(width_axis - 1)};
+        for (int64_t index = 0; index < tiles; ++index) {
+          const int64_t rows = index < higher_tiles ? height + 1 : height;
+          tile.earlier = {chain.words.first == 0 ? nullptr : tile.sums.data, tile.sums.stride};
+          kernels_.multiply[vectors - 1][rows - 1](tile, ahead);
+          tile.a = tile.a.from(rows, 0);
+          tile.sums = tile.sums.from(rows, 0);
+        }
       }
-    }
-  }
-
-  static void multiply_tile(Kernels::Multiply multiply, ConstWords windows, ConstWords panel,
-                            Words sums, std::span<const Chain> chains, Prefetcher& ahead) {
-    for (const Chain& chain : chains) {
-      multiply({.a = {windows.data + chain.offset, windows.stride},
-                .b = panel.from(chain.words.first, 0),
-                .words = chain.words.count,
-                .earlier = {chain.words.first == 0 ? nullptr : sums.data, sums.stride},
-                .sums = sums},
-               ahead);
     }
   }
 
@@ -180,8 +195,8 @@ class Forward {
   const int64_t panel_bytes_;
   const int workers_;
   const ConvScratch scratch_;
-  std::vector<Chain> chains_;
-  int64_t stretch_;  // in chains
+  const std::vector<Chain> chains_;
+  const int64_t stretch_;  // in chains
 };
 
 }  // namespace

@@ -26,6 +26,15 @@ struct Range {
     return {total * index / shares, total * (index + 1) / shares - total * index / shares};
   }
 
+  // The same, but they shrink: long runs keep the prefetches useful, and short ones at the end let
+  // all threads finish together.
+  static Range tapered(int64_t index, int64_t shares, int64_t total) {
+    const auto start = [&](int64_t share) {
+      return share + (total - shares) * share / shares * (2 * shares - share) / shares;
+    };
+    return {start(index), start(index + 1) - start(index)};
+  }
+
   [[nodiscard]] int64_t end() const { return first + count; }
 };
 
@@ -76,9 +85,9 @@ class Patch {
   [[nodiscard]] int64_t bytes() const { return bytes_; }
   [[nodiscard]] int64_t pitch() const { return pitch_; }
 
-  // Bytes from one window to the next in a row, and from one tap to the next along the width.
+  // Bytes from one window to the next in a row, and from one tap to the next along an axis.
   [[nodiscard]] int64_t window_step() const { return axes_[width_axis].step; }
-  [[nodiscard]] int64_t tap_step() const { return axes_[width_axis].tap_step; }
+  [[nodiscard]] int64_t tap_step(int axis = width_axis) const { return axes_[axis].tap_step; }
 
   // How many successive taps are contiguous.
   [[nodiscard]] int64_t joined_taps() const {

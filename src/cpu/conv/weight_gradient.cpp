@@ -68,8 +68,9 @@ class WeightGradient {
     const int64_t nr = kernels_.sizes.nr;
     const int64_t panels = divide_up(columns_, nr);
     const int64_t half = panels / 2;
-    const int64_t steps =
-        divide_up(piece.filters.count, kernels_.sizes.mr[kernels_.vectors_in(nr) - 1]) * depth_;
+    const int64_t vectors = kernels_.vectors_in(nr);
+    const int64_t steps = divide_up(piece.filters.count, kernels_.sizes.mr[vectors - 1]) * depth_ /
+                          kernels_.sizes.words_per_step(vectors);
     patch_.load(block, piece.group, piece.channels, memory);
     pack_y(piece, block, rows);
     std::array<const std::byte*, 2 * block_words> windows;  // a word has at most two places

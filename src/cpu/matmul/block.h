@@ -33,11 +33,6 @@ struct Workspace {
 void multiply_tiles(const Plan& plan, const Block& block, const Workspace& workspace);
 void multiply_dots(const Plan& plan, const Block& block, const Workspace& workspace);
 
-inline std::byte* address_of(const Matrix& matrix, int64_t row, int64_t column) {
-  return static_cast<std::byte*>(matrix.data) +
-         matrix.offset(0, 0, row, column) * info(matrix.dtype).size;
-}
-
 inline Lines rows_of(const Matrix& a, int64_t row, int64_t count, int64_t k, int64_t depth) {
   return {address_of(a, row, k), a.row_stride, a.column_stride, count, depth};
 }

@@ -4,8 +4,8 @@
 // go the same way, and cost less than the hundreds of instances that would remove them.
 #pragma once
 
+#include "cpu/simd/elements.h"
 #include "cpu/simd/floats.h"
-#include "cpu/simd/pack.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
@@ -162,35 +162,6 @@ void finish_by_rows(const Epilogue& epilogue, const Sums& sums) {
       return finish_as<int32_t, Rounding>(epilogue, sums);
     default:
       return finish_as<float, Rounding>(epilogue, sums);
-  }
-}
-
-// For an output whose columns are contiguous: transposes the sums, a piece at a time.
-template <class Rounding>
-void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
-  constexpr int64_t side = 64;
-  alignas(cache_line) std::array<std::byte, side * side * word_bytes> buffer;
-  const Words piece = {buffer.data(), side * word_bytes};
-  const Epilogue transposed = epilogue.transposed();
-  for (int64_t row = 0; row < sums.rows; row += side) {
-    for (int64_t column = 0; column < sums.columns; column += side) {
-      const int64_t rows = smaller(side, sums.rows - row);
-      const int64_t columns = smaller(side, sums.columns - column);
-      const Lines lines = {sums.words.from(row, column).data, sums.words.stride / word_bytes, 1,
-                           rows, columns};
-      pack<Format<float, float>, Direction::across>(lines, piece);
-      finish_by_rows<Rounding>(
-          transposed, {piece, sums.dtype, sums.column + column, sums.row + row, columns, rows});
-    }
-  }
-}
-
-template <class Rounding>
-void finish(const Epilogue& epilogue, const Sums& sums) {
-  if (epilogue.out.column_stride != 1 && epilogue.out.row_stride == 1) {
-    finish_by_columns<Rounding>(epilogue, sums);
-  } else {
-    finish_by_rows<Rounding>(epilogue, sums);
   }
 }
 

@@ -104,18 +104,19 @@ struct Grid {
     return contiguous_columns() / lanes * lanes;
   }
 
-  template <bool is_whole>
+  // A plain row is contiguous, and one of the whole_rows.
+  template <bool is_whole, bool is_plain = is_whole>
   [[nodiscard]] HWY_INLINE Vec<Word> load(int64_t row, int64_t column) const {
     const auto* data = reinterpret_cast<const typename Format::Element*>(lines.data);
     if constexpr (is_along) {
-      const int64_t stride = is_whole ? 1 : lines.depth_stride;
+      const int64_t stride = is_plain ? 1 : lines.depth_stride;
       return Format::load_along(data + row * lines.line_stride + column * group * stride, stride,
                                 is_whole ? lanes * group : lines.depth - column * group);
     } else {
-      const int64_t stride = is_whole ? 1 : lines.line_stride;
+      const int64_t stride = is_plain ? 1 : lines.line_stride;
       return Format::load_across(data + row * group * lines.depth_stride + column * stride, stride,
                                  lines.depth_stride, is_whole ? lanes : lines.count - column,
-                                 is_whole ? group : lines.depth - row * group);
+                                 is_plain ? group : lines.depth - row * group);
     }
   }
 };
@@ -134,6 +135,30 @@ HWY_NOINLINE void copy_grid(const Grid& source, Words to) {
   }
 }
 
+template <class Grid>
+HWY_INLINE void store_transposed(const Grid& grid, Square& square, int64_t column, Words to) {
+  transpose(square);
+  const int64_t count = grid.columns() - column;
+  TW_UNROLL
+  for (int index = 0; index < lanes; ++index) {
+    if (index < count) {
+      store_words(square[index], to.from(index, 0).data);
+    }
+  }
+}
+
+// Plain rows that are shorter than a vector, as in a small image. Masks keep them in registers.
+template <class Grid>
+HWY_NOINLINE void transpose_narrow(const Grid& source, int64_t row, Words to) {
+  const Grid grid = source;
+  Square square;
+  TW_UNROLL
+  for (int index = 0; index < lanes; ++index) {
+    square[index] = grid.template load<false, true>(row + index, 0);
+  }
+  store_transposed(grid, square, 0, to.from(0, row));
+}
+
 // A square at the edge of the grid goes through memory, which keeps this slower path small.
 template <class Grid>
 HWY_NOINLINE void transpose_edge(const Grid& grid, int64_t row, int64_t column, Words to) {
@@ -143,13 +168,7 @@ HWY_NOINLINE void transpose_edge(const Grid& grid, int64_t row, int64_t column, 
     square[index] = row + index < grid.rows() ? grid.template load<false>(row + index, column)
                                               : hn::Zero(Tag<Word>());
   }
-  transpose(square);
-  TW_UNROLL
-  for (int index = 0; index < lanes; ++index) {
-    if (column + index < grid.columns()) {
-      store_words(square[index], to.from(column + index, row).data);
-    }
-  }
+  store_transposed(grid, square, column, to.from(column, row));
 }
 
 template <class Grid>
@@ -157,6 +176,12 @@ HWY_NOINLINE void transpose_grid(const Grid& source, Words to) {
   const Grid grid = source;
   for (int64_t row = 0; row < grid.rows(); row += lanes) {
     const int64_t contiguous = row + lanes <= grid.whole_rows() ? grid.contiguous_columns() : 0;
+    if constexpr (!HWY_MEM_OPS_MIGHT_FAULT) {
+      if (contiguous > 0 && grid.columns() < lanes) {
+        transpose_narrow(source, row, to);
+        continue;
+      }
+    }
     const int64_t whole = contiguous < lanes ? 0 : contiguous;
     for (int64_t next = 0; next < whole; next += lanes) {
       const int64_t column = smaller(next, whole - lanes);  // the last square overlaps

@@ -3,6 +3,7 @@
 
 #include "cpu/simd/dot_kernels.h"
 #include "cpu/simd/f64_kernel.h"
+#include "cpu/simd/finish.h"
 #include "cpu/simd/lane_kernel.h"
 #include "cpu/simd/softmax_gradient.h"
 #include "cpu/simd/square_kernel.h"

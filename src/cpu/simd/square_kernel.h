@@ -82,20 +82,19 @@ class Squares {
 template <class Step, int rows, int vectors, int words_per_step>
 void multiply_squares(const Tile& tile, Prefetcher& ahead) {
   static_assert(!Step::is_biased);
-  constexpr int words = larger(words_per_step, 2);
   Squares<Step, rows, vectors> squares;
   Prefetcher prefetcher = ahead;
   ConstWords a = tile.a;
   ConstWords b = tile.b;
-  int64_t left = tile.words;
-  for (; left >= words; left -= words) {
-    TW_UNROLL
-    for (int step = 0; step < words / words_per_step; ++step) {
+  int64_t left = 0;
+  for (int64_t run = 0; run < tile.runs; ++run) {
+    a.data = tile.a.data + run * tile.run_step;
+    for (left = tile.words; left >= words_per_step; left -= words_per_step) {
       prefetcher.step();
-    }
-    TW_UNROLL
-    for (int word = 0; word < words; word += 2, a = a.from(0, 2), b = b.from(2, 0)) {
-      squares.multiply_add(a, b);
+      TW_UNROLL
+      for (int word = 0; word < words_per_step; word += 2, a = a.from(0, 2), b = b.from(2, 0)) {
+        squares.multiply_add(a, b);
+      }
     }
   }
   ahead.catch_up(prefetcher);

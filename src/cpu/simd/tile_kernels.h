@@ -103,17 +103,20 @@ void multiply(const Tile& tile, Prefetcher& ahead) {
   Prefetcher prefetcher = ahead;
   ConstWords a = tile.a;
   ConstWords b = tile.b;
-  int64_t left = tile.words;
-  for (; left >= words_per_step; left -= words_per_step) {
-    prefetcher.step();
-    TW_UNROLL
-    for (int word = 0; word < words_per_step; ++word) {
-      multiply_word(sums, a, b);
+  int64_t left = 0;
+  for (int64_t run = 0; run < tile.runs; ++run) {
+    a.data = tile.a.data + run * tile.run_step;
+    for (left = tile.words; left >= words_per_step; left -= words_per_step) {
+      prefetcher.step();
+      TW_UNROLL
+      for (int word = 0; word < words_per_step; ++word) {
+        multiply_word(sums, a, b);
+      }
     }
   }
   ahead.catch_up(prefetcher);
 #pragma GCC unroll 1
-  for (; words_per_step > 1 && left > 0; --left) {
+  for (; left > 0; --left) {
     multiply_word(sums, a, b);
   }
   sums.store(tile);
