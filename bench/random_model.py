@@ -1,7 +1,7 @@
 """GGUF files with the shape of a known model and random weights, made in seconds."""
 
 import math
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +50,7 @@ _BLOCKS = {
 }
 
 
-@cache
+@lru_cache(maxsize=16)
 def _random_blocks(kind: str, weights: int) -> NDArray[Any]:
     """A few million random weights, repeated. Their count is prime, so rows still differ."""
     size, block_bytes, scales = _BLOCKS[kind]
@@ -66,7 +66,7 @@ def _random_blocks(kind: str, weights: int) -> NDArray[Any]:
     return np.resize(blocks, (weights // size, block_bytes))
 
 
-def _matrix(kind: str, *shape: int) -> tw.GGUFTensor:
+def random_matrix(kind: str, *shape: int) -> tw.GGUFTensor:
     return tw.GGUFTensor(kind, shape, _random_blocks(kind, math.prod(shape)))
 
 
@@ -79,22 +79,22 @@ def _tensors(shape: Shape, kind: str) -> dict[str, tw.GGUFTensor]:
     usual, head = TYPES[kind]
     width, kv_width = shape.width, shape.width // shape.heads * shape.kv_heads
     norm = tw.GGUFTensor("f32", (width,), np.ones(width, np.float32))
-    embedding = _matrix(head if shape.ties_embeddings else usual, shape.vocabulary, width)
+    embedding = random_matrix(head if shape.ties_embeddings else usual, shape.vocabulary, width)
     tensors = {"token_embd": embedding, "output_norm": norm}
     if not shape.ties_embeddings:
-        tensors["output"] = _matrix(head, shape.vocabulary, width)
+        tensors["output"] = random_matrix(head, shape.vocabulary, width)
     for layer in range(shape.layers):
         finer = "q6_k" if kind == "q4_k_m" and _has_more_bits(layer, shape.layers) else usual
         tensors |= {
             f"blk.{layer}.attn_norm": norm,
-            f"blk.{layer}.attn_q": _matrix(usual, width, width),
-            f"blk.{layer}.attn_k": _matrix(usual, kv_width, width),
-            f"blk.{layer}.attn_v": _matrix(finer, kv_width, width),
-            f"blk.{layer}.attn_output": _matrix(usual, width, width),
+            f"blk.{layer}.attn_q": random_matrix(usual, width, width),
+            f"blk.{layer}.attn_k": random_matrix(usual, kv_width, width),
+            f"blk.{layer}.attn_v": random_matrix(finer, kv_width, width),
+            f"blk.{layer}.attn_output": random_matrix(usual, width, width),
             f"blk.{layer}.ffn_norm": norm,
-            f"blk.{layer}.ffn_gate": _matrix(usual, shape.inner, width),
-            f"blk.{layer}.ffn_up": _matrix(usual, shape.inner, width),
-            f"blk.{layer}.ffn_down": _matrix(finer, width, shape.inner),
+            f"blk.{layer}.ffn_gate": random_matrix(usual, shape.inner, width),
+            f"blk.{layer}.ffn_up": random_matrix(usual, shape.inner, width),
+            f"blk.{layer}.ffn_down": random_matrix(finer, width, shape.inner),
         }
     return {f"{name}.weight": tensor for name, tensor in tensors.items()}
 

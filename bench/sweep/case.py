@@ -15,11 +15,16 @@ Op = Callable[..., Any]
 @dataclass(frozen=True)
 class Case:
     label: str
-    operands: Callable[[], list[Tensor]]  # makes new random ones
+    operands: Callable[[], list[Any]]  # makes new random ones; the first is a tensor
     ours: Op
-    peer: Op  # given f64 operands, it is the reference too
+    peer: Op
     other_peers: dict[str, Op] = field(default_factory=dict)
+    exact: Op | None = None  # the reference, which gets f64 operands; by default the peer
+    allowed: Op | None = None  # likewise, but rounds as ours may; by default the peers bound that
+    values: Op | None = None  # makes what the reference returns from an op's results, in f64
     has_gradient: bool = True
+    constants: int = 0  # how many of the last operands have no gradient
+    bytes_read: int = 0  # by ours, if it is not the operands' size
     command: Sequence[str] = ()  # the same work, as arguments of `tilewright bench`
 
 
@@ -51,10 +56,20 @@ class Draw(random.Random):
     def float_type(self) -> torch.dtype:
         return self.choices([torch.bfloat16, torch.float16, torch.float32], [5, 2, 3])[0]
 
+    def matrix_shape(self, most_columns: int = 16384, step: int = 1) -> Sequence[int]:
+        """For a row op. The columns are a multiple of `step`."""
+        return self.until(
+            lambda rows, columns: rows * columns < self.on(2e7, 2e8),
+            lambda: (self.size(1, 1 << 18), -(-self.size(16, most_columns) // step) * step),
+        )
+
     def tensor(self, dtype: torch.dtype, *shape: int) -> Tensor:
         if dtype == torch.int8:
             return torch.randint(-128, 128, shape, dtype=dtype, device=self.device)
         return torch.randn(shape, dtype=dtype, device=self.device)
+
+    def classes(self, count: int, *shape: int) -> Tensor:
+        return torch.randint(count, shape, device=self.device)
 
 
 def type_name(dtype: torch.dtype) -> str:

@@ -42,33 +42,59 @@ class Outcome(NamedTuple):
         return self.peer_seconds / self.seconds
 
 
-def to_numpy(tensor: Tensor) -> Any:
-    if tensor.dtype == torch.bfloat16:
-        return tensor.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return tensor.numpy()
+def to_numpy(operand: Any) -> Any:
+    if not isinstance(operand, Tensor):
+        return operand
+    if operand.dtype == torch.bfloat16:
+        return operand.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
+    return operand.numpy()
 
 
-def with_gradients(op: Op, d_out: Tensor) -> Op:
+def to_double(operand: Any) -> Any:
+    """Class numbers and packed weights stay as they are."""
+    is_value = isinstance(operand, Tensor) and operand.dtype != torch.int64
+    return operand.double() if is_value else operand
+
+
+def copied(operands: Sequence[Any]) -> list[Any]:
+    """For the ops that work in place."""
+    return [each.clone() if isinstance(each, Tensor) else each for each in operands]
+
+
+def listed(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def with_gradients(op: Op, constants: int, d_outs: Sequence[Tensor]) -> Op:
     def both(*operands: Tensor) -> tuple[Tensor, ...]:
-        leaves = [operand.detach().requires_grad_() for operand in operands]
-        out = op(*leaves)
-        return out.detach(), *torch.autograd.grad(out, leaves, d_out.to(out.dtype))
+        count = len(operands) - constants
+        leaves = [operand.detach().requires_grad_() for operand in operands[:count]]
+        outs = listed(op(*leaves, *operands[count:]))
+        weights = [d_out.to(out.dtype) for d_out, out in zip(d_outs, outs, strict=True)]
+        return *(out.detach() for out in outs), *torch.autograd.grad(outs, leaves, weights)
 
     return both
 
 
-def as_doubles(results: Any) -> list[Tensor]:
-    if isinstance(results, np.ndarray):
-        return [torch.from_numpy(results.astype(np.float64))]
-    return [result.double() for result in (results if isinstance(results, tuple) else [results])]
+def as_doubles(results: Any, values: Op | None = None) -> list[Tensor]:
+    doubles = [
+        each.double() if isinstance(each, Tensor) else torch.tensor(each.astype(np.float64))
+        for each in listed(results)
+    ]
+    return doubles if values is None else as_doubles(values(*doubles))
 
 
-def judge(ours: Any, peers: Sequence[Any], exact: Any, dtype: torch.dtype) -> str:
+def judge(case: Case, operands: Sequence[Any], ours: Any, peers: Sequence[Op]) -> str:
     """Says what is wrong. An error within one rounding of the type always passes."""
+    dtype = operands[0].dtype
     rounding = torch.finfo(dtype).eps if dtype.is_floating_point else 0
-    for index, (truth, *results) in enumerate(
-        zip(*map(as_doubles, (exact, ours, *peers)), strict=True)
-    ):
+    exact = as_doubles((case.exact or peers[0])(*map(to_double, operands)))
+    if case.allowed:
+        bounds = [as_doubles(case.allowed(*map(to_double, operands)))]
+    else:
+        bounds = [as_doubles(op(*copied(operands)), case.values) for op in peers]
+    found = as_doubles(ours, case.values)
+    for index, (truth, *results) in enumerate(zip(exact, found, *bounds, strict=True)):
         error, *others = (float((result - truth).norm() / truth.norm()) for result in results)
         ratio = MOST_ERROR_RATIO * (1 if truth.numel() > FEW_ELEMENTS else 4)
         if not error <= max(ratio * max(others), rounding):
@@ -109,19 +135,19 @@ def measure(draw: Draw, case: Case, outcome: Outcome, is_timed: bool) -> Outcome
     operands = case.operands()
     ours, peers = case.ours, {"PyTorch": case.peer, **case.other_peers}
     if outcome.interface == "PyTorch with backward":
-        d_out = torch.randn_like(case.peer(*operands))
-        ours = with_gradients(ours, d_out)
-        peers = {name: with_gradients(op, d_out) for name, op in peers.items() if name != "NumPy"}
-    convert: Callable[[Tensor], Any] = to_numpy if outcome.interface == "NumPy" else lambda x: x
+        d_outs = [torch.randn_like(out) for out in listed(case.peer(*operands))]
+        both = partial(with_gradients, constants=case.constants, d_outs=d_outs)
+        ours, peers = both(ours), {name: both(op) for name, op in peers.items() if name != "NumPy"}
+    convert: Callable[[Any], Any] = to_numpy if outcome.interface == "NumPy" else lambda x: x
 
-    results = ours(*map(convert, operands))
+    results = ours(*map(convert, copied(operands)))
     outcome = outcome._replace(kernel=tw.last_kernel())
-    exact = peers["PyTorch"](*(operand.double() for operand in operands))
-    failure = judge(results, [op(*operands) for op in peers.values()], exact, operands[0].dtype)
+    failure = judge(case, operands, results, list(peers.values()))
     if failure or not is_timed:
         return outcome._replace(failure=failure)
 
-    count = min(MOST_COPIES, math.ceil(COLD_BYTES / sum(operand.nbytes for operand in operands)))
+    size = case.bytes_read or sum(operand.nbytes for operand in operands)
+    count = min(MOST_COPIES, math.ceil(COLD_BYTES / size))
     copies = [operands, *(case.operands() for _ in range(count - 1 if draw.is_gpu else 0))]
     times = {}
     if with_numpy := peers.pop("NumPy", None):

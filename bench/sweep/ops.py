@@ -1,4 +1,4 @@
-"""How each op's cases are drawn."""
+"""How the cases of matmul, attention and convolution are drawn, and each op's share of them all."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,6 +10,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import tilewright as tw
 import tilewright.torch
+from sweep import quantized, rows, training
 from sweep.case import Case, Draw, type_name, words
 
 
@@ -28,10 +29,10 @@ def matmul(draw: Draw) -> Case:
     turns_a, turns_b = not is_integer and draw.chance(0.2), is_integer or draw.chance(0.6)
     has_bias = batch == 1 and not is_integer and draw.chance(0.3)
 
-    def matrix(rows: int, columns: int, is_turned: bool) -> Tensor:
+    def matrix(height: int, width: int, is_turned: bool) -> Tensor:
         if is_turned:
-            return matrix(columns, rows, False).mT
-        return draw.tensor(dtype, batch, rows, columns).squeeze(0)
+            return matrix(width, height, False).mT
+        return draw.tensor(dtype, batch, height, width).squeeze(0)
 
     def peer(a: Tensor, b: Tensor, *bias: Tensor) -> Tensor:
         if a.dtype == torch.int8:
@@ -130,53 +131,23 @@ def conv2d(draw: Draw) -> Case:
     )
 
 
-def row_case(
-    draw: Draw,
-    name: str,
-    ours: Callable[..., Tensor],
-    peer: Callable[..., Tensor],
-    matrices: int = 1,
-    vectors: int = 0,
-) -> Case:
-    dtype = draw.float_type()
-    rows, columns = draw.until(
-        lambda rows, columns: rows * columns < draw.on(2e7, 2e8),
-        lambda: (draw.size(1, 1 << 18), draw.size(16, 1 << 17 if name == "softmax" else 16384)),
-    )
-    shapes = matrices * [(rows, columns)] + vectors * [(columns,)]
-    label = words(rows, columns, "--dtype", type_name(dtype))
-    return Case(
-        label,
-        lambda: [draw.tensor(dtype, *shape) for shape in shapes],
-        ours,
-        peer,
-        command=[name, *label.split()],
-    )
-
-
-def rms_norm(draw: Draw) -> Case:
-    def peer(x: Tensor, weight: Tensor) -> Tensor:
-        return functional.rms_norm(x, weight.shape, weight, 1e-6)
-
-    return row_case(draw, "rms_norm", tw.rms_norm, peer, vectors=1)
-
-
-def layer_norm(draw: Draw) -> Case:
-    def peer(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        return functional.layer_norm(x, weight.shape, weight, bias)
-
-    return row_case(draw, "layer_norm", tw.layer_norm, peer, vectors=2)
-
-
-def softmax(draw: Draw) -> Case:
-    return row_case(draw, "softmax", tw.softmax, lambda x: x.softmax(-1))
-
-
-def swiglu(draw: Draw) -> Case:
-    return row_case(
-        draw, "gate", tw.swiglu, lambda gate, up: functional.silu(gate) * up, matrices=2
-    )
-
-
 # Each with its share of the cases.
-OPS = {matmul: 8, attention: 5, conv2d: 3, rms_norm: 1, layer_norm: 1, softmax: 1, swiglu: 1}
+OPS: dict[Callable[[Draw], Case], float] = {
+    matmul: 8,
+    attention: 5,
+    conv2d: 3,
+    rows.rms_norm: 1,
+    rows.layer_norm: 1,
+    rows.softmax: 1,
+    rows.swiglu: 1,
+    rows.rope: 0.5,
+    quantized.quantize: 1,
+    quantized.linear: 2,
+    training.rms_norm_backward: 0.25,
+    training.layer_norm_backward: 0.25,
+    training.softmax_backward: 0.25,
+    training.swiglu_backward: 0.25,
+    training.cross_entropy: 0.5,
+    training.linear_cross_entropy: 0.25,
+    training.adamw: 0.5,
+}
