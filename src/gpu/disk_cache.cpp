@@ -23,7 +23,7 @@ std::string first_line(std::string_view binary) {
 }
 
 std::string entry_name(const KernelSource& kernel, const std::string& kind) {
-  const std::string key = digest(headers_digest() + kernel.text() + kind);
+  const std::string key = digest(source_digest(kernel) + kind);
   return fmt::format("{}-{}-{}.kernel", kernel.name, kind, key);
 }
 
@@ -96,6 +96,14 @@ const std::string& headers_digest() {
     return digest(digests);
   }();
   return all;
+}
+
+std::string source_digest(const KernelSource& kernel) {
+  std::string digests = digest(kernel.text());
+  for (const SourceFile* header : included_headers(kernel)) {
+    digests += digest(header->text);
+  }
+  return digest(digests);
 }
 
 const std::string& cache_folder() {

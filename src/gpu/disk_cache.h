@@ -1,4 +1,4 @@
-// Compiled kernels on disk, under a hash of all the source, the instance and the target.
+// Compiled kernels on disk, under a hash of their source and the target.
 //
 // An entry is written under a private name and then renamed, and carries a checksum, so any number
 // of processes can share a folder and be killed at any moment. A damaged entry is compiled again.
@@ -16,6 +16,10 @@ namespace tw::gpu {
 // A hash, in 32 hexadecimal digits; and that of all the embedded headers.
 std::string digest(std::string_view bytes);
 const std::string& headers_digest();
+
+// That of a kernel's text and of the headers that it includes. So a kernel keeps its entry in a
+// version of the library that changes only others.
+std::string source_digest(const KernelSource& kernel);
 
 // A kind names a target, and whatever else decides which drivers can load its binaries.
 std::error_code store_binary(const std::filesystem::path& folder, const KernelSource& kernel,

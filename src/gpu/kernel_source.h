@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 namespace tw::gpu {
 
@@ -30,5 +31,8 @@ struct KernelSource {
 
   [[nodiscard]] std::string text() const;
 };
+
+// Those that its text includes, directly or not, whatever conditions stand around the directives.
+std::vector<const SourceFile*> included_headers(const KernelSource& kernel);
 
 }  // namespace tw::gpu

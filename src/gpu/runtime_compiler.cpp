@@ -23,9 +23,10 @@ Compiled RuntimeCompiler::compile(const KernelSource& kernel, const std::string&
                                   const std::vector<const char*>& options) const {
   std::vector<const char*> names;
   std::vector<const char*> texts;
-  for (const SourceFile& header : embedded_headers()) {
-    names.push_back(header.name);
-    texts.push_back(header.text);
+  // It gets no others, so a binary cannot depend on a header that its name in the cache leaves out.
+  for (const SourceFile* header : included_headers(kernel)) {
+    names.push_back(header->name);
+    texts.push_back(header->text);
   }
   Program program = nullptr;
   int result = create(&program, kernel.text().c_str(), kernel.name.c_str(),

@@ -47,6 +47,15 @@ TEST_F(DiskCache, KeepsInstancesAndTargetsApart) {
   EXPECT_EQ(compiles, 3);
 }
 
+TEST(SourceDigest, CoversTheHeadersThatAKernelIncludesAndNoOthers) {
+  std::vector<std::string> names;
+  for (const gpu::SourceFile* header : gpu::included_headers({"kernel", "portable/gemm.h", "A"})) {
+    names.emplace_back(header->name);
+  }
+  EXPECT_THAT(names, testing::IsSupersetOf({"portable/gemm.h", "prelude/amd_matrix.h"}));
+  EXPECT_THAT(names, testing::Not(testing::Contains("hopper/gemm.h")));
+}
+
 TEST_F(DiskCache, ServesAnyKindThatTheGpuCanLoad) {
   const gpu::KernelSource kernel = {"kernel", "header.h", "A"};
   ASSERT_FALSE(gpu::store_binary(folder, kernel, "older", binary));
