@@ -131,7 +131,7 @@ class ScaledStore {
   }
 
   template <class Sums>
-  TW_INLINE void store(const Sums (&sums)[slabs], const Position& corner) {
+  TW_INLINE void store(Sums (&sums)[slabs], const Position& corner) {
     Floats scaled[slabs];
 #pragma unroll
     for (int index = 0; index < columns / 4; ++index) {
@@ -146,6 +146,9 @@ class ScaledStore {
       }
     }
     store_.store(scaled, corner);
+    // The next tile's first wgmma ignores the old sums, but names them. Unless they are
+    // overwritten, the compiler keeps them beside the scaled ones.
+    TW_COPY_BYTES(sums, scaled, sizeof(scaled));
   }
 
  private:
