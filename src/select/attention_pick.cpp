@@ -200,14 +200,15 @@ class Picker {
 
   // The widest tile that compiles with no spill. On Hopper the 16-bit kernels are no default pick.
   [[nodiscard]] int unspilled_columns() const {
-    if (target_.is_rdna() && widest() > 128) {
+    if (target_.is_rdna() && widest() > (config_.general ? 64 : 128)) {
       return 16;
     }
     if (!target_.is_nvidia() || target_.is_hopper() || size_ != 2 || widest() <= 64 || is_few_) {
       return 64;
     }
     if (!config_.is_forward()) {
-      return widest() > 128 ? 16 : 32;
+      const bool is_tight = config_.rows_are_keys() && (config_.general || config_.ragged);
+      return widest() > 128 || is_tight ? 16 : 32;
     }
     return target_.name == "sm_80" || target_.name == "sm_100" ? 64 : 32;
   }
