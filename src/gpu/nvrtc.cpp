@@ -74,11 +74,11 @@ void add_compiler_folder(const std::string& folder) {
   added_folders.push_back(folder);
 }
 
-int nvrtc_major_version() {
+std::pair<int, int> nvrtc_version() {
   int major = 0;
   int minor = 0;
   compiler(newest_cuda).version(&major, &minor);
-  return major;
+  return {major, minor};
 }
 
 std::string cubin_kind(const std::string& target, int cuda_version) {

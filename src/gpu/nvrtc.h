@@ -12,7 +12,7 @@ inline constexpr int newest_cuda = 13;
 inline constexpr int oldest_cuda = 12;
 
 // That of the NVRTC which compiles for the newest driver.
-int nvrtc_major_version();
+std::pair<int, int> nvrtc_version();  // major and minor
 
 // What the cache calls cubins that need a driver of this major version, or a later one.
 std::string cubin_kind(const std::string& target, int cuda_version);

@@ -8,6 +8,7 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/whole_file.h"
 #include "tune/compile/compile.h"
 
 namespace tw::test {
@@ -35,11 +36,12 @@ bool needs_matrix_instructions(const gpu::KernelSource& kernel, const select::Gp
 class EveryTarget : public testing::TestWithParam<std::string> {
  protected:
   // Returns how many kernels were checked for matrix instructions.
-  int expect_clean(std::vector<std::string> ops, int sample) {
+  int expect_clean(std::vector<std::string> ops, int sample, const char* kept_in = nullptr) {
     const select::GpuTarget target = tune::parse_target(GetParam()).gpu;
+    const fs::path out = kept_in != nullptr ? kept_in : scratch;
     int loops = 0;
     for (const tune::KernelReport& report : tune::compile_kernels(
-             {.target = GetParam(), .out = out_, .ops = std::move(ops), .sample = sample})) {
+             {.target = GetParam(), .out = out, .ops = std::move(ops), .sample = sample})) {
       SCOPED_TRACE(report.kernel.source.type);
       EXPECT_EQ(report.figures.spill_bytes, 0);
       EXPECT_EQ(report.figures.warnings, "");
@@ -52,19 +54,19 @@ class EveryTarget : public testing::TestWithParam<std::string> {
     return loops;
   }
 
+  fs::path scratch = fmt::format("{}tilewright-compile-{}", testing::TempDir(), getpid());
+
  private:
   void SetUp() override {
     try {
-      const tune::Compiler compiler(tune::parse_target(GetParam()), out_, "");
+      const tune::Compiler compiler(tune::parse_target(GetParam()), scratch, "");
     } catch (const Error& error) {
       ASSERT_EQ(std::getenv("CI"), nullptr) << error.what();
       GTEST_SKIP() << error.what();
     }
   }
 
-  void TearDown() override { fs::remove_all(out_); }
-
-  fs::path out_ = fmt::format("{}tilewright-compile-{}", testing::TempDir(), getpid());
+  void TearDown() override { fs::remove_all(scratch); }
 };
 
 TEST_P(EveryTarget, HasItsMatrixInstructionsAndNoSpill) {
@@ -72,9 +74,9 @@ TEST_P(EveryTarget, HasItsMatrixInstructionsAndNoSpill) {
   EXPECT_EQ(expect_clean({"gemm", "attention"}, 1), has_them ? 2 : 0);
 }
 
-// `make test-targets` runs it.
+// `make test-targets` runs it, with a folder from which the next run takes what has not changed.
 TEST_P(EveryTarget, DISABLED_AllKernelsCompileWithNoSpill) {
-  expect_clean({}, 0);
+  expect_clean({}, 0, std::getenv("TILEWRIGHT_TEST_KERNELS"));
 }
 
 class MainTarget : public EveryTarget {};
@@ -91,6 +93,29 @@ std::string target_name(const testing::TestParamInfo<std::string>& tested) {
 INSTANTIATE_TEST_SUITE_P(Compile, EveryTarget, testing::ValuesIn(tune::known_target_names()),
                          target_name);
 INSTANTIATE_TEST_SUITE_P(Compile, MainTarget, testing::Values("sm_90a", "gfx1100"), target_name);
+
+class CompilingAgain : public EveryTarget {};
+
+TEST_P(CompilingAgain, RedoesOnlyWhatHasChanged) {
+  const auto compile = [&] {
+    return tune::compile_kernels(
+        {.target = GetParam(), .out = scratch, .ops = {"gate"}, .sample = 1})[0];
+  };
+  const tune::KernelReport first = compile();
+  const fs::path assembly =
+      scratch / (first.file + (GetParam().starts_with("sm_") ? ".ptx" : ".s"));
+  const std::string text = read_whole_file(assembly);
+  const auto long_ago = last_write_time(assembly) - std::chrono::hours(1);
+  last_write_time(assembly, long_ago);
+  EXPECT_EQ(compile().figures.registers, first.figures.registers);
+  EXPECT_TRUE(last_write_time(assembly) == long_ago);
+
+  write_whole_file(assembly, "edited");
+  EXPECT_EQ(compile().figures.registers, first.figures.registers);
+  EXPECT_EQ(read_whole_file(assembly), text);
+}
+
+INSTANTIATE_TEST_SUITE_P(Compile, CompilingAgain, testing::Values("sm_80", "gfx942"), target_name);
 
 TEST(CompileOptions, WhatIsUnknownListsWhatIsKnown) {
   const auto refuses = [](const tune::CompileOptions& options, const char* one, const char* other) {

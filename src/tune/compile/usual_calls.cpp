@@ -2,115 +2,17 @@
 
 #include <algorithm>
 #include <array>
-#include <deque>
 
 #include "core/dtype.h"
 #include "core/weight_type.h"
 #include "tilewright/quantize_rows.h"
+#include "tune/compile/attention_calls.h"
+#include "tune/compile/blanks.h"
+#include "tune/compile/gemm_calls.h"
 #include "tune/row_trial.h"
 
 namespace tw::tune {
 namespace {
-
-// Tensors with nothing in them, which last as long as this does.
-class Blanks {
- public:
-  explicit Blanks(tw_device device) : device_(device) {}
-
-  tw_tensor* dense(DType dtype, const Sizes& shape) {
-    const auto bytes = static_cast<size_t>(element_count(shape)) * info(dtype).size;
-    void* data = buffers_.emplace_back(allocate(device_, bytes)).get();
-    return &views_.emplace_back(tw_dense_tensor(data, static_cast<int32_t>(dtype), device_,
-                                                static_cast<int32_t>(shape.size()), shape.data()));
-  }
-
-  tw_tensor* matrix(DType dtype, int64_t height, int64_t width, bool is_transposed = false) {
-    tw_tensor* view = dense(dtype, {height, width});
-    if (is_transposed) {
-      view->strides[0] = 1;
-      view->strides[1] = height;
-    }
-    return view;
-  }
-
-  // For what an op's _output function has described.
-  tw_tensor* like(const tw_tensor& view) {
-    return dense(DType{view.dtype}, {view.shape, view.shape + view.rank});
-  }
-
- private:
-  tw_device device_;
-  std::vector<Buffer> buffers_;
-  std::deque<tw_tensor> views_;
-};
-
-// A is row-major, and B either way. Odd sizes bring in the copies of unaligned operands.
-void gemm(tw_device device, const std::string& type) {
-  constexpr std::array sizes = {1, 16, 63, 64, 128, 256, 512, 1024, 2048, 4096, 16384};
-  const DType dtype = parse_dtype(type);
-  for (const bool transposes_b : {true, false}) {
-    for (const int m : sizes) {
-      for (const int n : sizes) {
-        for (const int k : sizes) {
-          Blanks blanks(device);
-          tw_matmul_args args = tw_default_matmul_args(
-              blanks.matrix(dtype, m, k), blanks.matrix(dtype, k, n, transposes_b), nullptr);
-          tw_tensor out = {};
-          require_ok(tw_matmul_output(&args, &out));
-          args.out = blanks.like(out);
-          require_ok(tw_matmul(nullptr, &args));
-        }
-      }
-    }
-  }
-}
-
-constexpr std::array head_sizes = {64, 128, 256};
-
-// Windows and causal masks are no part of a kernel.
-tw_attention_args attention_args(Blanks& blanks, const std::string& type, int batch, int queries,
-                                 int keys, int head_size) {
-  const auto heads = [&](int count, int length) {
-    return blanks.dense(parse_dtype(type), {batch, count, length, head_size});
-  };
-  tw_attention_args args = tw_default_attention_args(heads(32, queries), heads(8, keys),
-                                                     heads(8, keys), heads(32, queries));
-  args.lse = blanks.dense(DType::f32, {batch, 32, queries});
-  return args;
-}
-
-// Prompts and single queries, with the keys whole and split; and single queries against a cache.
-void attention(tw_device device, const std::string& type) {
-  for (const int head_size : head_sizes) {
-    Blanks blanks(device);
-    for (const auto& [batch, queries, keys] :
-         {std::tuple{8, 4096, 4096}, {1, 32, 32768}, {8, 1, 32}, {1, 1, 32768}}) {
-      tw_attention_args args = attention_args(blanks, type, batch, queries, keys, head_size);
-      require_ok(tw_attention(nullptr, &args));
-      if (queries == 1) {
-        args.key_lengths = blanks.dense(DType::i32, {batch});
-      } else {
-        args.precision = TW_PRECISION_8BIT;
-      }
-      require_ok(tw_attention(nullptr, &args));
-    }
-  }
-}
-
-void attention_backward(tw_device device, const std::string& type) {
-  for (const int head_size : head_sizes) {
-    Blanks blanks(device);
-    const tw_attention_args forward = attention_args(blanks, type, 8, 4096, 4096, head_size);
-    const tw_attention_backward_args args = {.struct_size = sizeof(args),
-                                             .forward = &forward,
-                                             .d_out = blanks.like(*forward.out),
-                                             .d_lse = nullptr,
-                                             .d_q = blanks.like(*forward.q),
-                                             .d_k = blanks.like(*forward.k),
-                                             .d_v = blanks.like(*forward.v)};
-    require_ok(tw_attention_backward(nullptr, &args));
-  }
-}
 
 // The kernel for one row is compiled for K, so other layers need make_model_calls.
 void linear(tw_device device, const std::string& type) {
@@ -144,30 +46,44 @@ void block_linear(tw_device device, const std::string& type) {
   require_ok(tw_block_linear(nullptr, &args));
 }
 
-// A 3 x 3 layer, a pointwise one and a depthwise one, channels first and last.
-void conv_layers(bool is_backward, tw_device device, const std::string& type) {
+struct Layer {
+  int axes;
+  int taps;  // along each of them
+  bool is_depthwise = false;
+};
+
+void conv_layer(bool is_backward, tw_device device, DType dtype, Layer layer,
+                bool is_channels_last) {
   constexpr int channels = 256;
-  constexpr int side = 56;
-  for (const auto& [taps, groups] : {std::pair{3, 1}, {1, 1}, {3, channels}}) {
+  constexpr std::array sides = {3136, 56, 14};
+  Blanks blanks(device);
+  const auto tensor = [&](Sizes shape, int side) {
+    shape.resize(2 + layer.axes, side);
+    tw_tensor* view = blanks.dense(dtype, shape);
+    if (is_channels_last) {
+      view->strides[1] = 1;
+      std::for_each_n(view->strides + 2, layer.axes, [&](int64_t& step) { step *= shape[1]; });
+    }
+    return view;
+  };
+  const auto x = [&] { return tensor({32, channels}, sides.at(layer.axes - 1)); };
+  const auto weight = [&] {
+    return tensor({channels, layer.is_depthwise ? 1 : channels}, layer.taps);
+  };
+  tw_conv_args args = tw_default_conv_args(x(), weight(), x());
+  args.groups = layer.is_depthwise ? channels : 1;
+  std::ranges::fill(args.padding_before, layer.taps / 2);
+  std::ranges::fill(args.padding_after, layer.taps / 2);
+  tw_conv_backward_args backward = tw_default_conv_backward_args(&args, args.out);
+  backward.d_x = x();
+  backward.d_weight = weight();
+  require_ok(is_backward ? tw_conv_backward(nullptr, &backward) : tw_conv(nullptr, &args));
+}
+
+void conv_layers(bool is_backward, tw_device device, const std::string& type) {
+  for (const Layer layer : {Layer{2, 3}, {2, 1}, {2, 3, true}, {1, 3}, {3, 3}}) {
     for (const bool is_channels_last : {false, true}) {
-      Blanks blanks(device);
-      const auto tensor = [&](const Sizes& shape) {
-        tw_tensor* view = blanks.dense(parse_dtype(type), shape);
-        if (is_channels_last) {
-          std::ranges::copy(Sizes{1, shape[3] * shape[1], shape[1]}, view->strides + 1);
-        }
-        return view;
-      };
-      const Sizes x = {32, channels, side, side};
-      const Sizes weight = {channels, channels / groups, taps, taps};
-      tw_conv_args args = tw_default_conv_args(tensor(x), tensor(weight), tensor(x));
-      args.groups = groups;
-      std::ranges::fill(args.padding_before, taps / 2);
-      std::ranges::fill(args.padding_after, taps / 2);
-      tw_conv_backward_args backward = tw_default_conv_backward_args(&args, args.out);
-      backward.d_x = tensor(x);
-      backward.d_weight = tensor(weight);
-      require_ok(is_backward ? tw_conv_backward(nullptr, &backward) : tw_conv(nullptr, &args));
+      conv_layer(is_backward, device, parse_dtype(type), layer, is_channels_last);
     }
   }
 }
@@ -219,9 +135,13 @@ std::vector<UsualOp> list_ops() {
   std::vector<std::string> weights = quantized;
   weights.insert(weights.end(), floats.begin(), floats.end());
   std::vector<UsualOp> ops = {
-      {"gemm", {"f16", "bf16", "f32", "f64", "i8", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz"}, gemm},
-      {"attention", floats, attention},
-      {"attention_backward", floats, attention_backward},
+      {"gemm",
+       {"f16", "bf16", "f32", "f64", "i8", "e4m3", "e5m2", "e4m3_fnuz", "e5m2_fnuz"},
+       call_gemm},
+      {"gemm_options", {"bf16", "i8", "e4m3", "e4m3_fnuz"}, call_gemm_options},
+      {"attention", floats, call_attention},
+      {"attention_backward", floats, call_attention_backward},
+      {"attention_options", {"bf16"}, call_attention_options},
       {"linear", weights, linear},
       {"block_linear", quantized, block_linear},
       {"conv", floats, std::bind_front(conv_layers, false)},
