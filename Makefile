@@ -79,6 +79,7 @@ check-arm: ## Check the NEON kernels alone, in seconds
 	scripts/setup.sh build aarch64
 	tests/arm/check.sh
 
+test-targets: export TILEWRIGHT_TEST_KERNELS = $(CURDIR)/build/targets
 test-targets: ## Compile every default kernel for every GPU, and fail on a spill; takes hours
 	scripts/setup.sh test amd
 	$(configure) develop $(with_python)
@@ -90,7 +91,7 @@ test-sim: ## Run the whole conformance suite, and a model, on the simulated GPUs
 	scripts/setup.sh test amd rocm
 	$(configure) develop $(with_python)
 	cmake --build --preset develop
-	python -m pytest tests/sim/long_checks.py
+	python -m pytest -v tests/sim/long_checks.py $(SIM_ARGS)
 
 test-vendor: ## Run ROCm's own tests, and llama.cpp, on the simulator; takes hours
 	scripts/setup.sh test gguf

@@ -1,19 +1,57 @@
 """Checks that take too long for `make test`. `make test-sim` runs them."""
 
+import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import huggingface_hub
+import pytest
 
 import simulator
 import test_conformance
 
-HOURS = 12
+# `portable` is the default family by another name.
+TESTS = "*hip0_default*:Gpu/Every*Candidate.*"
+TOO_LARGE = [
+    "*Huge*",  # many GiB
+    "*GrowsWithTheSequenceAndNotItsSquare*",  # a billion scores for each head
+]
 
 
-def test_whole_conformance_suite(gpu, monkeypatch, tmp_path):
-    # The huge cases need many GiB, and `portable` is the default family by another name.
-    tests = "*hip0_default*:Gpu/Every*Candidate.*-*Huge*"
-    test_conformance.passes(gpu, tests, monkeypatch, tmp_path, seconds=3600 * HOURS)
+def suites():
+    """The names of the tests in each suite."""
+    chosen = f"--gtest_filter={TESTS}-{':'.join(TOO_LARGE)}"
+    program = simulator.BUILD / "tests/tilewright_tests"
+    listing = simulator.simulate("--", program, chosen, "--gtest_list_tests")
+    assert listing.returncode == 0, listing.stderr
+    found = {}
+    for line in listing.stdout.splitlines():
+        if not line.startswith(" "):
+            suite = line.split()[0]
+        else:
+            found.setdefault(suite.removesuffix("."), []).append(suite + line.split()[0])
+    return found
+
+
+SUITES = {} if simulator.missing_tools() else suites()
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_conformance_suite(gpu, suite, monkeypatch, tmp_path):
+    # The cache is kept for the next run. gfx950's kernels carry gfx942's name, so each has its own.
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(simulator.BUILD / "simulated-kernels" / gpu))
+    options = simulator.choosing(gpu)
+    program = test_conformance.suite_for(gpu, tmp_path)
+
+    def run(tests):
+        command = [*program, f"--gtest_filter={':'.join(tests)}"]
+        return test_conformance.count_passes(options, command, seconds=3600)
+
+    # A process compiles on one core, so the tests are dealt out to several.
+    tests = SUITES[suite]
+    count = min(len(tests), len(os.sched_getaffinity(0)))
+    with ThreadPoolExecutor(count) as pool:
+        assert sum(pool.map(run, (tests[first::count] for first in range(count)))) > 0
 
 
 def test_a_model_generates_the_cpus_text_with_no_compiler(tmp_path, monkeypatch):

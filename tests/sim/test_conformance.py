@@ -46,18 +46,23 @@ def rocm_with_clang(folder):
     return folder
 
 
-def passes(gpu, tests, monkeypatch, tmp_path, seconds=300):
-    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
-    suite = [simulator.BUILD / "tests/tilewright_tests", f"--gtest_filter={tests}"]
-    if gpu == "gfx950":
-        suite = ["env", f"ROCM_PATH={rocm_with_clang(tmp_path)}", *suite]
+def suite_for(gpu, folder):
+    """The command that runs the C++ tests, with a compiler for that GPU."""
+    tests = simulator.BUILD / "tests/tilewright_tests"
+    return ["env", f"ROCM_PATH={rocm_with_clang(folder)}", tests] if gpu == "gfx950" else [tests]
+
+
+def count_passes(options, command, seconds=300):
+    """Runs C++ tests under --check, where none may fail or get a report."""
     result = simulator.simulate(
-        *simulator.choosing(gpu), "--check", "--", *suite, "--gtest_brief=1", seconds=seconds
+        *options, "--check", "--", *command, "--gtest_brief=1", seconds=seconds
     )
     assert (result.returncode, result.stderr) == (0, ""), result.stdout + result.stderr
-    assert int(re.search(r"PASSED  \] (\d+) tests", result.stdout)[1]) >= 20
+    return int(re.search(r"PASSED  \] (\d+) test", result.stdout)[1])
 
 
 @pytest.mark.parametrize("gpu", FILTERS)
 def test_conformance(gpu, monkeypatch, tmp_path):
-    passes(gpu, FILTERS[gpu], monkeypatch, tmp_path)
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
+    command = [*suite_for(gpu, tmp_path), f"--gtest_filter={FILTERS[gpu]}"]
+    assert count_passes(simulator.choosing(gpu), command) >= 20
