@@ -12,12 +12,24 @@
 #include "cpu/isa/architecture.h"
 #include "cpu/threads.h"
 #include "model/quantize/fit.h"
-#include "model/quantize/step_fit.h"
 
 namespace tw::model {
 namespace {
 
 using Levels = std::array<int, 32>;
+
+constexpr auto magnitude = [](float value) { return std::fabs(value); };
+
+// Fields `first` on, which have the same place in neighbouring bytes, get code(level).
+template <class Packed, size_t size, class Code>
+void put_group(Packed& fields, int first, const std::array<int, size>& levels, const Code& code) {
+  uint8_t* bytes = &fields.bytes[fields.byte_of(first)];
+  const int shift = fields.shift_of(first);
+#pragma omp simd
+  for (size_t i = 0; i < size; ++i) {
+    bytes[i] |= (code(levels[i]) & fields.mask) << shift;
+  }
+}
 
 void put_levels(const Levels& levels, BlockQ40& block) {
   for (int i = 0; i < 16; ++i) {
@@ -38,19 +50,129 @@ void put_levels(const Levels& levels, BlockQ80& block) {
                          [](int level) { return static_cast<int8_t>(level); });
 }
 
-template <class Block, int lowest, int highest, int starts>
-void encode_small_blocks(const float* weights, int64_t count, char* blocks) {
-  using Fit = StepFit<lowest, highest>;
-  for (int64_t first = 0; first < count; first += Fit::blocks) {
-    const auto fitted = static_cast<int>(std::min<int64_t>(Fit::blocks, count - first));
-    const std::array steps = Fit(weights + first * Fit::size, fitted).steps(starts);
-    for (int64_t index = first; index < first + fitted; ++index) {
-      Block block = {};
-      block.step = steps[index - first];
-      const Group<Fit::size, lowest, highest> group(weights + index * Fit::size);
-      put_levels(group.levels({block.scale(0), 0}), block);
-      std::memcpy(blocks + index * sizeof(block), &block, sizeof(block));
+Lines rounded_to_f16(Lines lines) {
+  for (float& scale : lines.scales) {
+    scale = widen<float>(narrow<F16>(scale));
+  }
+  return lines;
+}
+
+// Each fit() takes as many blocks as have a group for each lane, or fewer.
+template <int lowest, int highest, int starts, class Block>
+void fit_steps(const float* weights, std::span<Block> blocks) {
+  const Groups<Block::size, lowest, highest> groups(weights, static_cast<int>(blocks.size()));
+  const Lanes extremes = groups.extremes();
+  // The plain choice competes too, so no block is worse than with it.
+  Lines plain;
+  for_each_lane([&](int lane) { plain.scales[lane] = extremes[lane] / lowest; });
+  BestLines best;
+  for (const Lines& exact : {plain, groups.fit_scales(extremes, lowest - 0.5F, 0.4F, starts)}) {
+    const Lines stored = rounded_to_f16(exact);
+    best.offer(stored, groups.squared_errors(stored));
+  }
+  for (int lane = 0; Block & block : blocks) {
+    const float step = best.lines().scales[lane];
+    block.step = narrow<F16>(step);
+    put_levels(groups.levels(lane++, step), block);
+  }
+}
+
+void fit(const float* weights, std::span<BlockQ40> blocks) {
+  fit_steps<-8, 7, 5>(weights, blocks);
+}
+
+void fit(const float* weights, std::span<BlockQ50> blocks) {
+  fit_steps<-16, 15, 5>(weights, blocks);
+}
+
+// Without -128, which dot products that negate a level cannot take.
+void fit(const float* weights, std::span<BlockQ80> blocks) {
+  fit_steps<-127, 127, 3>(weights, blocks);
+}
+
+// The whole multiples of `steps` that are nearest to `exact`, and then moved by `scale_change` and
+// `offset_change`.
+template <int lowest, int highest>
+Lines multiples_near(const Lines& exact, const Lines& steps, int scale_change, int offset_change) {
+  const auto near = [](float value, float step, int change) {
+    const float nearest = nearest_level<lowest, highest>(value * finite_reciprocal(step));
+    return nearest_level<lowest, highest>(nearest + static_cast<float>(change));
+  };
+  Lines multiples;
+  for_each_lane([&](int lane) {
+    multiples.scales[lane] = near(exact.scales[lane], steps.scales[lane], scale_change);
+    multiples.offsets[lane] = near(exact.offsets[lane], steps.offsets[lane], offset_change);
+  });
+  return multiples;
+}
+
+// Of those near `exact`, the multiples with which the groups have the least error.
+template <int lowest, int highest, class Fitted>
+Lines best_multiples(const Fitted& groups, const Lines& exact, const Lines& steps,
+                     std::initializer_list<int> offset_changes) {
+  BestLines best;
+  for (const int scale_change : {0, -1, 1}) {
+    for (const int offset_change : offset_changes) {
+      const Lines multiples =
+          multiples_near<lowest, highest>(exact, steps, scale_change, offset_change);
+      Lines lines;
+      for_each_lane([&](int lane) {
+        lines.scales[lane] = steps.scales[lane] * multiples.scales[lane];
+        lines.offsets[lane] = steps.offsets[lane] * multiples.offsets[lane];
+      });
+      best.offer(multiples, groups.squared_errors(lines));
     }
+  }
+  return best.lines();
+}
+
+void fit(const float* weights, std::span<BlockQ6K> blocks) {
+  BlockQ6K& block = blocks[0];
+  const Groups<16, -32, 31> groups(weights, lane_count);
+  const Lines exact = groups.fit_scales(groups.extremes(), -32.5F, 0.5F, 10);
+  block.step = narrow<F16>(std::ranges::max(exact.scales, {}, magnitude) / -128);
+  Lines steps;
+  steps.scales.fill(widen<float>(block.step));
+  const Lines multiples = best_multiples<-128, 127>(groups, exact, steps, {0});
+#pragma GCC unroll 16
+  for (int g = 0; g < 16; ++g) {
+    block.scales[g] = static_cast<int8_t>(multiples.scales[g]);
+    const std::array levels = groups.levels(g, block.scale(g));
+    put_group(block.low, 16 * g, levels, [](int level) { return level + 32; });
+    put_group(block.high, 16 * g, levels, [](int level) { return (level + 32) >> 4; });
+  }
+}
+
+void fit(const float* weights, std::span<BlockQ4K> blocks) {
+  const Groups<32, 0, 15> groups(weights, 8 * static_cast<int>(blocks.size()));
+  const Lines exact = groups.fit_lines();
+  Lines steps;
+  for (int first = 0; BlockQ4K & block : blocks) {
+    block.step = narrow<F16>(std::ranges::max(std::span(&exact.scales[first], 8)) / 63);
+    block.offset_step = narrow<F16>(std::ranges::min(std::span(&exact.offsets[first], 8)) / -63);
+    std::fill_n(&steps.scales[first], 8, widen<float>(block.step));
+    std::fill_n(&steps.offsets[first], 8, -widen<float>(block.offset_step));
+    first += 8;
+  }
+  const Lines multiples = best_multiples<0, 63>(groups, exact, steps, {0, -1, 1});
+  for (int lane = 0; BlockQ4K & block : blocks) {
+    for (int g = 0; g < 8; ++g, ++lane) {
+      block.multiples.put(GroupMultiples::of_scale, g, static_cast<int>(multiples.scales[lane]));
+      block.multiples.put(GroupMultiples::of_offset, g, static_cast<int>(multiples.offsets[lane]));
+      const std::array levels = groups.levels(lane, block.scale(g), block.offset(g));
+      put_group(block.levels, 32 * g, levels, std::identity());
+    }
+  }
+}
+
+template <class Block>
+void encode_blocks(const float* weights, int64_t count, char* to) {
+  constexpr int64_t at_once = lane_count * Block::group / Block::size;
+  for (int64_t first = 0; first < count; first += at_once) {
+    std::array<Block, at_once> room = {};
+    const std::span<Block> blocks(room.data(), std::min(at_once, count - first));
+    fit(weights + first * Block::size, blocks);
+    std::memcpy(to + first * sizeof(Block), blocks.data(), blocks.size_bytes());
   }
 }
 
@@ -58,7 +180,6 @@ template <class Block, int lowest, int highest>
 void encode_by_peak(const float* weights, int64_t count, char* blocks) {
   for (int64_t index = 0; index < count; ++index) {
     const std::span values(weights + index * Block::size, Block::size);
-    const auto magnitude = [](float value) { return std::fabs(value); };
     const float peak = std::fabs(std::ranges::max(values, {}, magnitude));
     Block block = {};
     block.step = narrow<F16>(peak / -lowest);
@@ -99,79 +220,6 @@ void on_widest_vectors(const float* weights, int64_t count, char* blocks) {
   widest(weights, count, blocks);
 }
 
-// Three multiples of `step` around `value`.
-std::array<int, 3> multiples_near(float value, float step, int lowest, int highest) {
-  const auto nearest = static_cast<int>(
-      std::lround(std::clamp<float>(value * finite_reciprocal(step), lowest, highest)));
-  return {nearest, std::max(nearest - 1, lowest), std::min(nearest + 1, highest)};
-}
-
-void fit(const float* weights, BlockQ6K& block) {
-  using Sixteen = Group<16, -32, 31>;
-  std::array<float, 16> scales = {};
-  for (int g = 0; g < 16; ++g) {
-    scales[g] = Sixteen(weights + 16 * g).fit_scale(-32.5F, 0.5F, 10);
-  }
-  block.step = narrow<F16>(extreme_of(scales.data(), 16) / -128);
-  const float step = widen<float>(block.step);
-  for (int g = 0; g < 16; ++g) {
-    const Sixteen group(weights + 16 * g);
-    float least = INFINITY;
-    for (const int multiple : multiples_near(scales[g], step, -128, 127)) {
-      if (const float error = group.squared_error({step * multiple, 0}); error < least) {
-        least = error;
-        block.scales[g] = static_cast<int8_t>(multiple);
-      }
-    }
-    const std::array levels = group.levels({block.scale(g), 0});
-    for (int i = 0; i < 16; ++i) {
-      const int level = levels[i] + 32;
-      block.low.put(16 * g + i, level);
-      block.high.put(16 * g + i, level >> 4);
-    }
-  }
-}
-
-void fit(const float* weights, BlockQ4K& block) {
-  using ThirtyTwo = Group<32, 0, 15>;
-  std::array<Line, 8> lines;
-  for (int g = 0; g < 8; ++g) {
-    lines[g] = ThirtyTwo(weights + 32 * g).fit_line();
-  }
-  block.step = narrow<F16>(std::ranges::max(lines, {}, &Line::scale).scale / 63);
-  block.offset_step = narrow<F16>(std::ranges::min(lines, {}, &Line::offset).offset / -63);
-  const Line steps = {widen<float>(block.step), -widen<float>(block.offset_step)};
-  for (int g = 0; g < 8; ++g) {
-    const ThirtyTwo group(weights + 32 * g);
-    float least = INFINITY;
-    std::pair<int, int> best;
-    for (const int scale : multiples_near(lines[g].scale, steps.scale, 0, 63)) {
-      for (const int offset : multiples_near(lines[g].offset, steps.offset, 0, 63)) {
-        const float error = group.squared_error({steps.scale * scale, steps.offset * offset});
-        if (error < least) {
-          least = error;
-          best = {scale, offset};
-        }
-      }
-    }
-    block.multiples.put(GroupMultiples::of_scale, g, best.first);
-    block.multiples.put(GroupMultiples::of_offset, g, best.second);
-    const std::array levels = group.levels({block.scale(g), block.offset(g)});
-    for (int i = 0; i < 32; ++i) {
-      block.levels.put(32 * g + i, levels[i]);
-    }
-  }
-}
-
-template <class Block>
-void encode_blocks(const float* weights, int64_t count, char* blocks) {
-  for (int64_t index = 0; index < count; ++index) {
-    Block block = {};
-    fit(weights + index * Block::size, block);
-    std::memcpy(blocks + index * sizeof(block), &block, sizeof(block));
-  }
-}
-
 template <class Element>
 void encode_elements(const float* weights, int64_t count, char* elements) {
   for (int64_t index = 0; index < count; ++index) {
@@ -181,12 +229,11 @@ void encode_elements(const float* weights, int64_t count, char* elements) {
 }
 
 constexpr std::array<Encoder, 8> encoders = {{
-    {"q4_0", 2, true, on_widest_vectors<encode_small_blocks<BlockQ40, -8, 7, 5>>},
-    {"q5_0", 8, true, on_widest_vectors<encode_small_blocks<BlockQ50, -16, 15, 5>>},
-    // Without -128, which dot products that negate a level cannot take.
-    {"q8_0", 7, true, on_widest_vectors<encode_small_blocks<BlockQ80, -127, 127, 3>>},
-    {"q4_k", 14, true, encode_blocks<BlockQ4K>},
-    {"q6_k", 18, true, encode_blocks<BlockQ6K>},
+    {"q4_0", 2, true, on_widest_vectors<encode_blocks<BlockQ40>>},
+    {"q5_0", 8, true, on_widest_vectors<encode_blocks<BlockQ50>>},
+    {"q8_0", 7, true, on_widest_vectors<encode_blocks<BlockQ80>>},
+    {"q4_k", 14, true, on_widest_vectors<encode_blocks<BlockQ4K>>},
+    {"q6_k", 18, true, on_widest_vectors<encode_blocks<BlockQ6K>>},
     {"f16", 1, true, encode_elements<F16>},
     {"bf16", 32, false, encode_elements<BF16>},
     {"f32", 0, false, encode_elements<float>},

@@ -2,6 +2,9 @@
 //
 // Given levels, least squares gives the best scale and offset; given those, rounding gives the best
 // levels. The error has many local minima, so a fit starts from several scales and keeps the best.
+//
+// Each vector lane fits a group of its own. Nothing is added up across lanes, which would take
+// longer than all else, and would make the result depend on the width of the vectors.
 #pragma once
 
 #include <algorithm>
@@ -9,25 +12,48 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <functional>
 
 namespace tw::model {
 
+constexpr int lane_count = 16;
+using Lanes = std::array<float, lane_count>;
+
+template <class Body>
+void for_each_lane(const Body& body) {
+#pragma omp simd
+  for (int lane = 0; lane < lane_count; ++lane) {
+    body(lane);
+  }
+}
+
 // A weight is scale * level + offset.
-struct Line {
-  float scale = 0;
-  float offset = 0;
+struct Lines {
+  Lanes scales = {};
+  Lanes offsets = {};
 };
 
-// The first of the values that are largest in magnitude, with its sign. None is NaN.
-inline float extreme_of(const float* values, int count) {
-  float largest = 0;
-#pragma omp simd reduction(max : largest)
-  for (int i = 0; i < count; ++i) {
-    largest = std::fabs(values[i]) > largest ? std::fabs(values[i]) : largest;
+// Keeps for each lane the first line with the least error.
+class BestLines {
+ public:
+  BestLines() { errors_.fill(INFINITY); }
+
+  void offer(const Lines& lines, const Lanes& errors) {
+    for_each_lane([&](int lane) {
+      const bool is_better = errors[lane] < errors_[lane];
+      const auto keep = [&](float offered, float& kept) { kept = is_better ? offered : kept; };
+      keep(lines.scales[lane], lines_.scales[lane]);
+      keep(lines.offsets[lane], lines_.offsets[lane]);
+      keep(errors[lane], errors_[lane]);
+    });
   }
-  return *std::find_if(values, values + count,
-                       [&](float value) { return std::fabs(value) == largest; });
-}
+
+  [[nodiscard]] const Lines& lines() const { return lines_; }
+
+ private:
+  Lines lines_;
+  Lanes errors_;
+};
 
 // With no branch, which would keep a loop from becoming vector code. The addition changes only a
 // scale so small that a block stores it as zero, where any levels will do.
@@ -44,106 +70,158 @@ float nearest_level(float exact) {
   return std::bit_cast<float>(std::min(std::max(bits, zero + lowest), zero + highest)) - rounder;
 }
 
-// `size` weights, and levels from `lowest` to `highest`.
+// A group of `size` weights in each lane, and levels from `lowest` to `highest`. Only levels that
+// start at 0 have an offset.
 template <int size, int lowest, int highest>
-class Group {
+class Groups {
  public:
-  explicit Group(const float* weights) : weights_(weights) {}
+  // `count` groups, one after another. The lanes that are left over hold zeros.
+  Groups(const float* weights, int count) : source_(weights) {
+    for (int lane = 0; lane < count; ++lane) {
+      for (int i = 0; i < size; ++i) {
+        weights_[i][lane] = weights[lane * size + i];
+      }
+    }
+  }
 
-  std::array<int, size> levels(Line line) const {
+  [[nodiscard]] std::array<int, size> levels(int lane, float scale, float offset = 0) const {
+    const float reciprocal = finite_reciprocal(scale);
     std::array<int, size> chosen;
 #pragma omp simd
     for (int i = 0; i < size; ++i) {
-      chosen[i] = static_cast<int>(level(i, line));
+      chosen[i] = static_cast<int>(level_of(source_[lane * size + i], reciprocal, offset));
     }
     return chosen;
   }
 
-  float squared_error(Line line) const {
-    float sum = 0;
-#pragma omp simd reduction(+ : sum)
-    for (int i = 0; i < size; ++i) {
-      const float error = line.scale * level(i, line) + line.offset - weights_[i];
-      sum += error * error;
-    }
-    return sum;
+  [[nodiscard]] Lanes squared_errors(const Lines& lines) const {
+    Lanes errors = {};
+    for_each_level(lines, [&](int lane, float weight, float level) {
+      const float error = lines.scales[lane] * level - less_offset(weight, lines.offsets[lane]);
+      errors[lane] += error * error;
+    });
+    return errors;
   }
 
-  // With no offset. The starts put the extreme weight at `first`, `first + spacing`, and so on.
-  float fit_scale(float first, float spacing, int starts) const {
-    const float extreme = extreme_of(weights_, size);
-    float best_scale = 0;
-    float best_gain = 0;
+  // The first of the weights that are largest in magnitude, with its sign.
+  [[nodiscard]] Lanes extremes() const {
+    return pick([](float weight, float kept) { return std::fabs(weight) > std::fabs(kept); }, {});
+  }
+
+  // With no offsets. The starts put the extreme weight at `first`, `first + spacing`, and so on.
+  [[nodiscard]] Lines fit_scales(const Lanes& extreme, float first, float spacing,
+                                 int starts) const {
+    BestLines best;
     for (int start = 0; start < starts; ++start) {
-      const Sums sums = sums_for({extreme / (first + spacing * start), 0});
-      const float scale = sums.products * finite_reciprocal(sums.squares);
-      if (const float gain = scale * sums.products; gain > best_gain) {
-        best_gain = gain;
-        best_scale = scale;
-      }
+      Lines lines;
+      for_each_lane(
+          [&](int lane) { lines.scales[lane] = extreme[lane] / (first + spacing * start); });
+      const Sums sums = sums_for(lines);
+      Lanes errors;  // less the sum of the squared weights, which is the same for every start
+      for_each_lane([&](int lane) {
+        lines.scales[lane] = sums.products[lane] * finite_reciprocal(sums.squares[lane]);
+        errors[lane] = -lines.scales[lane] * sums.products[lane];
+      });
+      best.offer(lines, errors);
     }
-    return best_scale;
+    return best.lines();
   }
 
-  // With a scale of at least 0 and an offset of at most 0, for levels from 0.
-  Line fit_line() const {
-    const float bottom = std::min(*std::min_element(weights_, weights_ + size), 0.0F);
-    const float range = *std::max_element(weights_, weights_ + size) - bottom;
-    Line best = {range / highest, bottom};
-    float best_error = squared_error(best);
+  // With scales of at least 0 and offsets of at most 0.
+  [[nodiscard]] Lines fit_lines() const {
+    const Lanes bottoms = pick(std::less<>(), {});
+    const Lanes tops = pick(std::greater<>(), weights_[0]);
+    const auto spanning = [&](float spare_levels) {
+      Lines lines;
+      for_each_lane([&](int lane) {
+        const float scale = (tops[lane] - bottoms[lane]) / (highest + spare_levels);
+        const float centred = bottoms[lane] + scale * spare_levels / 2;
+        lines.scales[lane] = scale;
+        lines.offsets[lane] = bottoms[lane] < 0 ? centred : 0;
+      });
+      return lines;
+    };
+    BestLines best;
+    best.offer(spanning(0), squared_errors(spanning(0)));
     for (const float spare : {-1.2F, -0.9F, -0.6F, -0.3F, 0.0F, 0.3F, 0.6F, 1.0F, 1.5F}) {
-      const float scale = range / (highest + spare);
-      const Line line = refined({scale, bottom < 0 ? bottom + scale * spare / 2 : 0});
-      if (const float error = squared_error(line); error < best_error) {
-        best_error = error;
-        best = line;
-      }
+      const Lines lines = refined(spanning(spare));
+      best.offer(lines, squared_errors(lines));
     }
-    return refined(best);
+    return refined(best.lines());
   }
 
  private:
   struct Sums {
-    float weights;
-    float levels;
-    float squares;   // of levels
-    float products;  // of levels and weights
+    Lanes weights = {};
+    Lanes levels = {};
+    Lanes squares = {};   // of levels
+    Lanes products = {};  // of levels and weights
   };
 
-  float level(int i, Line line) const {
-    return nearest_level<lowest, highest>((weights_[i] - line.offset) *
-                                          finite_reciprocal(line.scale));
+  static float less_offset(float weight, float offset) {
+    return lowest == 0 ? weight - offset : weight;
   }
 
-  Sums sums_for(Line line) const {
-    float weights = 0;
-    float levels = 0;
-    float squares = 0;
-    float products = 0;
-#pragma omp simd reduction(+ : weights, levels, squares, products)
-    for (int i = 0; i < size; ++i) {
-      const float chosen = level(i, line);
-      weights += weights_[i];
-      levels += chosen;
-      squares += chosen * chosen;
-      products += chosen * weights_[i];
+  static float level_of(float weight, float reciprocal, float offset) {
+    return nearest_level<lowest, highest>(less_offset(weight, offset) * reciprocal);
+  }
+
+  template <class Beats>
+  Lanes pick(const Beats& beats, Lanes kept) const {
+    for (const Lanes& weights : weights_) {
+      for_each_lane([&](int lane) {
+        const float weight = weights[lane];
+        const float before = kept[lane];
+        kept[lane] = beats(weight, before) ? weight : before;
+      });
     }
-    return {weights, levels, squares, products};
+    return kept;
   }
 
-  // The best line through the levels that `line` gives.
-  Line refined(Line line) const {
-    const Sums sums = sums_for(line);
-    const float spread = size * sums.squares - sums.levels * sums.levels;
-    if (spread <= 0) {
-      return line;
+  // Calls add(lane, weight, level) for each weight.
+  template <class Add>
+  void for_each_level(const Lines& lines, const Add& add) const {
+    Lanes reciprocals;
+    for_each_lane([&](int lane) { reciprocals[lane] = finite_reciprocal(lines.scales[lane]); });
+    for (const Lanes& weights : weights_) {
+      for_each_lane([&](int lane) {
+        add(lane, weights[lane], level_of(weights[lane], reciprocals[lane], lines.offsets[lane]));
+      });
     }
-    const float scale = (size * sums.products - sums.levels * sums.weights) / spread;
-    const float offset = (sums.weights - scale * sums.levels) / size;
-    return offset <= 0 ? Line{scale, offset} : Line{sums.products / sums.squares, 0};
   }
 
-  const float* weights_;
+  [[nodiscard]] Sums sums_for(const Lines& lines) const {
+    Sums sums;
+    for_each_level(lines, [&](int lane, float weight, float level) {
+      if constexpr (lowest == 0) {
+        sums.weights[lane] += weight;
+        sums.levels[lane] += level;
+      }
+      sums.squares[lane] += level * level;
+      sums.products[lane] += level * weight;
+    });
+    return sums;
+  }
+
+  // The best lines through the levels that `lines` give. Where all levels are equal, the line
+  // stays.
+  [[nodiscard]] Lines refined(Lines lines) const {
+    const Sums sums = sums_for(lines);
+    for_each_lane([&](int lane) {
+      const float levels = sums.levels[lane];
+      const float spread = size * sums.squares[lane] - levels * levels;
+      const float scale = (size * sums.products[lane] - levels * sums.weights[lane]) / spread;
+      const float offset = (sums.weights[lane] - scale * levels) / size;
+      const float through_zero = sums.products[lane] / sums.squares[lane];
+      const auto take = [&](float found, float& kept) { kept = spread > 0 ? found : kept; };
+      take(offset <= 0 ? scale : through_zero, lines.scales[lane]);
+      take(offset <= 0 ? offset : 0, lines.offsets[lane]);
+    });
+    return lines;
+  }
+
+  const float* source_;
+  std::array<Lanes, size> weights_ = {};
 };
 
 }  // namespace tw::model
