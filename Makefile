@@ -4,7 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
-.PHONY: examples sweep test-clang test-aarch64 test-windows check-arm test-targets test-sim
+.PHONY: examples sweep sweep-models test-clang test-aarch64 test-windows check-arm test-targets test-sim
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -111,11 +111,13 @@ bench: ## Time our kernels beside oneDNN, cuBLASLt and PyTorch
 	PYTHONPATH=build/everything/python:compat/python python bench/adapter_cost.py
 
 sweep: ## Check and time seeded random cases beside their peers; the worst come first
+sweep-models: ## The same for tokenizing, quantising, loading a model and starting up
+sweep sweep-models:
 	scripts/setup.sh test
 	$(configure) develop $(with_python)
 	cmake --build --preset develop --target tilewright_python tilewright_cli
 	PATH="$(CURDIR)/build/develop/cli:$$PATH" PYTHONPATH=build/develop/python:bench \
-	  python -m sweep $(SWEEP_ARGS) | tee build/sweep.md
+	  python -m $(subst -,.,$@) $(SWEEP_ARGS) | tee build/$@.md
 
 examples: ## Train and run real models beside PyTorch; this downloads two small ones
 	scripts/setup.sh test

@@ -67,6 +67,13 @@ def test_k_blocks_are_no_worse_than_ggmls(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", BLOCK_TYPES)
+def test_a_block_does_not_depend_on_those_fitted_with_it(kind):
+    weights = np.random.default_rng(0).standard_normal((5, 256)) * np.logspace(-3, 3, 5)[:, None]
+    alone = [tw.GGUFTensor.quantize(row, kind).data for row in weights]
+    np.testing.assert_array_equal(tw.GGUFTensor.quantize(weights, kind).data, np.hstack(alone))
+
+
+@pytest.mark.parametrize("kind", BLOCK_TYPES)
 def test_flat_tiny_and_huge_blocks(kind, tmp_path):
     weights = np.outer([0, 1e-23, 1e-42, 3, -3, 65504, -65504], np.ones(256))
     np.testing.assert_allclose(quantized(tmp_path, weights, kind), weights, rtol=2e-3, atol=1e-22)
