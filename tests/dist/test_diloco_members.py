@@ -70,6 +70,28 @@ def test_a_joiner_waits_out_a_long_round_and_a_leaver_costs_no_time(url):
     assert second.status[3:6] == (1, 1, True)
 
 
+def test_a_joiner_may_list_its_parameters_in_another_order(url):
+    def parameters(names):
+        return {name: np.full(70_000, ord(name), np.float32) for name in names}
+
+    def step_all(diloco, weights):
+        weights["a"] += 1
+        weights["b"] -= 2
+        diloco.step()
+
+    ours, theirs = parameters("ab"), parameters("ba")
+    with DiLoCo(ours, url=url, inner_steps=1) as first, ThreadPoolExecutor() as pool:
+        joining = pool.submit(DiLoCo, theirs, url=url, inner_steps=1)
+        while first.status.workers < 2:
+            step_all(first, ours)
+        with joining.result() as second:
+            together(2, lambda rank: step_all(*[(first, ours), (second, theirs)][rank]))
+            assert first.status.contributors == 2
+    np.testing.assert_equal(theirs, ours)
+    assert ours["a"][0] > ord("a")
+    assert ours["b"][0] < ord("b")
+
+
 def test_a_stalled_worker_is_dropped_and_rejoins(url):
     (first, weights), (second, stale) = together(2, lambda _: worker(url, workers=2, timeout=1))
     for _ in range(3):

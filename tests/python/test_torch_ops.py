@@ -141,3 +141,24 @@ def test_compile_steps_around_a_packed_matrix(device):
     step = torch.compile(lambda x: tw.matmul(x + 1, packed) + 1, backend="aot_eager")
     for x in (a, -a):
         assert torch.equal(step(x), (x + 1) @ a + 1)
+
+
+def test_row_ops_and_convolution_under_the_default_compiler(device):
+    """Inductor, unlike the other back ends, chooses layouts and trusts the strides we promise."""
+
+    def network(x, weight, gain, table, targets):
+        heads = tw.conv2d(x, weight, padding=1).transpose(1, 2)
+        heads = tw.rope(heads, cos=table, sin=table)
+        rows = tw.swiglu(tw.rms_norm(heads, gain), tw.softmax(heads))
+        return tw.cross_entropy(rows, targets, reduction="none"), *tw.quantize_rows(rows.detach())
+
+    shapes = ((2, 4, 3, 16), (4, 4, 3, 3), (16,))
+    leaves = [torch.randn(shape, device=device, requires_grad=True) for shape in shapes]
+    constants = torch.randn(4, 8, device=device), torch.randint(16, (2, 3, 4), device=device)
+    results = []
+    for function in (torch.compile(network, fullgraph=True), network):
+        losses, elements, scales = function(*leaves, *constants)
+        results.append(
+            (losses, elements.float(), scales, torch.autograd.grad(losses.sum(), leaves))
+        )
+    torch.testing.assert_close(*results)
