@@ -45,6 +45,8 @@ class QuantizedWeights final : public Weights {
     for (int64_t first = 0; first < blocks(); first += run) {
       const int64_t end = std::min(first + run, blocks());
       for (int column = 0; column < std::ssize(rows); ++column) {
+        prefetch_bytes(reinterpret_cast<const std::byte*>(rows[column]) + end * sizeof(Block),
+                       std::min(run, blocks() - end) * sizeof(Block));
         for (int64_t index = first; index < end; ++index) {
           Block block;
           std::memcpy(&block, rows[column] + index * sizeof(block), sizeof(block));
