@@ -86,6 +86,7 @@ TW_INLINE void warm(const Arguments& /*arguments*/) {}
 
 // Kernels of one stream never overlap here.
 TW_INLINE void wait_for_earlier_kernels() {}
+TW_INLINE void join_earlier_kernel() {}
 TW_INLINE void allow_next_kernel() {}
 
 template <class T>

@@ -110,6 +110,14 @@ TW_INLINE void wait_for_earlier_kernels() {
 #endif
 }
 
+// In place of that wait, where the kernel before allowed this one only after its own: this one then
+// sees all that is older, and runs beside it.
+TW_INLINE void join_earlier_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#endif
+}
+
 // Once every block has called this or ended, the next kernel may start and run up to its wait.
 TW_INLINE void allow_next_kernel() {
 #if __CUDA_ARCH__ >= 900
@@ -310,3 +318,8 @@ TW_INLINE double round_to_even(double x) {
 }  // namespace tw
 
 #include "prelude/nvidia_matrix.h"
+
+// On many other GPUs three TF32 products are slower than a multiply-add.
+#if __CUDA_ARCH__ == 900
+#include "prelude/nvidia_tf32.h"
+#endif

@@ -3,6 +3,8 @@
 
 namespace tw {
 
+struct TF32Bits;
+
 template <class SumType, int depth>
 struct MmaStep {
   static constexpr bool exists = true;
@@ -67,6 +69,7 @@ struct MmaStep {
 
 TW_MMA_STEP(F16, float, 16, "+f", "m16n8k16.row.col.f32.f16.f16.f32");
 TW_MMA_STEP(BF16, float, 16, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32");
+TW_MMA_STEP(TF32Bits, float, 8, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32");
 TW_MMA_STEP(int8_t, int32_t, 32, "+r", "m16n8k32.row.col.s32.s8.s8.s32");
 
 #undef TW_MMA_STEP

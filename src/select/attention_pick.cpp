@@ -66,6 +66,8 @@ class Picker {
 
  private:
   [[nodiscard]] bool is_hopper() const { return config_.loop == MainLoop::hopper; }
+  [[nodiscard]] bool has_mma() const { return target_.is_nvidia() && size_ == 2; }
+  [[nodiscard]] bool splits_values() const { return target_.is_hopper() && size_ == 4; }
   [[nodiscard]] int widest() const { return std::max(config_.head_size, config_.value_size); }
 
   [[nodiscard]] int64_t few_query_tasks() const {
@@ -84,10 +86,15 @@ class Picker {
       return hopper::DecodeLayout::of(config_).bytes;
     }
     return is_hopper() ? hopper::shared_bytes(config_, config_.eight_bit ? 1 : size_)
-                       : portable::shared_bytes(config_, size_, size_ != 2 || !target_.is_nvidia());
+                       : portable::shared_bytes(config_, size_, !has_mma() && !splits_values());
   }
 
   [[nodiscard]] bool fits() const { return shared_bytes() <= target_.shared_bytes; }
+
+  // Each block but the first takes 1 KiB more.
+  [[nodiscard]] int blocks_per_processor() const {
+    return (target_.shared_bytes + 1024) / (shared_bytes() + 1024);
+  }
 
   // Blocks finer than the largest tile have to be looked up score by score.
   static bool has_fine_blocks(const Attention& problem) {
@@ -100,6 +107,8 @@ class Picker {
       choose_decode_tile();
     } else if (is_hopper()) {
       choose_hopper_tile();
+    } else if (splits_values()) {
+      choose_split_tile();
     } else {
       choose_portable_tile();
     }
@@ -179,13 +188,31 @@ class Picker {
     return knows_length() && blocks <= target_.processors && bytes > blocks * (512 << 10);
   }
 
+  // The step takes 32 keys, and is so slow that more warps on a processor, up to the 8 that have
+  // registers, gain more than a second stage.
+  void choose_split_tile() {
+    config_.columns = 32;
+    AttentionConfig best = config_;
+    int most = 0;
+    for (config_.warps = is_few_ ? 1 : 4; config_.warps >= 1; config_.warps /= 2) {
+      for (config_.stages = 2; config_.stages >= 1; --config_.stages) {
+        config_.rows = 16 * config_.warps;
+        const int warps = std::min(blocks_per_processor() * config_.warps, is_few_ ? 1 : 8);
+        if (warps > most) {
+          most = warps;
+          best = config_;
+        }
+      }
+    }
+    config_ = best;
+  }
+
   void choose_portable_tile() {
-    const bool has_mma = size_ == 2 && target_.is_nvidia();
     // Two bands halve the reads of K and V from shared memory, where the registers allow.
-    const bool is_light = has_mma && !is_few_ && !config_.general && widest() <= 128;
+    const bool is_light = has_mma() && !is_few_ && !config_.general && widest() <= 128;
     const int warp_rows = step_rows() * (is_light && config_.is_forward() ? 2 : 1);
     config_.columns = is_light && (!config_.rows_are_keys() || widest() <= 64) ? 64 : 32;
-    if (is_few_ && has_mma && widest() <= 128) {
+    if (is_few_ && has_mma() && widest() <= 128) {
       config_.columns = 64;  // fewer, longer streams get more from memory
     }
     config_.columns = std::min(config_.columns, unspilled_columns());
@@ -203,7 +230,7 @@ class Picker {
     if (target_.is_rdna() && widest() > (config_.general ? 64 : 128)) {
       return 16;
     }
-    if (!target_.is_nvidia() || target_.is_hopper() || size_ != 2 || widest() <= 64 || is_few_) {
+    if (!has_mma() || target_.is_hopper() || widest() <= 64 || is_few_) {
       return 64;
     }
     if (!config_.is_forward()) {
@@ -239,13 +266,15 @@ class Picker {
 
   // Keys are split to give idle processors work, into parts of at least a few tiles.
   [[nodiscard]] int splits(const AttentionPlan& plan) const {
-    const int per_processor = is_hopper() ? 1 : target_.shared_bytes / (plan.shared_bytes + 1024);
+    const int per_processor = is_hopper() ? 1 : blocks_per_processor();
     const int64_t room =
         int64_t{target_.processors} * std::clamp(per_processor, 1, is_few_ ? 8 : 2);
     const int64_t tasks = int64_t{problem_.batch} * plan.slots * plan.row_tiles;
-    const int64_t least_tiles = is_few_ ? 2 : 8;
-    return static_cast<int>(
-        std::max<int64_t>(1, std::min(room / tasks, seen_keys() / config_.columns / least_tiles)));
+    const int64_t tiles = seen_keys() / config_.columns;
+    const bool is_slow = is_few_ || splits_values();
+    const bool is_idle = is_hopper() && 8 * tasks <= room && tiles >= 6;
+    const int64_t least_tiles = is_slow || is_idle ? 2 : 8;
+    return static_cast<int>(std::max<int64_t>(1, std::min(room / tasks, tiles / least_tiles)));
   }
 
   // As many heads as keep what they stream in L2.
@@ -304,8 +333,8 @@ std::vector<AttentionPlan> pick_attention_backward(const Attention& problem,
   std::vector<AttentionPlan> plans = {pick(AttentionPass::d_q)};
   require_name(plans[0], kernel);
   const int sums = padded_head_size(problem.head_size) + padded_head_size(problem.value_size);
-  const bool has_mma = info(problem.q.dtype).size == 2 && target.is_nvidia();
-  if (sums <= (has_mma ? 256 : 128)) {
+  const bool is_lean = info(problem.q.dtype).size == 2 ? target.is_nvidia() : target.is_hopper();
+  if (sums <= (is_lean ? 256 : 128)) {
     plans.push_back(pick(AttentionPass::d_kv));
   } else {
     plans.push_back(pick(AttentionPass::d_k));

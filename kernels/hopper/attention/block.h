@@ -42,7 +42,7 @@ class AttentionBlock {
       AttentionLoader<T, config>(arguments, block.pipeline).run();
     } else {
       asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(multiplier_registers));
-      wait_for_earlier_kernels();
+      begin_pass<config>();
       if (takes_turns && block.warpgroup_ == 1) {
         block.pass_turn();
       }

@@ -5,6 +5,7 @@
 #include "hopper/attention/pipeline.h"
 #include "hopper/tma.h"
 #include "portable/attention/operands.h"
+#include "portable/attention/ordering.h"
 
 namespace tw::hopper {
 
@@ -17,10 +18,11 @@ class AttentionLoader {
 
   TW_INLINE void run() {
     if (gathers || is_first_warp()) {
-      wait_for_earlier_kernels();
+      begin_pass<config>();
       for_each_task<config>(arguments_.attention,
                             [&](const Task<config>& task, int) { load(task); });
       allow_next_kernel();
+      end_pass<config>();
     }
     if constexpr (gathers) {
       close_copy_group();

@@ -3,6 +3,7 @@
 
 #include "portable/attention/block.h"
 #include "portable/attention/gradient.h"
+#include "portable/attention/ordering.h"
 
 namespace tw::portable {
 
@@ -15,11 +16,16 @@ struct AttentionBackward {
   static_assert(Block::bands == 1);
 
   static TW_INLINE void run(const Arguments& arguments) {
-    wait_for_earlier_kernels();
+    begin_pass<config>();
     const Task<config> task(arguments, block_index());
-    if (task.is_empty()) {
-      return;
+    if (!task.is_empty()) {
+      take(task);
     }
+    end_pass<config>();
+  }
+
+ private:
+  static TW_INLINE void take(const Task<config>& task) {
     Block block(task);
     const int row = block.band_row(0);
     typename Block::template Outputs<false> first[1] = {};
@@ -48,7 +54,6 @@ struct AttentionBackward {
       }
     });
 
-    allow_next_kernel();
     if constexpr (config.has_first_gradient()) {
       coarse.finish(task, row, first[0]);
       store_gradient<Out, false>(task, row, first[0]);
