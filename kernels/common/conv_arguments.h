@@ -117,7 +117,7 @@ struct DepthwiseArguments {
 };
 
 // `sums` is dense: [slices, groups, rows, pitch].
-struct AddWeightsArguments {
+struct ConvSlicesArguments {
   static constexpr int threads = 256;
 
   const float* sums;
@@ -126,7 +126,8 @@ struct AddWeightsArguments {
   int rows;
   int pitch;
   int channels;
-  PlaceMatrix weights;
+  Matrix bias;
+  PlaceMatrix out;
 };
 
 }  // namespace tw

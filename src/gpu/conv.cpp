@@ -12,7 +12,7 @@ constexpr std::string_view depthwise_name = "portable depthwise";
 ConvPass plan_pass(ConvPlanner& planner, const Conv& problem) {
   if (product(problem.output) == 0) {
     const Conv empty = problem.is_depthwise() ? problem.by_channels() : problem;
-    const WeightSlices none(planner, empty, 0, empty.channels);
+    const ConvSlices none(planner, empty, 0, empty.channels);
     return {"", [none](Gpu& gpu, tw_stream stream, const Scratch& scratch) {
               none.add_up(gpu, stream, scratch);
             }};

@@ -53,7 +53,7 @@ ConvPass forward_pass(ConvPlanner& planner, const Conv& problem) {
   arguments.grid = tile_grid(divide_up(arguments.rows, threads / arguments.across),
                              divide_up(problem.channels, arguments.across * width),
                              problem.y.channel_stride == 1 ? 1 : 64, {});
-  arguments.bias = {problem.bias.data, problem.bias.dtype, 0, problem.bias.channel_stride};
+  arguments.bias = bias_matrix(problem);
   const Launch launch = {
       .function = planner.gpu.function(depthwise_kernel(problem.x.dtype, problem.y.dtype, width)),
       .threads = threads,
@@ -81,7 +81,7 @@ ConvPass weight_gradient_pass(ConvPlanner& planner, Conv problem) {
       std::max(divide_up(arguments.places, wanted), least_turns * (threads / arguments.across)));
   const int64_t count = divide_up(int64_t{arguments.places}, arguments.rows);
   arguments.grid = tile_grid(runs, columns, runs, {count, 1});
-  const WeightSlices slices(planner, problem, count, problem.channels);
+  const ConvSlices slices(planner, problem, count, problem.channels);
   const Launch launch = {.function = planner.gpu.function(depthwise_weights_kernel(
                              problem.y.dtype, width, problem.x.data != nullptr)),
                          .threads = threads,

@@ -27,16 +27,17 @@ ConvPass windows_pass(ConvPlanner& planner, const Conv& problem);
 // Takes Conv::by_channels.
 ConvPass depthwise_pass(ConvPlanner& planner, const Conv& problem);
 
-// The f32 sums of a weight gradient, [slices, groups, filters, taps, pitch], and their way out.
-class WeightSlices {
+// The f32 sums of a split K, and their way out. They are [slices, groups, filters, taps, pitch] for
+// a weight gradient, and else [slices, groups, places, pitch].
+class ConvSlices {
  public:
-  WeightSlices(ConvPlanner& planner, const Conv& problem, int64_t slices, int64_t pitch);
+  ConvSlices(ConvPlanner& planner, const Conv& problem, int64_t slices, int64_t pitch);
 
   [[nodiscard]] char* sums(const Scratch& scratch) const { return scratch.data() + offset_; }
   void add_up(Gpu& gpu, tw_stream stream, const Scratch& scratch) const;
 
  private:
-  AddWeightsArguments arguments_;
+  ConvSlicesArguments arguments_;
   Launch launch_;
   size_t offset_;
 };
@@ -44,6 +45,5 @@ class WeightSlices {
 KernelSource windows_kernel(const select::GemmPlan& plan);
 KernelSource depthwise_kernel(DType dtype, DType out_dtype, int width);
 KernelSource depthwise_weights_kernel(DType dtype, int width, bool has_x);
-KernelSource add_weights_kernel(DType dtype);
 
 }  // namespace tw::gpu

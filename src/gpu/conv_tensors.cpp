@@ -70,6 +70,11 @@ Windows windows_of(const Conv& problem, const ConvTensor& x, int64_t pitch) {
           .padding = as_place(problem.padding)};
 }
 
+Matrix bias_matrix(const Conv& problem) {
+  const ConvTensor& bias = problem.bias;
+  return {bias.data, bias.dtype, 0, bias.channel_stride, 0, bias.group_stride};
+}
+
 ConvSizes weight_sizes(const Conv& problem) {
   ConvSizes sizes = problem.taps;
   sizes[0] = problem.filters;

@@ -13,6 +13,7 @@ Place as_place(const ConvSizes& sizes);
 PlaceGrid place_grid(const ConvSizes& sizes);
 PlaceMatrix place_matrix(const ConvTensor& tensor, const ConvSizes& sizes);
 Windows windows_of(const Conv& problem, const ConvTensor& x, int64_t pitch);
+Matrix bias_matrix(const Conv& problem);
 
 // A weight's filters and taps.
 ConvSizes weight_sizes(const Conv& problem);

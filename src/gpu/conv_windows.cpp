@@ -61,6 +61,9 @@ class WindowsPass {
     } else {
       b_ = planner.copies.dense(
           problem.weight, {weight_sizes(problem), problem.groups, problem.channels, pitch_, true});
+      if (plan_.config.slices > 1) {
+        slices_.emplace(planner, problem, plan_.config.slices, sum_pitch());
+      }
     }
   }
 
@@ -82,16 +85,18 @@ class WindowsPass {
  private:
   [[nodiscard]] Batch batch() const { return {plan_.config.slices, problem_.groups}; }
 
+  // Of the slices of a forward pass, whose rows leave the loop in whole runs.
+  [[nodiscard]] int64_t sum_pitch() const { return round_up(problem_.filters, 8); }
+
   [[nodiscard]] GemmArguments gemm_arguments(const ConvTensor& b) const {
     const ConvTensor& y = problem_.y;
-    const ConvTensor& bias = problem_.bias;
     GemmArguments arguments = {};
     arguments.work = {
         tile_grid(plan_.cluster_rows, plan_.cluster_columns, plan_.config.band, batch()),
         static_cast<int>(plan_.steps), plan_.config.slices > 1};
     arguments.output.m = static_cast<int>(plan_.m);
     arguments.output.n = static_cast<int>(plan_.n);
-    if (slices_) {
+    if (problem_.is_weight_gradient) {
       const int64_t stride = b.joined_stride(problem_.output).value_or(0);
       arguments.k = static_cast<int>(product(problem_.output));
       arguments.b = {b.data, b.dtype, 1, stride, 0, b.group_stride};
@@ -101,7 +106,7 @@ class WindowsPass {
       arguments.b = {b.data, b.dtype, b.strides[0], 1, 0, b.group_stride};
       Epilogue& epilogue = arguments.output.epilogue;
       epilogue.out = {y.data, y.dtype, stride, 1, 0, y.group_stride};
-      epilogue.bias = {bias.data, bias.dtype, 0, bias.channel_stride, 0, bias.group_stride};
+      epilogue.bias = slices_ ? Matrix{} : bias_matrix(problem_);
     }
     return arguments;
   }
@@ -110,21 +115,24 @@ class WindowsPass {
     if (!slices_) {
       return place_matrix(problem_.y, problem_.output);
     }
+    const bool is_forward = !problem_.is_weight_gradient;
+    const int64_t size = plan_.m * (is_forward ? sum_pitch() : plan_.n);
     return {.data = slices_->sums(scratch),
             .grid = place_grid({1, 1, 1, 1}),
-            .strides = {1, 0, 0, 0},
-            .column_stride = plan_.m,
-            .inner_stride = plan_.m * plan_.n,
-            .outer_stride = plan_.m * plan_.n * problem_.groups};
+            .strides = {is_forward ? sum_pitch() : 1, 0, 0, 0},
+            .column_stride = is_forward ? 1 : plan_.m,
+            .inner_stride = size,
+            .outer_stride = size * problem_.groups};
   }
 
   [[nodiscard]] WindowedTensor windowed(const ConvTensor& x) const {
     const select::WindowBounds bounds(problem_);
     const int64_t channels = problem_.groups * problem_.channels;
-    WindowedTensor tensor = {.data = x.data,
-                             .rank = 1,
-                             .sizes = {static_cast<uint64_t>(channels)},
-                             .box_lines = slices_ ? plan_.config.tile_k : plan_.config.tile_m};
+    WindowedTensor tensor = {
+        .data = x.data,
+        .rank = 1,
+        .sizes = {static_cast<uint64_t>(channels)},
+        .box_lines = problem_.is_weight_gradient ? plan_.config.tile_k : plan_.config.tile_m};
     for (int axis = width_axis; axis >= 0; --axis) {
       if (axis == 1 && !bounds.has_depth) {
         continue;
@@ -147,7 +155,8 @@ class WindowsPass {
                                                     const ConvTensor& x) const {
     const GemmConfig& config = plan_.config;
     const WindowedTensor windows = windowed(x);
-    const int b_share = (slices_ ? config.tile_k : config.tile_n) / config.cluster_m;
+    const int b_share =
+        (problem_.is_weight_gradient ? config.tile_k : config.tile_n) / config.cluster_m;
     const bool has_groups = problem_.groups > 1;
     WithWindows<HopperGemmArguments> arguments = {{}, gemm.windows, gemm.out, windows.rank == 5};
     arguments.work = gemm.work;
@@ -155,7 +164,7 @@ class WindowsPass {
     arguments.a = {false, has_groups, static_cast<uint16_t>(windows.box_lines)};
     arguments.b = {false, has_groups, static_cast<uint16_t>(b_share)};
     arguments.a_map = gpu.window_map(windows);
-    arguments.b_map = slices_
+    arguments.b_map = problem_.is_weight_gradient
                           ? map_lines(gpu, gemm.b.transposed(), gemm.k, plan_.n, batch(), b_share)
                           : map_lines(gpu, gemm.b, plan_.n, gemm.k, batch(), b_share);
     if (plan_.layout.store == GemmStore::tma) {
@@ -172,7 +181,7 @@ class WindowsPass {
   Launch launch_;
   ConvInput x_;
   ConvInput b_;
-  std::optional<WeightSlices> slices_;  // only for a weight gradient
+  std::optional<ConvSlices> slices_;  // a weight gradient has them even if there is one
 };
 
 }  // namespace

@@ -38,13 +38,12 @@ GemmShape as_product(const ConvShape& shape, int64_t pitch) {
           .simple_output = shape.is_matrix};
 }
 
-// The windows are always A, and only a weight gradient has a kernel to add up slices. In f32
-// each sum has a second register, for its total so far.
+// The windows are always A. In f32 each sum has a second register, for its total so far.
 bool can_serve(const GemmPlan& plan, const ConvShape& shape) {
   const GemmConfig& config = plan.config;
   const bool spills = shape.dtype == DType::f32 && config.tile_m * config.tile_n > 64 * 64;
   return !spills && config.swap == 0 && config.cluster_n == 1 && !plan.layout.has_extras() &&
-         !plan.relays_a() && !plan.relays_b() && (shape.is_weight_gradient || config.slices == 1);
+         !plan.relays_a() && !plan.relays_b();
 }
 
 // Matmul's tiles that are as narrow as 64 filters are low too. Higher ones share each load of the
@@ -77,7 +76,7 @@ std::optional<ConvPlan> best_plan(const ConvShape& shape, const GpuTarget& targe
   }
   GemmPlan best = std::ranges::min(
       plans, {}, [&](const GemmPlan& plan) { return estimate_seconds(plan, product, target); });
-  if (!shape.has_chunks) {
+  if (!shape.has_chunks && (shape.is_weight_gradient || best.config.slices == 1)) {
     best.layout.store = GemmStore::columns;
   }
   return ConvPlan{best, pitch};

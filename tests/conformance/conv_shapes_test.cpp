@@ -81,6 +81,17 @@ TEST_P(ConvConformance, ManyBlocksAndDeepFilters) {
       {.channels = 3, .filters = 64, .size = {32, 32}, .taps = {7}, .stride = {2}, .padding = {3}});
 }
 
+// A GPU splits the sums, and adds the bias afterwards.
+TEST_P(ConvConformance, FewPlacesAndManyChannels) {
+  expect_right_in_both_layouts({.batch = 1,
+                                .channels = 512,
+                                .filters = 22,
+                                .size = {6, 6},
+                                .taps = {5},
+                                .groups = 2,
+                                .bias = true});
+}
+
 // Enough of them for the high tiles that a GPU has for few filters.
 TEST_P(ConvConformance, ManyPlaces) {
   expect_right({.batch = 3, .channels = 32, .size = {108, 110}, .taps = {2}, .bias = true});

@@ -28,13 +28,14 @@ TEST(ConvPick, HopperServesWhatTmaCanLoad) {
   }
 }
 
-TEST(ConvPick, OnlyAWeightGradientIsSliced) {
+TEST(ConvPick, SlicesALongSumWithFewOutputs) {
   select::ConvShape shape = large;
-  const std::string_view sliced = "hopper tile_m=128 tile_n=128 warps_m=8 slices=4";
-  EXPECT_EQ(select::pick_conv(shape, h100(), sliced).gemm.config.slices, 1);
+  EXPECT_EQ(select::pick_conv(shape, h100(), "").gemm.config.slices, 1);
+  shape.places = 49;
+  EXPECT_GT(select::pick_conv(shape, h100(), "portable").gemm.config.slices, 1);
+  shape = large;
   shape.is_weight_gradient = true;
   shape.out_dtype = DType::f32;
-  EXPECT_EQ(select::pick_conv(shape, h100(), sliced).gemm.config.slices, 4);
   EXPECT_GT(select::pick_conv(shape, h100(), "").gemm.config.slices, 1);
 }
 

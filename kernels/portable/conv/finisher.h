@@ -2,11 +2,13 @@
 //
 // Each lane keeps to one row of a patch, so it finds that row's place once, and takes eight columns
 // at a time. With GemmStore::rows those are contiguous and aligned, and leave as whole chunks.
-// Otherwise they leave one by one, which suits an output whose places are contiguous.
+// Otherwise they leave one by one, which suits an output whose places are contiguous. Rows that are
+// contiguous but not aligned take a way of their own.
 #pragma once
 
 #include "common/conv_arguments.h"
 #include "portable/epilogue.h"
+#include "portable/lanes.h"
 
 namespace tw {
 
@@ -50,11 +52,27 @@ class PlaceFinisher {
   template <int rows, int columns>
   TW_INLINE void finish(const Patch<float, rows, columns>& patch, const Position& corner) const {
     static_assert(lane_count % rows == 0 && columns % length == 0);
-    const int row = lane_index() % rows;
-    const Position first = corner.moved(row, 0);
+    const Position first = corner.moved(lane_index() % rows, 0);
     Out* const line =
         static_cast<Out*>(out_.data) + out_.offset(first.outer, first.inner, first.row, 0);
     sync_warp();
+    if (store == GemmStore::columns && out_.column_stride == 1) {
+      finish_unaligned_rows(patch, corner, line);
+    } else {
+      finish_runs(patch, first, line);
+    }
+    sync_warp();
+  }
+
+  TW_INLINE void close() const {}
+
+ private:
+  static constexpr int length = 8;
+
+  template <int rows, int columns>
+  TW_INLINE void finish_runs(const Patch<float, rows, columns>& patch, const Position& first,
+                             Out* line) const {
+    const int row = lane_index() % rows;
 #pragma unroll
     for (int skip = 0; skip < columns; skip += lane_count / rows * length) {
       const int across = skip + lane_index() / rows * length;
@@ -69,13 +87,30 @@ class PlaceFinisher {
             sums.elements, line + at.column * out_.column_stride, out_.column_stride, count);
       }
     }
-    sync_warp();
   }
 
-  TW_INLINE void close() const {}
-
- private:
-  static constexpr int length = 8;
+  // Lanes lie side by side in a row, whose place they get from the lane that found it.
+  template <int rows, int columns>
+  TW_INLINE void finish_unaligned_rows(const Patch<float, rows, columns>& patch,
+                                       const Position& corner, Out* line) const {
+#pragma unroll 1
+    for (int skip = 0; skip < columns; skip += lane_count) {
+      const int across = skip + lane_index();
+      const Position at = corner.moved(0, across);
+      const int count = across < columns && at.column < output_.n ? output_.m - at.row : 0;
+      float bias[1] = {};
+      if (output_.epilogue.bias.data != nullptr) {
+        OutputRun<1, 0, 0>{at, count}.add(bias, 1.0F, output_.epilogue.bias);
+      }
+#pragma unroll 4
+      for (int row = 0; row < rows; ++row) {
+        Out* const to = read_lane_pointer(line, row) + at.column;
+        if (row < count) {
+          *to = narrow<Out>(patch.at(row, across) + bias[0]);
+        }
+      }
+    }
+  }
 
   const Output& output_;
   const PlaceMatrix& out_;
