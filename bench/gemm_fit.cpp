@@ -40,13 +40,23 @@ select::GemmShape shape_of(const std::vector<std::string>& fields) {
   const DType dtype = parse_dtype(fields.at(0));
   const bool is_small = info(dtype).kind == TypeKind::small_float;
   const std::optional stored = is_small ? std::optional(dtype) : std::nullopt;
+  const DType out_dtype = is_small ? DType::bf16 : (dtype == DType::i8 ? DType::i32 : dtype);
+  const int64_t n = std::stoll(fields.at(2));
+  const int64_t k = std::stoll(fields.at(3));
+  const bool is_turned = fields.at(4) == "nt";
+  const auto is_aligned = [](int64_t length, DType type) {
+    return length * info(type).size % 16 == 0;
+  };
   return {.m = std::stoll(fields.at(1)),
-          .n = std::stoll(fields.at(2)),
-          .k = std::stoll(fields.at(3)),
+          .n = n,
+          .k = k,
           .dtype = is_small ? DType::bf16 : dtype,
-          .out_dtype = is_small ? DType::bf16 : (dtype == DType::i8 ? DType::i32 : dtype),
-          .a = {.stored = stored},
-          .b = {.k_major = fields.at(4) == "nt", .stored = stored}};
+          .out_dtype = out_dtype,
+          .a = {.aligned = is_aligned(k, dtype), .stored = stored},
+          .b = {.k_major = is_turned,
+                .aligned = is_aligned(is_turned ? k : n, dtype),
+                .stored = stored},
+          .simple_output = is_aligned(n, out_dtype)};
 }
 
 Samples read_samples(const std::filesystem::path& path) {
@@ -72,6 +82,8 @@ std::vector<std::pair<std::string, double*>> constants_of(GemmCosts& costs) {
       {"spilled_sum", &costs.spilled_sum},
       {"padding_line", &costs.padding_line},
       {"copied_byte", &costs.copied_byte},
+      {"gathered_element", &costs.gathered_element},
+      {"gather_latency", &costs.gather_latency},
       {"stream_launch", &costs.stream_launch},
       {"stream_stored_byte", &costs.stream_stored_byte},
       {"stream_joined_byte", &costs.stream_joined_byte},

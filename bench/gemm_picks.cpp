@@ -30,6 +30,7 @@ struct Options {
   int count = 100;
   uint64_t seed = 1;
   double hopeless = 2;
+  bool is_odd = false;
   std::vector<std::array<int64_t, 3>> shapes;
 };
 
@@ -48,9 +49,12 @@ std::vector<MatmulCase> problems_of(const Options& options) {
   }
   for (int index = 0; index < options.count; ++index) {
     const int64_t multiple = random.one_in(4) ? 16 : 64;
-    problems.push_back({.m = size(random.one_in(2) ? 1 : 256, 8192, 1),
-                        .n = size(256, 16384, multiple),
-                        .k = size(256, 16384, multiple),
+    const auto side = [&] {
+      return options.is_odd ? size(8, 16384, random.one_in(2) ? 1 : 8) : size(256, 16384, multiple);
+    };
+    problems.push_back({.m = size(options.is_odd || random.one_in(2) ? 1 : 256, 8192, 1),
+                        .n = side(),
+                        .k = side(),
                         .dtype = dtype,
                         .b = {.transposed = info(dtype).size == 1 || random.one_in(2)}});
   }
@@ -69,7 +73,8 @@ class Contest {
     const select::GpuTarget& target = gpu_.target();
     const select::GemmPlan pick = select::pick_gemm(shape_, target, "");
     const double limit = hopeless * select::estimate_seconds(pick, shape_, target);
-    for (const select::GemmPlan& plan : select::gemm_candidates(shape_, target, pick.config.loop)) {
+    const MainLoop family = select::parse_loop("", target);
+    for (const select::GemmPlan& plan : select::family_candidates(shape_, target, family)) {
       if (select::estimate_seconds(plan, shape_, target) <= limit) {
         gpu::recipe_for(gpu_, shape_, candidates_.emplace_back(select::config_name(plan.config)));
       }
@@ -172,6 +177,7 @@ int main(int argc, char** argv) try {
   app.add_option("--dtype", options.dtype, "Of both operands");
   app.add_option("--count", options.count, "Of random shapes");
   app.add_option("--seed", options.seed, "Of those shapes");
+  app.add_flag("--odd", options.is_odd, "Draw N and K from 8 on, and half of them unaligned");
   app.add_option("--shape", options.shapes, "A further M N K");
   app.add_option("--hopeless", options.hopeless,
                  "Skip what the model thinks this many times slower than its pick")

@@ -34,6 +34,10 @@ struct GemmConfig {
   int prefetch = 0;   // Hopper: tiles of K asked into L2 while the previous kernel still runs
   int swap = 0;       // 1: work out the transposed product, so that a small M meets a narrow tile_n
 
+  // Portable: the operands, after any swap, that are read in place even if they are not aligned: 1
+  // for A, 2 for B, 3 for both. Each of those is another kernel.
+  int gather = 0;
+
   [[nodiscard]] TW_INLINE constexpr int cluster_size() const {
     return cluster_m * cluster_n * cluster_k;
   }
@@ -76,6 +80,8 @@ struct GemmLayout {
   bool is_grouped = false;
   bool is_conditional = false;  // see Condition
   bool is_streamed = false;     // see StreamK
+  bool gathers_a = false;       // see TileGatherer
+  bool gathers_b = false;
 
   [[nodiscard]] TW_INLINE constexpr bool has_block_scales() const {
     return summing == GemmSumming::block_scaled || summing == GemmSumming::column_scaled;

@@ -10,6 +10,7 @@
 #include "portable/plain_step.h"
 #include "portable/shared_tile.h"
 #include "portable/static_for.h"
+#include "portable/tile_gatherer.h"
 #include "portable/tiles.h"
 
 namespace tw::portable {
@@ -109,8 +110,10 @@ class Gemm {
   }
 
   struct Loaders {
-    typename Plug::template LoaderOfA<T, TileA, threads> a;
-    TileLoader<T, TileB, threads> b;
+    Choose<layout.gathers_a, TileGatherer<T, TileA, threads>,
+           typename Plug::template LoaderOfA<T, TileA, threads>>
+        a;
+    Choose<layout.gathers_b, TileGatherer<T, TileB, threads>, TileLoader<T, TileB, threads>> b;
   };
 
   template <bool whole>
@@ -190,7 +193,8 @@ class Gemm {
 
     // Checking each copy against the edges takes more instructions than the copy, so most steps do
     // not. A copy through registers has that shortcut in itself.
-    const bool is_inside = copies_in_background && corner.row + config.tile_m <= output.m &&
+    const bool is_inside = copies_in_background && !layout.gathers_a && !layout.gathers_b &&
+                           corner.row + config.tile_m <= output.m &&
                            corner.column + config.tile_n <= output.n;
     const int unchecked = is_inside ? (k_end - k_begin) / config.tile_k - (stages - 1) : 0;
     int step = 0;

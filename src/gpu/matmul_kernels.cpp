@@ -17,11 +17,11 @@ std::string layout_source(const GemmLayout& layout) {
   return fmt::format(
       "GemmLayout{{.a_k_major = {}, .b_k_major = {}, .store = GemmStore::{}, "
       ".summing = GemmSumming::{}, .finish = GemmFinish::{}, .is_grouped = {}, "
-      ".is_conditional = {}, .is_streamed = {}}}",
+      ".is_conditional = {}, .is_streamed = {}, .gathers_a = {}, .gathers_b = {}}}",
       layout.a_k_major, layout.b_k_major, name_of(layout.store, {"tma", "rows", "columns"}),
       name_of(layout.summing, {"direct", "promoted", "block_scaled", "column_scaled", "split"}),
       name_of(layout.finish, {"basic", "scaled", "whole"}), layout.is_grouped,
-      layout.is_conditional, layout.is_streamed);
+      layout.is_conditional, layout.is_streamed, layout.gathers_a, layout.gathers_b);
 }
 
 std::string operand_source(const select::GemmPlan& plan) {

@@ -34,6 +34,7 @@ constexpr std::array fields = {
     Field{{"band", &GemmConfig::band, 1, 1024}, Compiled::never},
     Field{{"prefetch", &GemmConfig::prefetch, 0, 1024}, Compiled::never},
     Field{{"swap", &GemmConfig::swap, 0, 1}, Compiled::never},
+    Field{{"gather", &GemmConfig::gather, 0, 3}, Compiled::never},
 };
 
 }  // namespace

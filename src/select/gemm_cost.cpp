@@ -75,6 +75,11 @@ class Estimate {
   }
   [[nodiscard]] double outputs() const { return m_ * n_ * static_cast<double>(shape_.batch()); }
 
+  [[nodiscard]] double gathered_lines() const {
+    return (plan_.layout.gathers_a ? config_.tile_m : 0) +
+           (plan_.layout.gathers_b ? config_.tile_n : 0);
+  }
+
   [[nodiscard]] double step() const {
     const double line_bytes = config_.tile_k * size_;
     const double idle_schedulers = is_hopper_ ? 1 : std::max(1.0, 4 / (warps_ * neighbours_));
@@ -85,6 +90,8 @@ class Estimate {
     const double columns = n_ / static_cast<double>(plan_.cluster_columns * config_.cluster_n);
     const double lines_fetched = rows / config_.cluster_n + columns / config_.cluster_m;
     const double lines = config_.tile_m + config_.tile_n;
+    const double latency =
+        gathered_lines() > 0 ? costs_.gather_latency : loop_.load_latency / config_.stages;
     return tile_outputs_ * line_bytes / 2 * loop_.product * idle_schedulers * (is_split_ ? 2 : 1) +
            (lines_read + lines) * line_bytes * loop_.shared_byte +
            lines_fetched * line_bytes * busy_ * loop_.l2_byte +
@@ -92,7 +99,8 @@ class Estimate {
                 ? (config_.tile_m / (16 * warps_) - 1) * costs_.scaled_slab
                 : 0) +
            (is_hopper_ ? (lines - rows - columns) * costs_.padding_line : 0) +
-           (loop_.load_latency / config_.stages + loop_.step) / neighbours_;
+           gathered_lines() * config_.tile_k * costs_.gathered_element +
+           (latency + loop_.step) / neighbours_;
   }
 
   [[nodiscard]] double store() const {

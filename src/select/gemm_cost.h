@@ -68,6 +68,8 @@ struct GemmCosts {
   double spilled_sum = 1.92e-4;
   double padding_line = 1.64e-4;  // that TMA fills with zeros
   double copied_byte = 3.55e-7;
+  double gathered_element = 9.78e-5;
+  double gather_latency = 0.218;  // of each step, in place of load_latency
   double stream_launch = 3.66;
   double stream_stored_byte = 2.71e-7;  // by any worker
   double stream_joined_byte = 2.21e-5;  // by one

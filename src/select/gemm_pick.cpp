@@ -64,10 +64,9 @@ constexpr auto amd_step_tiles = [] {
 }();
 
 constexpr std::array plain_step_tiles = {
-    portable_tile(128, 64, 64, 4, 1),
-    portable_tile(64, 64, 64, 2, 2),
-    portable_tile(32, 64, 128, 1, 2),
-    portable_tile(16, 128, 128, 1, 4),
+    portable_tile(128, 64, 64, 4, 1), portable_tile(64, 64, 64, 2, 2),
+    portable_tile(32, 64, 128, 1, 2), portable_tile(16, 128, 128, 1, 4),
+    portable_tile(128, 32, 64, 4, 1),
 };
 
 constexpr std::array f64_tiles = {
@@ -116,6 +115,9 @@ class Candidates {
                           shape_.groups == 0
                       ? 1
                       : 0;
+    if (config.loop == MainLoop::portable && target_.is_nvidia()) {
+      add_gathers(config);
+    }
     add_splits(config);
     if (config.loop == MainLoop::hopper) {
       const GemmPlan alone = plan_gemm(shape_, config);
@@ -135,6 +137,20 @@ class Candidates {
   std::vector<GemmPlan> plans;
 
  private:
+  // Gathered elements wait in registers, which the largest tiles lack, and in place of stages.
+  void add_gathers(GemmConfig config) {
+    if (config.tile_m * config.tile_n > 128 * 128 || shape_.dtype == DType::f64) {
+      return;
+    }
+    for (config.gather = 1; config.gather <= 3; ++config.gather) {
+      const GemmLayout layout = plan_gemm(shape_, config).layout;
+      if (config.gather == (layout.gathers_a ? 1 : 0) + (layout.gathers_b ? 2 : 0)) {
+        config.stages = 3;
+        add_splits(config);
+      }
+    }
+  }
+
   // K is split only to give idle processors work, and only into parts of a few steps or more.
   void add_splits(const GemmConfig& whole) {
     add(whole);
@@ -144,8 +160,8 @@ class Candidates {
     // block on each would only add to the work.
     const bool is_saturated = whole.loop == MainLoop::hopper && whole.tile_n < 64 &&
                               5 * blocks >= int64_t{2} * target_.processors;
-    const int64_t most =
-        std::min((is_saturated ? 1 : 2) * int64_t{target_.processors} / blocks, plan.steps / 2);
+    const int64_t per_processor = is_saturated ? 1 : (whole.gather != 0 ? 4 : 2);
+    const int64_t most = std::min(per_processor * target_.processors / blocks, plan.steps / 2);
     for (const int parts : {2, 3, 4, 6, 8}) {
       GemmConfig in_cluster = whole;
       in_cluster.cluster_k = parts;
@@ -166,7 +182,7 @@ class Candidates {
   void add_streams(GemmConfig config, int64_t steps, int64_t blocks) {
     const int64_t waves = divide_up(blocks, target_.processors);
     const int64_t idle = waves * target_.processors - blocks;
-    if (shape_.is_fallback || config.tile_m * config.tile_n < 128 * 128 ||
+    if (shape_.is_fallback || config.gather != 0 || config.tile_m * config.tile_n < 128 * 128 ||
         4 * blocks < target_.processors || steps * idle < int64_t{12} * target_.processors ||
         25 * idle < blocks) {
       return;
@@ -236,6 +252,23 @@ std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& t
   return std::move(candidates.plans);
 }
 
+std::vector<GemmPlan> family_candidates(const GemmShape& shape, const GpuTarget& target,
+                                        MainLoop loop) {
+  const bool is_split = summing_of(shape, loop) == GemmSumming::split;
+  std::vector<GemmPlan> plans;
+  if (!is_split || suits_splitting(shape)) {
+    plans = gemm_candidates(shape, target, loop);
+  }
+  const bool takes_all = is_split || plans.empty();
+  if (takes_all || (loop == MainLoop::hopper && !(shape.a.aligned && shape.b.aligned) &&
+                    shape.dtype != DType::f32)) {
+    std::ranges::copy_if(
+        gemm_candidates(shape, target, MainLoop::portable), std::back_inserter(plans),
+        [&](const GemmPlan& plan) { return takes_all || plan.config.gather != 0; });
+  }
+  return plans;
+}
+
 GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_view kernel) {
   const GemmConfig asked = parse_config(kernel, target);
   if (kernel.find('=') != std::string_view::npos) {
@@ -245,16 +278,7 @@ GemmPlan pick_gemm(const GemmShape& shape, const GpuTarget& target, std::string_
     }
     return plan;
   }
-  // As on the CPU, a family means the best kernel up to that one.
-  const bool is_split = summing_of(shape, asked.loop) == GemmSumming::split;
-  std::vector<GemmPlan> plans;
-  if (!is_split || suits_splitting(shape)) {
-    plans = gemm_candidates(shape, target, asked.loop);
-  }
-  if (is_split || plans.empty()) {
-    std::ranges::copy(gemm_candidates(shape, target, MainLoop::portable),
-                      std::back_inserter(plans));
-  }
+  const std::vector<GemmPlan> plans = family_candidates(shape, target, asked.loop);
   if (plans.empty()) {
     fail(TW_ERROR_ARGUMENT, "a batch of {} outputs of {} x {} is over the limit of 2^31 - 1 tiles",
          shape.batch(), shape.m, shape.n);

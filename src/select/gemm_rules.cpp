@@ -28,6 +28,7 @@ const char* broken_hopper_rule(const GemmPlan& plan, const GpuTarget& target) {
       config.tile_m * config.tile_n / (config.warps_m * 32) + (is_direct ? 0 : config.tile_n / 2);
   return first_broken({
       {target.is_hopper(), "the Hopper loop needs an sm_90 GPU"},
+      {config.gather == 0, "gather belongs to the portable loop"},
       {plan.a_dtype != DType::f64, "wgmma does not multiply f64"},
       {config.tile_k * info(plan.a_dtype).size == hopper::row_bytes,
        "tile_k must span 128 bytes, which for f32 in full precision are of bf16"},
@@ -65,6 +66,9 @@ const char* broken_portable_rule(const GemmConfig& config, DType dtype, const Gp
        "each warp needs at least one matrix step of the tile"},
       {std::max({config.tile_m, config.tile_n, config.tile_k}) * size <= 16 * threads,
        "the threads must cover a line of a tile"},
+      {config.gather == 0 || (std::max({config.tile_m, config.tile_n, config.tile_k}) <= threads &&
+                              std::min(config.tile_m, config.tile_n) * config.tile_k >= threads),
+       "to gather, the threads must cover a line of a tile and no more than a tile"},
       {threads <= 1024 && config.tile_m * config.tile_n <= 128 * threads,
        "the sums do not fit in the registers"},
   });

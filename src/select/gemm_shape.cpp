@@ -114,6 +114,22 @@ void choose_types(GemmPlan& plan, const GemmShape& shape) {
   choose(plan.b, plan.b_dtype, plan.decodes_b);
 }
 
+// The portable loop's copies touch whole chunks, and the last may reach past the caller's memory.
+// It can gather what only lacks alignment.
+void choose_loaders(GemmPlan& plan, const GemmShape& shape) {
+  const auto can_gather = [&](OperandShape& operand, int64_t rows, bool k_major, bool decodes) {
+    const bool is_whole = (operand.k_major ? shape.k : rows) * info(plan.a_dtype).size % 16 == 0;
+    operand.aligned = operand.aligned && (is_whole || operand.padded);
+    return !operand.aligned && !decodes && operand.k_major == k_major;
+  };
+  GemmLayout& layout = plan.layout;
+  const int asked = plan.config.gather;
+  layout.gathers_a =
+      can_gather(plan.a, plan.m, layout.a_k_major, plan.decodes_a) && (asked & 1) != 0;
+  layout.gathers_b =
+      can_gather(plan.b, plan.n, layout.b_k_major, plan.decodes_b) && (asked & 2) != 0;
+}
+
 }  // namespace
 
 bool GemmShape::is_plain_fp8() const {
@@ -195,13 +211,7 @@ GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config) {
   plan.layout.a_k_major = plan.a.k_major || !can_transpose;
   plan.layout.b_k_major = plan.b.k_major || !can_transpose || is_narrow;
   if (config.loop == MainLoop::portable) {
-    // Its copies touch whole chunks, and the last may reach past the caller's memory.
-    const auto check_ends = [&](OperandShape& operand, int64_t rows) {
-      const bool is_whole = (operand.k_major ? shape.k : rows) * size % 16 == 0;
-      operand.aligned = operand.aligned && (is_whole || operand.padded);
-    };
-    check_ends(plan.a, plan.m);
-    check_ends(plan.b, plan.n);
+    choose_loaders(plan, shape);
   }
   plan.out_dtype = config.slices > 1 ? info(shape.dtype).sum : shape.out_dtype;
   plan.steps = divide_up(shape.k, config.tile_k * config.cluster_k * config.slices) *

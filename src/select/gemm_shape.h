@@ -82,8 +82,12 @@ struct GemmPlan {
   int64_t cluster_columns = 0;
   int64_t clusters = 0;  // in all matrices and slices
 
-  [[nodiscard]] bool relays_a() const { return !a.aligned || a.k_major != layout.a_k_major; }
-  [[nodiscard]] bool relays_b() const { return !b.aligned || b.k_major != layout.b_k_major; }
+  [[nodiscard]] bool relays_a() const {
+    return !layout.gathers_a && (!a.aligned || a.k_major != layout.a_k_major);
+  }
+  [[nodiscard]] bool relays_b() const {
+    return !layout.gathers_b && (!b.aligned || b.k_major != layout.b_k_major);
+  }
 };
 
 GemmPlan plan_gemm(const GemmShape& shape, const GemmConfig& config);

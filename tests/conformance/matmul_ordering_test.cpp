@@ -14,6 +14,7 @@ using tune::require_ok;
 std::vector<MatmulCase> with_and_without_scratch() {
   return {{.m = 384, .n = 512, .k = 256},
           laid_out({.m = 203, .n = 277, .k = 141}, unaligned),
+          {.m = 70, .n = 45, .k = 2100, .a = {.step = 2}},
           {.m = 16, .n = 256, .k = 8192, .b = {.transposed = true}}};
 }
 

@@ -80,6 +80,23 @@ TEST_P(EveryCandidate, GivesTheRightResult) {
                 .finish = problem.dtype == DType::f64 ? GemmFinish::whole : GemmFinish::basic});
 }
 
+// Only NVIDIA's candidates gather. The others copy such operands, and then run the kernels above.
+TEST_P(EveryCandidate, GivesTheRightResultOnUnalignedOperands) {
+  tune::MatmulCase problem = problem_for(GetParam());
+  if (tune::available_devices().back().kind != TW_CUDA) {
+    GTEST_SKIP() << "needs an NVIDIA GPU";
+  }
+  problem.n = 327;
+  problem.bias.reset();
+  problem.a.alignment = problem.b.alignment = 1;
+  expect_every_candidate_right(
+      problem, {.dtype = problem.dtype,
+                .a = {.k_major = !problem.a.transposed, .aligned = false},
+                .b = {.k_major = problem.b.transposed, .aligned = false},
+                .simple_output = false,
+                .finish = problem.dtype == DType::f64 ? GemmFinish::whole : GemmFinish::basic});
+}
+
 // How FP8 is scaled, and whether m is small.
 class EveryFp8Candidate : public testing::TestWithParam<std::tuple<std::string, bool>> {};
 
