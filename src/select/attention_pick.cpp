@@ -237,7 +237,7 @@ class Picker {
       const bool is_tight = config_.rows_are_keys() && (config_.general || config_.ragged);
       return widest() > 128 || is_tight ? 16 : 32;
     }
-    return target_.name == "sm_80" || target_.name == "sm_100" ? 64 : 32;
+    return (target_.name == "sm_80" || target_.name == "sm_100") && !config_.ragged ? 64 : 32;
   }
 
   // A plain step has 4 rows in each lane. The outputs of large heads leave registers for 2.

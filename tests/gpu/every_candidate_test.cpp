@@ -57,7 +57,8 @@ void expect_every_candidate_right(const tune::MatmulCase& problem, select::GemmS
     std::ranges::copy(select::gemm_candidates(shape, gpu.target(), MainLoop::portable),
                       std::back_inserter(plans));
   }
-  EXPECT_GE(plans.size(), 3);
+  // RDNA has registers only for the small tiles, and too few processors to want K split.
+  EXPECT_GE(plans.size(), gpu.target().is_rdna() ? 1 : 3);
   cpu::parallel_for(std::ssize(plans), cpu::thread_count(), [&](int64_t index, int /*worker*/) {
     EXPECT_NO_THROW(gpu.function(gpu::gemm_kernel(plans[index])));
   });

@@ -40,11 +40,30 @@ struct BlockProducts {
       const Block& block = blocks[k / Block::size];
       const int place = k % Block::size;
       const int group = place / Block::group;
-      const float weight = block.scale(group) * block.level(place) + block.offset(group);
+      const float weight = block.scale(group) * level(block, place) + block.offset(group);
       sum += weight * widen<float>(x[k * problem.x.column_stride]);
     }
     return sum;
   }
+
+  // NVRTC would put a table that is indexed into private memory, so here it is two integers.
+  static TW_INLINE int level(const Block& block, int place) {
+    if constexpr (HasTable<Block>) {
+      const int code = block.codes[place];
+      return static_cast<int8_t>((code < 8 ? eight_levels<0> : eight_levels<8>) >> code % 8 * 8);
+    } else {
+      return block.level(place);
+    }
+  }
+
+  template <int first>
+  static constexpr uint64_t eight_levels = [] {
+    uint64_t levels = 0;
+    for (int code = 0; code < 8; ++code) {
+      levels |= uint64_t{static_cast<uint8_t>(Block::level_of(first + code))} << 8 * code;
+    }
+    return levels;
+  }();
 };
 
 }  // namespace tw::portable

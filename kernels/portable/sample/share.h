@@ -56,8 +56,7 @@ class RowShare {
   template <class Body>
   TW_INLINE void visit_tokens(float least, const Body& body) const {
 #pragma unroll 1
-    for (int segment = thread_index() / lane_count; segment < segments_;
-         segment += threads / lane_count) {
+    for (int segment = warp_; segment < segments_; segment += threads / lane_count) {
       if (best_[segment].score >= least) {
         visit_segment(problem_, block_index(), segment, least, body);
       }
@@ -93,6 +92,7 @@ class RowShare {
   static constexpr int slots = 6;
 
   const Sample& problem_;
+  int warp_ = warp_index();
   int segments_;
   const Candidate* best_;
   float kept_[slots] = {};
