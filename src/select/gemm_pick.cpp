@@ -215,7 +215,10 @@ class Candidates {
     const bool is_looped = plan.layout.is_streamed && config.loop == MainLoop::portable;
     // RDNA has half of CDNA's registers, and its narrower waves need more for each fragment.
     const int most_sums = target_.is_nvidia() ? 192 : (target_.is_rdna() ? 32 : 64);
-    return sums_per_thread > most_sums ||
+    // Plain steps keep 16-bit operands widened, which leaves two waves no room for their copies.
+    const bool is_cramped = target_.is_rdna() && !target_.has_matrix_step(shape_.dtype) &&
+                            info(shape_.dtype).size == 2 && config.multiplying_warps() == 2;
+    return sums_per_thread > most_sums || is_cramped ||
            ((finishes_in_f64 || plan.layout.has_extras()) && sums_per_thread > 128) ||
            ((is_whole || is_looped || plan.layout.summing == GemmSumming::column_scaled) &&
             sums_per_thread > 96);
