@@ -26,3 +26,7 @@ target_compile_options(tw_cpu PRIVATE $<IF:${TW_GNU_FLAGS},-ffp-contract=fast,/f
 set_source_files_properties(isa/avx2.cpp isa/avx512.cpp matmul/dots.cpp matmul/tiles.cpp
   isa/avx2_linear.cpp isa/avx512_linear.cpp isa/neon.cpp isa/neon_linear.cpp
   PROPERTIES COMPILE_OPTIONS $<${TW_GNU_FLAGS}:-fno-tree-slp-vectorize>)
+
+# The same stall, in the loops that find each row, would keep a short row from overlapping the next.
+set_source_files_properties(isa/avx2_rows.cpp isa/avx512_rows.cpp isa/avx512_bf16_rows.cpp
+  PROPERTIES COMPILE_OPTIONS $<${TW_GNU_FLAGS}:-fno-tree-vectorize>)
