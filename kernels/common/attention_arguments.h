@@ -15,7 +15,7 @@ struct AttentionCall {
 };
 
 // Which task each block takes. The grid's rows are the head slots of all sequences, its columns are
-// tiles of rows, and its inner batch axis splits the keys.
+// tiles of rows, and its inner batch axis splits the columns.
 struct AttentionWork {
   TileGrid grid;
   Divisor slots;   // in a sequence: its key heads, or its query heads over `packed`
@@ -36,6 +36,7 @@ struct AttentionGradients {
   Matrix value;                 // d_v
   QueryStatistics* statistics;  // dense: [batch, or 1 if packed, heads, query_rows]
   float* corrections;           // likewise, under a float mask: factors for coarse rows' weights
+  float kept_factor;            // of the weights that dropout keeps; here it takes no register
 };
 
 // With split keys, the problem's out and lse are f32 scratch of [splits * batch, heads, queries].

@@ -59,6 +59,9 @@ class Picker {
       plan.splits = decode_splits();
     } else if (config_.is_forward()) {
       plan.splits = splits(plan);
+    } else {
+      plan.splits = slices(plan);
+      plan.config.is_sliced = plan.splits > 1;
     }
     plan.band = band(plan);
     return plan;
@@ -275,6 +278,22 @@ class Picker {
     const bool is_idle = is_hopper() && 8 * tasks <= room && tiles >= 6;
     const int64_t least_tiles = is_slow || is_idle ? 2 : 8;
     return static_cast<int>(std::max<int64_t>(1, std::min(room / tasks, tiles / least_tiles)));
+  }
+
+  // The same for a backward pass, where each slice is about 8 us on an H100. Slices are dense, and
+  // no task knows another's weights, so not every call can have them.
+  [[nodiscard]] int slices(const AttentionPlan& plan) const {
+    const int64_t tasks = int64_t{problem_.batch} * plan.slots * plan.row_tiles;
+    if (!target_.is_hopper() || tasks == 0 || config_.ragged || config_.general ||
+        problem_.block_mask.data != nullptr) {
+      return 1;
+    }
+    const int64_t tiles = config_.rows_are_keys()
+                              ? divide_up(problem_.queries, config_.columns) * int64_t{group_}
+                              : divide_up(seen_keys(), config_.columns);
+    const int64_t least_tiles = splits_values() ? 256 / widest() : 512 / config_.columns;
+    return static_cast<int>(
+        std::max<int64_t>(1, std::min(target_.processors / tasks, tiles / least_tiles)));
   }
 
   // As many heads as keep what they stream in L2.

@@ -16,7 +16,7 @@ struct AttentionPlan {
   int packed = 1;  // query heads that share a tile
   int slots = 0;   // in a sequence: heads, or sets of packed heads
   int64_t row_tiles = 0;
-  int splits = 1;  // of the keys
+  int splits = 1;  // of the columns
   int band = 1;    // slots whose tasks run together
   int threads = 0;
   int shared_bytes = 0;

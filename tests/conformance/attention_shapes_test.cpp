@@ -89,6 +89,19 @@ TEST_P(AttentionOptions, GroupedHeads) {
   }
 }
 
+// A GPU has too few tasks for its processors, and may slice them.
+TEST_P(AttentionConformance, GradientsOfFewLongRows) {
+  for (const auto& [queries, keys] : {std::pair{40, 1100}, {300, 70}}) {
+    expect_right({.batch = 2,
+                  .heads = 3,
+                  .key_heads = 1,
+                  .queries = queries,
+                  .keys = keys,
+                  .backward = true,
+                  .causal = true});
+  }
+}
+
 TEST_P(AttentionConformance, FewQueriesAgainstManyKeys) {
   for (const int64_t queries : {1, 3, 16}) {
     expect_right({.heads = 8,

@@ -39,6 +39,27 @@ TEST_P(AttentionConformance, ScoresThatKeepRising) {
   }
 }
 
+// A GPU may split each into parts, which could overflow, underflow or be NaN.
+TEST_P(AttentionConformance, ValuesAtTheEndsOfF32) {
+  if (dtype() != DType::f32) {
+    GTEST_SKIP() << "the other types lack these values";
+  }
+  AttentionTrial trial = make_trial({.queries = 20, .keys = 40});
+  trial["q"].fill(0);
+  trial["v"].fill(0x1.234566p-125);
+  store(trial["v"].on_host(), {0, 3}, std::numeric_limits<float>::max());
+  store(trial["v"].on_host(), {1, 35}, -INFINITY);
+  trial.upload();
+  run(trial.call());
+  trial["out"].download();
+  const auto out = [&](int64_t column) {
+    return reference::load(trial["out"].on_host(), {column, 7});
+  };
+  EXPECT_FLOAT_EQ(out(0), std::numeric_limits<float>::max() / 40);
+  EXPECT_EQ(out(1), -INFINITY);
+  EXPECT_NEAR(out(2), 0x1.234566p-125, 0x1p-145);
+}
+
 // The rounding of a score's product with the scale is by then more than any exponent holds.
 TEST_P(AttentionConformance, ScoresOfBillions) {
   for (const int64_t queries : {1, 70}) {

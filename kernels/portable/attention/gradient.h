@@ -15,7 +15,7 @@ TW_INLINE void differentiate(const Task<config>& task, int row, const Visit& vis
                              Statistics statistics) {
   const ScoreRules<config, Band> rules(task, row, visit);
   const float to_log2 = task.problem().scale * log2_e;
-  const float kept_factor = config.general ? 1 / (1 - task.problem().dropout) : 1;
+  const float kept_factor = task.arguments.gradients.kept_factor;
   const auto start_gradients = [&] {
     fetch(gradients);
     rules.drop(gradients, kept_factor);
@@ -47,14 +47,14 @@ TW_INLINE void store_gradient(const Task<config>& task, int row, Band& band) {
   const Matrix& matrix = is_value ? task.arguments.gradients.value : task.arguments.gradients.first;
   const int head = config.rows_are_keys() ? task.key_head : task.head;
   const int first = config.rows_are_keys() ? task.sequence.first_key : task.sequence.first_query;
+  const int batch = task.batch + (config.is_sliced ? task.split * problem.batch : 0);
   if constexpr (!is_value) {
     band.for_each([&](float& value, int, int) { value *= problem.scale; });
   }
   band.template store<T>(
       [&](int slot) {
         const int its_row = row + Band::row(slot);
-        T* start =
-            static_cast<T*>(matrix.data) + matrix.offset(task.batch, head, first + its_row, 0);
+        T* start = static_cast<T*>(matrix.data) + matrix.offset(batch, head, first + its_row, 0);
         return its_row < task.row_count() ? start : nullptr;
       },
       matrix.column_stride, is_value ? problem.value_size : problem.head_size,

@@ -116,10 +116,16 @@ class TileWalk {
     gap_ = larger(smaller(first.begin, end) / config.columns - sink_tiles_, 0);
     const int count = divide_up(end, config.columns) - gap_;
     const Divisor& splits = task.arguments.work.grid.inner;
-    const int share = splits.quotient(count + splits.value - 1);
-    index_ = task.split * share;
-    end_ = smaller(index_ + share, count);
-    index_ += start;
+    if constexpr (config.is_sliced) {
+      index_ = task.split;
+      step_ = splits.value;
+      end_ = count;
+    } else {
+      const int share = splits.quotient(count + splits.value - 1);
+      index_ = task.split * share;
+      end_ = smaller(index_ + share, count);
+      index_ += start;
+    }
     skip_dropped();
   }
 
@@ -148,7 +154,7 @@ class TileWalk {
       const int heads_end = task_.head + task_.arguments.call.group.value;
       while (is_done() && head_ + 1 < heads_end) {
         ++head_;
-        index_ = 0;
+        index_ = config.is_sliced ? index_ - end_ : 0;
         find_kept();
       }
     }

@@ -67,7 +67,10 @@ void call_attention(tw_device device, const std::string& type) {
 void call_attention_backward(tw_device device, const std::string& type) {
   for (const int head_size : head_sizes) {
     Blanks blanks(device);
-    backward(blanks, attention_args(blanks, type, 8, 4096, 4096, head_size));
+    for (const auto& [batch, queries, keys] :
+         {std::tuple{8, 4096, 4096}, {1, 32, 4096}, {1, 4096, 32}}) {
+      backward(blanks, attention_args(blanks, type, batch, queries, keys, head_size));
+    }
   }
 }
 
