@@ -1,5 +1,6 @@
 // Launches the row ops.
 #include <algorithm>
+#include <cmath>
 
 #include "core/rows.h"
 #include "gpu/gpu.h"
@@ -11,14 +12,17 @@
 namespace tw::gpu {
 namespace {
 
-// Column sums want few strips: as many as the GPU runs at once.
+// Column sums want few strips: at most as many as the GPU runs at once. With short rows those are
+// so many that adding them up would take longer than going through a strip.
 int64_t strip_rows_for(Gpu& gpu, Launch launch, const RowProblem& problem, int teams) {
   if (problem.groups == 0) {
     return 1;
   }
   launch.clusters = 1;  // CUDA takes no empty grid
-  const int64_t strips = int64_t{gpu.resident_clusters(launch)} * teams / problem.groups;
   const int64_t group_rows = problem.rows / problem.groups;
+  const int64_t strips =
+      std::min(int64_t{gpu.resident_clusters(launch)} * teams / problem.groups,
+               static_cast<int64_t>(std::sqrt(256.0 * static_cast<double>(group_rows))));
   return std::max<int64_t>(divide_up(group_rows, std::max<int64_t>(strips, 1)), 1);
 }
 
