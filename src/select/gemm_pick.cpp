@@ -50,18 +50,14 @@ constexpr GemmConfig portable_tile(int m, int n, int k_bytes, int warps_m, int w
 }
 
 constexpr std::array matrix_step_tiles = {
-    portable_tile(128, 256, 64, 2, 4),
-    portable_tile(128, 128, 64, 2, 4),
-    portable_tile(64, 64, 128, 2, 2),
-    portable_tile(64, 16, 128, 4, 1),
+    portable_tile(128, 256, 64, 2, 4), portable_tile(128, 128, 64, 2, 4),
+    portable_tile(64, 64, 128, 2, 2),  portable_tile(64, 16, 128, 4, 1),
+    portable_tile(128, 32, 64, 4, 1),
 };
 
 // The patches of NVIDIA's largest tile would not fit in 64 KiB, so here it stands upright.
-constexpr auto amd_step_tiles = [] {
-  std::array tiles = matrix_step_tiles;
-  tiles[0] = portable_tile(256, 128, 64, 2, 4);
-  return tiles;
-}();
+constexpr std::array amd_step_tiles = {portable_tile(256, 128, 64, 2, 4), matrix_step_tiles[1],
+                                       matrix_step_tiles[2], matrix_step_tiles[3]};
 
 constexpr std::array plain_step_tiles = {
     portable_tile(128, 64, 64, 4, 1), portable_tile(64, 64, 64, 2, 2),
@@ -89,7 +85,10 @@ std::span<const GemmConfig> tiles_for(MainLoop loop, const GemmShape& shape,
   if (!target.has_matrix_step(shape.dtype)) {
     return plain_step_tiles;
   }
-  return target.is_nvidia() ? matrix_step_tiles : amd_step_tiles;
+  if (target.is_nvidia()) {
+    return matrix_step_tiles;
+  }
+  return amd_step_tiles;
 }
 
 // Over a short K, plain multiply-adds err less. The parts take half as much room again as the
