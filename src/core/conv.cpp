@@ -132,10 +132,13 @@ void Conv::add_input_gradient(std::vector<Conv>& problems) const {
   problems.insert(problems.end(), phases.begin(), phases.end());
 }
 
-std::optional<Matmul> Conv::as_matmul() const {
+bool Conv::is_pointwise() const {
   constexpr ConvSizes ones = {1, 1, 1, 1};
-  if (is_weight_gradient || is_depthwise() || taps != ones || stride != ones ||
-      padding != ConvSizes{} || input != output) {
+  return taps == ones && stride == ones && padding == ConvSizes{} && input == output;
+}
+
+std::optional<Matmul> Conv::as_matmul() const {
+  if (is_weight_gradient || is_depthwise() || !is_pointwise()) {
     return std::nullopt;
   }
   // Each image is a matrix of its own if their rows do not join, which small ones do not repay.

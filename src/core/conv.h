@@ -59,6 +59,7 @@ struct Conv {
   ConvTensor bias;  // optional; its channels are the filters
 
   [[nodiscard]] bool is_depthwise() const { return channels == 1 && filters == 1; }
+  [[nodiscard]] bool is_pointwise() const;  // each output place reads the same place of x alone
   [[nodiscard]] DType multiplied() const { return is_weight_gradient ? y.dtype : x.dtype; }
 
   // A depthwise problem as one group of one filter, whose tensors all have the groups as channels.

@@ -19,6 +19,6 @@ tw_add_part(tw_gpu
           relayout.cpp row_kernels.cpp row_lists.cpp rows.cpp
           runtime_compiler.cpp sample.cpp shared_library.cpp ${embedded}
           matmul_operand.cpp matmul_pass.cpp matmul_recipe.cpp
-          conv.cpp conv_depthwise.cpp conv_tensors.cpp conv_slices.cpp conv_windows.cpp
+          conv.cpp conv_depthwise.cpp conv_tensors.cpp conv_pointwise.cpp conv_slices.cpp conv_windows.cpp
           edited_kernel.cpp linear.cpp linear_kernels.cpp weights.cpp block_linear.cpp
   LIBRARIES tw_xxhash ${CMAKE_DL_LIBS})

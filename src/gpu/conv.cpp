@@ -17,8 +17,10 @@ ConvPass plan_pass(ConvPlanner& planner, const Conv& problem) {
               none.add_up(gpu, stream, scratch);
             }};
   }
-  return problem.is_depthwise() ? depthwise_pass(planner, problem.by_channels())
-                                : windows_pass(planner, problem);
+  if (problem.is_depthwise()) {
+    return depthwise_pass(planner, problem.by_channels());
+  }
+  return (suits_pointwise_pass(problem) ? pointwise_pass : windows_pass)(planner, problem);
 }
 
 }  // namespace

@@ -24,6 +24,9 @@ struct ConvPass {
 
 ConvPass windows_pass(ConvPlanner& planner, const Conv& problem);
 
+bool suits_pointwise_pass(const Conv& problem);
+ConvPass pointwise_pass(ConvPlanner& planner, const Conv& problem);
+
 // Takes Conv::by_channels.
 ConvPass depthwise_pass(ConvPlanner& planner, const Conv& problem);
 

@@ -73,6 +73,19 @@ TEST_P(ConvConformance, Pointwise) {
   }
 }
 
+// On a GPU, the weight gradient of each image is then a matmul.
+TEST_P(ConvConformance, PointwiseOnManyImages) {
+  for (const Sizes& size : {Sizes{12, 12}, {131}}) {
+    expect_right({.batch = 16,
+                  .channels = 24,
+                  .filters = 38,
+                  .size = size,
+                  .taps = {1},
+                  .groups = 2,
+                  .bias = true});
+  }
+}
+
 TEST_P(ConvConformance, ManyBlocksAndDeepFilters) {
   expect_right_in_both_layouts({.batch = 5, .channels = 16, .size = {40, 24}, .padding = {1}});
   expect_right_in_both_layouts({.channels = 200, .filters = 136, .size = {7, 7}, .padding = {1}});
