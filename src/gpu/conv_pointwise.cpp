@@ -25,7 +25,7 @@ GeneralMatmul by_images(const Conv& problem) {
   return GeneralMatmul::of(images);
 }
 
-// A MatmulPass refers to its problem, so this stays where it is made.
+// A MatmulPass refers to its problem and recipe, so this stays where it is made.
 class PointwisePass {
  public:
   PointwisePass(ConvPlanner& planner, const Conv& problem)
@@ -45,7 +45,7 @@ class PointwisePass {
 
  private:
   GeneralMatmul product_;
-  const Recipe& recipe_;
+  const Recipe recipe_;  // a copy, as the call may ask for another before this runs
   MatmulPass matmul_;
   ConvSlices slices_;
 };

@@ -51,7 +51,7 @@ Recipe make_recipe(Gpu& gpu, const GemmShape& shape, std::string_view kernel) {
   if (splits) {
     GemmShape plain = shape;
     plain.is_fallback = true;
-    recipe.fallback = std::make_unique<Recipe>(make_recipe(gpu, plain, "portable"));
+    recipe.fallback = std::make_shared<Recipe>(make_recipe(gpu, plain, "portable"));
   }
   if (splits || plan.layout.is_streamed) {
     recipe.clear_words =

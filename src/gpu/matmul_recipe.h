@@ -21,7 +21,7 @@ struct Recipe {
   StreamK stream = {};  // of no workers, unless the plan has Stream-K
 
   // If f32 is split: the plain recipe for operands that cannot be.
-  std::unique_ptr<Recipe> fallback;
+  std::shared_ptr<const Recipe> fallback;
 };
 
 // Of a main loop that is built from this plan.
