@@ -34,8 +34,9 @@ struct AttentionConfig {
   bool general = false;     // there is more to a score than a positive scale and the window
   DType mask = DType::i32;  // the mask's type; i32 if there is none
   bool eight_bit = false;
-  int cluster = 1;         // blocks that share a task's keys, in Hopper's loop for few queries
-  bool is_sliced = false;  // backward: tasks take tiles of columns in turn, and leave sums to add
+  int cluster = 1;          // blocks that share a task's keys, in Hopper's loop for few queries
+  bool splits_f32 = false;  // see SplitStep
+  bool is_sliced = false;   // backward: tasks take tiles of columns in turn, and leave sums to add
 
   [[nodiscard]] TW_INLINE constexpr bool decodes() const { return cluster > 1; }
   [[nodiscard]] TW_INLINE constexpr bool is_forward() const {

@@ -65,9 +65,9 @@ struct MatrixStep {
   static constexpr bool exists = false;
 };
 
-// The same, but its products may be inexact if its sums are on the whole no less accurate. With
-// `is_swapped`, B times A gives the bits that A times B does without.
-template <class T, bool is_swapped>
-struct FastStep : MatrixStep<T> {};
+// The same for f32 on Hopper, with products that are not exact. With `is_swapped`, B times A gives
+// the bits that A times B does without.
+template <bool is_swapped>
+struct SplitStep;
 
 }  // namespace tw

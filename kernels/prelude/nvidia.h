@@ -318,8 +318,4 @@ TW_INLINE double round_to_even(double x) {
 }  // namespace tw
 
 #include "prelude/nvidia_matrix.h"
-
-// On many other GPUs three TF32 products are slower than a multiply-add.
-#if __CUDA_ARCH__ == 900
 #include "prelude/nvidia_tf32.h"
-#endif

@@ -1,14 +1,14 @@
-// FastStep for f32 on Hopper: each value is a high and a low TF32, and a step takes the three
+// SplitStep: each value is a high and a low TF32, and a step takes the three
 // largest of their products.
 //
 // Tensor cores truncate their sums, so they add only the 32 terms of one step, and the result joins
-// the total in ordinary f32. That errs less than a long row of multiply-adds does.
+// the total in ordinary f32. That errs less than a row of 64 multiply-adds or more does.
 #pragma once
 
 namespace tw {
 
 template <bool is_swapped>
-struct FastStep<float, is_swapped> : MmaStep<float, 8> {
+struct SplitStep : MmaStep<float, 8> {
   static constexpr int parts = 4;  // of K, each for one instruction
   static constexpr int k = parts * MmaStep::k;
 

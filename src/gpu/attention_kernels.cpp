@@ -27,10 +27,11 @@ KernelSource attention_kernel(const AttentionConfig& config, DType dtype, DType 
       "AttentionConfig{{.loop = MainLoop::{}, .pass = AttentionPass::{}, .head_size = {}, "
       ".value_size = {}, .rows = {}, .columns = {}, .warps = {}, .stages = {}, "
       ".resident_stages = {}, .ragged = {}, .general = {}, .mask = DType{{{}}}, .eight_bit = {}, "
-      ".cluster = {}, .is_sliced = {}}}",
+      ".cluster = {}, .splits_f32 = {}, .is_sliced = {}}}",
       loop, pass, config.head_size, config.value_size, config.rows, config.columns, config.warps,
       config.stages, config.resident_stages, config.ragged, config.general,
-      static_cast<int>(config.mask), config.eight_bit, config.cluster, config.is_sliced);
+      static_cast<int>(config.mask), config.eight_bit, config.cluster, config.splits_f32,
+      config.is_sliced);
   const auto [file, type] = file_and_type(config);
   return {fmt::format("tw_attention_{}_{}_{}", config.decodes() ? file : pass, loop,
                       config.eight_bit ? "8bit" : info(dtype).name),

@@ -29,6 +29,8 @@ class Picker {
                           problem.alibi_slopes.data != nullptr || problem.mask.data != nullptr ||
                           has_fine_blocks(problem),
                .mask = problem.mask.data != nullptr ? problem.mask.dtype : DType::i32};
+    // Over a few keys multiply-adds err less, and on many other GPUs they are faster.
+    config_.splits_f32 = size_ == 4 && target.is_hopper() && problem.keys >= 64;
     is_few_ = config_.is_forward() && problem.queries <= few_queries;
     const bool has_keys =
         problem.keys > 0 && problem.k.data != nullptr;  // TMA needs something to map
@@ -70,7 +72,6 @@ class Picker {
  private:
   [[nodiscard]] bool is_hopper() const { return config_.loop == MainLoop::hopper; }
   [[nodiscard]] bool has_mma() const { return target_.is_nvidia() && size_ == 2; }
-  [[nodiscard]] bool splits_values() const { return target_.is_hopper() && size_ == 4; }
   [[nodiscard]] int widest() const { return std::max(config_.head_size, config_.value_size); }
 
   [[nodiscard]] int64_t few_query_tasks() const {
@@ -89,7 +90,7 @@ class Picker {
       return hopper::DecodeLayout::of(config_).bytes;
     }
     return is_hopper() ? hopper::shared_bytes(config_, config_.eight_bit ? 1 : size_)
-                       : portable::shared_bytes(config_, size_, !has_mma() && !splits_values());
+                       : portable::shared_bytes(config_, size_, !has_mma() && !config_.splits_f32);
   }
 
   [[nodiscard]] bool fits() const { return shared_bytes() <= target_.shared_bytes; }
@@ -110,7 +111,7 @@ class Picker {
       choose_decode_tile();
     } else if (is_hopper()) {
       choose_hopper_tile();
-    } else if (splits_values()) {
+    } else if (config_.splits_f32) {
       choose_split_tile();
     } else {
       choose_portable_tile();
@@ -274,7 +275,7 @@ class Picker {
         int64_t{target_.processors} * std::clamp(per_processor, 1, is_few_ ? 8 : 2);
     const int64_t tasks = int64_t{problem_.batch} * plan.slots * plan.row_tiles;
     const int64_t tiles = seen_keys() / config_.columns;
-    const bool is_slow = is_few_ || splits_values();
+    const bool is_slow = is_few_ || config_.splits_f32;
     const bool is_idle = is_hopper() && 8 * tasks <= room && tiles >= 6;
     const int64_t least_tiles = is_slow || is_idle ? 2 : 8;
     return static_cast<int>(std::max<int64_t>(1, std::min(room / tasks, tiles / least_tiles)));
@@ -291,7 +292,7 @@ class Picker {
     const int64_t tiles = config_.rows_are_keys()
                               ? divide_up(problem_.queries, config_.columns) * int64_t{group_}
                               : divide_up(seen_keys(), config_.columns);
-    const int64_t least_tiles = splits_values() ? 256 / widest() : 512 / config_.columns;
+    const int64_t least_tiles = size_ == 4 ? 256 / widest() : 512 / config_.columns;
     return static_cast<int>(
         std::max<int64_t>(1, std::min(target_.processors / tasks, tiles / least_tiles)));
   }
@@ -352,7 +353,8 @@ std::vector<AttentionPlan> pick_attention_backward(const Attention& problem,
   std::vector<AttentionPlan> plans = {pick(AttentionPass::d_q)};
   require_name(plans[0], kernel);
   const int sums = padded_head_size(problem.head_size) + padded_head_size(problem.value_size);
-  const bool is_lean = info(problem.q.dtype).size == 2 ? target.is_nvidia() : target.is_hopper();
+  const bool is_lean =
+      plans[0].config.splits_f32 || (info(problem.q.dtype).size == 2 && target.is_nvidia());
   if (sums <= (is_lean ? 256 : 128)) {
     plans.push_back(pick(AttentionPass::d_kv));
   } else {

@@ -44,7 +44,7 @@ TEST_P(AttentionConformance, ValuesAtTheEndsOfF32) {
   if (dtype() != DType::f32) {
     GTEST_SKIP() << "the other types lack these values";
   }
-  AttentionTrial trial = make_trial({.queries = 20, .keys = 40});
+  AttentionTrial trial = make_trial({.queries = 20, .keys = 80});
   trial["q"].fill(0);
   trial["v"].fill(0x1.234566p-125);
   store(trial["v"].on_host(), {0, 3}, std::numeric_limits<float>::max());
@@ -55,7 +55,7 @@ TEST_P(AttentionConformance, ValuesAtTheEndsOfF32) {
   const auto out = [&](int64_t column) {
     return reference::load(trial["out"].on_host(), {column, 7});
   };
-  EXPECT_FLOAT_EQ(out(0), std::numeric_limits<float>::max() / 40);
+  EXPECT_FLOAT_EQ(out(0), std::numeric_limits<float>::max() / 80);
   EXPECT_EQ(out(1), -INFINITY);
   EXPECT_NEAR(out(2), 0x1.234566p-125, 0x1p-145);
 }

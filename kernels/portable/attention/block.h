@@ -16,15 +16,16 @@ class AttentionBlock {
 
   static constexpr int warp_rows = config.rows / config.warps;
 
-  using Fast = FastStep<T, config.rows_are_keys()>;
+  using Step = Choose<config.splits_f32, SplitStep<config.rows_are_keys()>, MatrixStep<T>>;
 
   // Large heads can leave room for less than a usual step, and plain steps then shrink.
-  static constexpr bool is_plain = !Fast::exists || warp_rows < 16;
+  static constexpr bool is_plain = !Step::exists || warp_rows < 16;
   static constexpr int lane_rows = smaller(warp_rows * 8 / lane_count, 4);
   static constexpr int lane_columns = smaller(config.columns / 8, 4);
-  using ScoreStep = Choose<is_plain, PlainStep<T, true, true, lane_rows, lane_columns>, Fast>;
-  using OutputStep = Choose<is_plain, PlainStep<T, true, false, lane_rows>, Fast>;
+  using ScoreStep = Choose<is_plain, PlainStep<T, true, true, lane_rows, lane_columns>, Step>;
+  using OutputStep = Choose<is_plain, PlainStep<T, true, false, lane_rows>, Step>;
   static constexpr int bands = warp_rows / ScoreStep::m;
+  static_assert(!config.splits_f32 || bands == 1);
   using Scores = Band<ScoreStep, config.columns>;
   template <bool second>
   using Outputs = Band<OutputStep, second ? config.value_size : config.head_size>;
@@ -77,7 +78,7 @@ class AttentionBlock {
     const auto load_a = [&](int band, int k) {
       return ScoreStep::load_a(rows, band * ScoreStep::m, k);
     };
-    if constexpr (is_split) {
+    if constexpr (config.splits_f32) {
 #pragma unroll 1
       for (int k = 0; k < unpadded_size<second>(); k += ScoreStep::k) {
         multiply_split(scores[0], load_a(0, k), columns, k, config.columns);
@@ -92,7 +93,7 @@ class AttentionBlock {
   TW_INLINE void accumulate(Outputs<second> (&outputs)[bands], Scores (&weights)[bands]) const {
     const SharedTile<T, Outputs<second>::columns, config.columns, false> tile = {
         streamed<second>(stage_)};
-    if constexpr (is_split) {
+    if constexpr (config.splits_f32) {
 #pragma unroll
       for (int k = 0; k < config.columns; k += OutputStep::k) {
         multiply_split(outputs[0], OutputStep::from_sums(weights[0].values + k / ScoreStep::n),
@@ -114,20 +115,16 @@ class AttentionBlock {
   using WeightTile = SharedTile<T, config.rows, config.columns, true>;
   static constexpr int head_bytes = config.head_size * sizeof(T);
 
-  // Steps that split f32 cost so much that it pays to leave out a head's padding. The branches also
-  // keep the compiler from starting more of them at once than the registers hold.
-  static constexpr bool is_split = same_type<T, float> && ScoreStep::sums_are_fragments;
-  static_assert(!is_split || bands == 1);
-
   template <bool second>
   TW_INLINE int unpadded_size() const {
     return second ? task_.problem().value_size : task_.problem().head_size;
   }
 
+  // Steps that split f32 cost so much that it pays to leave out a head's padding. The branches also
+  // keep the compiler from starting more of them at once than the registers hold.
   template <class Sums, class Fragment, class Tile>
   static TW_INLINE void multiply_split(Sums& sums, const Fragment& a, const Tile& b_tile, int k,
                                        int columns) {
-    using Step = typename Sums::Step;
 #pragma unroll
     for (int step = 0; step < Sums::steps; ++step) {
       if (step / 2 * 2 * Step::n < columns) {
