@@ -99,7 +99,8 @@ const std::string& headers_digest() {
 }
 
 std::string source_digest(const KernelSource& kernel) {
-  std::string digests = digest(kernel.text());
+  std::string digests = fmt::format("{} {} {}", digest(kernel.text()),
+                                    fmt::join(nvrtc_options, " "), fmt::join(hip_options, " "));
   for (const SourceFile* header : included_headers(kernel)) {
     digests += digest(header->text);
   }

@@ -17,8 +17,8 @@ namespace tw::gpu {
 std::string digest(std::string_view bytes);
 const std::string& headers_digest();
 
-// That of a kernel's text and of the headers that it includes. So a kernel keeps its entry in a
-// version of the library that changes only others.
+// That of a kernel's text, the headers that it includes and the compilers' options. So a kernel
+// keeps its entry in a version of the library that changes only others.
 std::string source_digest(const KernelSource& kernel);
 
 // A kind names a target, and whatever else decides which drivers can load its binaries.

@@ -129,7 +129,7 @@ class HipGpu final : public DriverGpu {
     const std::string architecture = "--offload-arch=" + target_.name;
     // Its own header is large, and our kernels need none of it.
     options.insert(options.end(), {architecture.c_str(), "--hiprtc-no-builtin-header"});
-    options.insert(options.end(), compiler_options.begin(), compiler_options.end());
+    options.insert(options.end(), hip_options.begin(), hip_options.end());
     return hiprtc().compile(kernel, target_.name, options).binary;
   }
 

@@ -8,8 +8,6 @@
 namespace tw::gpu::hip {
 
 // For hipRTC and clang alike. Every ROCm 6 and 7 loads code objects of version 5.
-inline constexpr std::array compiler_options = {"-std=c++20", "-O3", "-mcode-object-version=5"};
-
 // What the cache calls code objects for a target such as "gfx942" or "gfx942:xnack+".
 std::string code_object_kind(std::string target);
 

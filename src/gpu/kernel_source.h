@@ -1,11 +1,17 @@
 // The text that a GPU kernel is compiled from.
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <vector>
 
 namespace tw::gpu {
+
+// How kernels are compiled, whatever the target.
+inline constexpr std::array nvrtc_options = {"--std=c++20", "-default-device", "--minimal",
+                                             "--ptxas-options=-v"};
+inline constexpr std::array hip_options = {"-std=c++20", "-O3", "-mcode-object-version=5"};
 
 struct SourceFile {
   const char* name;  // as it is included: "hopper/gemm.h"

@@ -88,10 +88,9 @@ std::string cubin_kind(const std::string& target, int cuda_version) {
 Compiled compile_with_nvrtc(const KernelSource& kernel, const std::string& target,
                             int cuda_version) {
   const std::string architecture = "--gpu-architecture=" + target;
-  return compiler(cuda_version)
-      .compile(kernel, target,
-               {architecture.c_str(), "--std=c++20", "-default-device", "--minimal",
-                "--ptxas-options=-v"});
+  std::vector<const char*> options = {architecture.c_str()};
+  options.insert(options.end(), nvrtc_options.begin(), nvrtc_options.end());
+  return compiler(cuda_version).compile(kernel, target, options);
 }
 
 }  // namespace tw::gpu

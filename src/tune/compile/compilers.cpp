@@ -76,7 +76,7 @@ std::string describe_clang(const std::string& clang, const fs::path& scratch_fil
   run_program({clang, "-dM", "-E", "-xc", "/dev/null", "-o", scratch_file}, advice);
   const std::string macros = read_whole_file(scratch_file);
   fs::remove(scratch_file);
-  return fmt::format("{} {}", gpu::digest(macros), fmt::join(gpu::hip::compiler_options, " "));
+  return gpu::digest(macros);
 }
 
 }  // namespace
@@ -139,8 +139,7 @@ void Compiler::for_amd(const gpu::KernelSource& kernel, const std::string& stem)
   std::vector<std::string> command = {clang_,      "--offload-arch=" + target_.name(),
                                       "-nogpuinc", "--cuda-device-only",
                                       "-nogpulib", "-I" + (out_ / "include").string()};
-  command.insert(command.end(), gpu::hip::compiler_options.begin(),
-                 gpu::hip::compiler_options.end());
+  command.insert(command.end(), gpu::hip_options.begin(), gpu::hip_options.end());
   command.insert(command.end(), {"-S", stem + ".hip", "-o", stem + ".s"});
   run_program(command, advice);
   command = amd_assembler_command(clang_, target_.name());
