@@ -74,7 +74,8 @@ bool has_channels_last(const tw_tensor& tensor) {
   while (axis > 1 && tensor.shape[axis] <= 1) {
     --axis;
   }
-  return axis > 1 && tensor.shape[1] > 1 && tensor.strides[1] == 1 && tensor.strides[axis] > 1;
+  return axis > 1 && tensor.shape[1] > 1 && tensor.strides[1] == 1 &&
+         std::abs(tensor.strides[axis]) > 1;
 }
 
 // Returns the gradients of x, weight and bias that are `wanted`, each laid out as its array is.

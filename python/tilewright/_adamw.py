@@ -1,6 +1,7 @@
 """AdamW and gradient clipping, on state that the caller keeps."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,7 +57,11 @@ def adamw(
         routing.prepare_without_gradient("adamw", (*gradients, gradient_scale), written)
     entries = list(zip(parameters, *lists.values(), kept, absent, strict=True))
     beta1, beta2 = betas
-    _core.adamw(entries, gradient_scale, step, None, lr, beta1, beta2, eps, weight_decay)
+    if hasattr(gradient_scale, "__getitem__"):
+        gradient_scale = gradient_scale[...]  # type: ignore[index]  # NumPy's arithmetic gives scalars
+    _core.adamw(
+        entries, gradient_scale, operator.index(step), None, lr, beta1, beta2, eps, weight_decay
+    )
 
 
 def gradient_norm(gradients: Sequence[Array], max_norm: float = math.inf) -> tuple[Array, Array]:

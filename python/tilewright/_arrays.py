@@ -1,7 +1,7 @@
 """What the ops' Python functions share."""
 
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal, TypeVar
 
 import tilewright
@@ -28,8 +28,12 @@ def one_or_all(results: Sequence[Any]) -> Any:
     return results[0] if len(results) == 1 else tuple(results)
 
 
-def are_wanted(gradients: Collection[str], names: tuple[str, ...]) -> list[bool]:
+def are_wanted(gradients: Sequence[str], names: tuple[str, ...]) -> list[bool]:
     """Whether the caller asks for the gradient of each of `names`."""
-    if not isinstance(gradients, (list, tuple, set)) or not set(gradients) <= set(names):
-        raise ValueError(f"gradients is {gradients!r}; expected a list from {list(names)}")
+    # Results come in the order of `names`, so any other would be silently swapped.
+    is_list = isinstance(gradients, (list, tuple))
+    if not is_list or list(gradients) != [name for name in names if name in gradients]:
+        raise ValueError(
+            f"gradients is {gradients!r}; expected a list from {list(names)}, in that order"
+        )
     return [name in gradients for name in names]

@@ -1,6 +1,6 @@
 """Convolution in 1, 2 and 3 dimensions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import tilewright
@@ -87,7 +87,7 @@ def conv_backward(
     dilation: Sizes = 1,
     groups: int = 1,
     *,
-    gradients: Collection[str] = ("x", "weight", "bias"),
+    gradients: Sequence[str] = ("x", "weight", "bias"),
     kernel: str | None = None,
 ) -> Any:
     """Returns the gradients of x, weight and any bias, for conv1d(), conv2d() or conv3d().

@@ -3,7 +3,7 @@
 Means and sums are taken by the arrays' own methods, so they stay on the arrays' device.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import tilewright
@@ -28,7 +28,7 @@ def cross_entropy(
         target: Class numbers, [...], in int32 or int64.
         ignore_index: A row with this target has a loss of 0, and does not count in the mean.
         reduction: How the rows' losses become one; "none" returns them all.
-        return_lse: Returns (loss, lse), for cross_entropy_backward().
+        return_lse: Returns (loss, lse), for cross_entropy_backward(). An ignored row's lse is 0.
     """
     _check_reduction(reduction, target)
     losses, lse = row_ops(input).cross_entropy(input, target, ignore_index)
@@ -57,6 +57,7 @@ def cross_entropy_backward(
     d_losses: Any = d_loss
     if reduction != "none":
         _core.rank_of(lse, "lse")  # refuses what is no array
+        d_loss = float(d_loss) if isinstance(d_loss, float) else d_loss  # NumPy's would widen
         is_counted = target != ignore_index
         # A sum divides by 1, and so does the mean of no rows, whose gradient is zero.
         divisor = is_counted.sum(dtype=lse.dtype).clip(1, 1 if reduction == "sum" else None)
@@ -74,7 +75,7 @@ def linear_cross_entropy(
     ignore_index: int = -100,
     reduction: Reduction = "mean",
     chunk_rows: int | None = None,
-    gradients: Collection[str] = (),
+    gradients: Sequence[str] = (),
 ) -> Any:
     """Returns cross_entropy(input @ weight.T, target), without ever storing the logits whole.
 
@@ -88,7 +89,7 @@ def linear_cross_entropy(
         chunk_rows: How many rows of logits exist at once. By default they hold about 2**28
             elements on a GPU and 2**26 on a CPU.
         gradients: "input", "weight" or both. Their gradients are found along with the loss, and
-            follow it in that order, in float32. Leave this empty where autograd finds them.
+            follow it in float32, input's first. Leave this empty where autograd finds them.
     """
     _check_reduction(reduction, target)
     x, targets = _as_rows(input, weight, target)
@@ -100,7 +101,10 @@ def linear_cross_entropy(
         wanted = are_wanted(gradients, ("input", "weight"))
         if is_tensor(input):
             cause = "linear_cross_entropy with `gradients` or no reduction"
-            tilewright.torch._routing.prepare_without_gradient(cause, arguments, ())
+            routing = tilewright.torch._routing
+            routing.prepare_without_gradient(cause, arguments, ())
+            if dtype := routing.autocast_type(x):
+                arguments = (x.to(dtype), weight.to(dtype), *arguments[2:])
         losses, *found = _core.linear_cross_entropy(*arguments, *wanted)
         if x is not input:
             losses = losses.reshape(target.shape)

@@ -123,6 +123,8 @@ def rope(
         v_cache: [..., Hkv, any, Dv].
         places: Like positions, which are the default.
     """
+    if inverse and (q_norm_weight is not None or k_norm_weight is not None):
+        raise ValueError("inverse is given with a norm, which it would not undo; expected one")
     fused = {}
     if inplace or any(
         each is not None for each in (q_norm_weight, k_norm_weight, v, k_cache, v_cache, places)

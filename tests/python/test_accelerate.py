@@ -149,3 +149,9 @@ def test_conv1d_of_transformers(x, device):
     layer = pickle.loads(pickle.dumps(accelerate(layer)))
     assert served_calls(layer, x) == 1
     torch.testing.assert_close(layer(x), expected)
+
+
+def test_layers_of_other_kinds_are_listed_on_request():
+    model = accelerate(nn.Sequential(nn.Linear(2, 2), nn.Sequential(nn.BatchNorm1d(2))))
+    assert unserved(model) == {}
+    assert unserved(model, every_kind=True) == {"1.0": "we have no BatchNorm1d"}

@@ -271,3 +271,26 @@ def test_tensors_that_require_grad_are_refused():
     with torch.no_grad():
         tw.adamw([x], *state, 1)
     assert x._version == 1
+
+
+def test_the_lse_of_cross_entropy_has_a_gradient():
+    logits = torch.randn(5, 7, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    target = torch.arange(5)
+    loss, lse = tw.cross_entropy(logits, target, return_lse=True)
+    theirs = torch.nn.functional.cross_entropy(logits, target) + logits.logsumexp(1).square().sum()
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each, logits) for each in (loss + lse.square().sum(), theirs))
+    )
+
+
+def test_gradients_in_another_order_are_refused():
+    x = np.ones((2, 2), np.float32)
+    with pytest.raises(ValueError, match="in that order"):
+        tw.linear_cross_entropy(x, x, np.arange(2), gradients=["weight", "input"])
+
+
+def test_the_fused_loss_follows_autocast_with_no_reduction():
+    x, weight, target = torch.randn(3, 4).bfloat16(), torch.randn(5, 4), torch.arange(3)
+    with torch.autocast("cpu"):
+        losses = tw.linear_cross_entropy(x, weight, target, reduction="none")
+        torch.testing.assert_close(losses.mean(), tw.linear_cross_entropy(x, weight, target))

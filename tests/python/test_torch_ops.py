@@ -108,6 +108,14 @@ def test_opcheck_of_int8(device):
     assert set(outcomes.values()) == {"SUCCESS"}
 
 
+def test_opcheck_with_scales(device):
+    a = whole_numbers(4, 16, dtype=torch.int8, device=device)  # opcheck cannot compare FP8
+    op = torch.ops.tilewright.general_matmul.default
+    given = {"a": a, "b": a.T, "alpha": 1.0, "scale_a": torch.rand(4, device=device)}
+    arguments = tuple(given.get(argument.name) for argument in op._schema.arguments)
+    assert set(torch.library.opcheck(op, arguments).values()) == {"SUCCESS"}
+
+
 def test_compile_with_gradients_and_changing_sizes(device):
     def network(multiply, x, weight):
         return multiply(multiply(x, weight), weight.T, x)

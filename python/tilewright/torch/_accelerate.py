@@ -117,10 +117,18 @@ def served(model: nn.Module) -> dict[str, str]:
     return {name: type(layer).__name__ for name, layer in layers if _is_served(layer)}
 
 
-def unserved(model: nn.Module) -> dict[str, str]:
-    """The layers of kinds that we serve but PyTorch would compute now: their names, and why."""
+def unserved(model: nn.Module, *, every_kind: bool = False) -> dict[str, str]:
+    """The layers of kinds that we serve but PyTorch would compute now: their names, and why.
+
+    `every_kind` adds the innermost layers of all other kinds, such as embeddings and batch norms.
+    """
+    gates = [layer for layer in model.modules() if isinstance(layer, _row_layers.GatedMLP)]
+    fused = {gate.act_fn for gate in gates if not gate.bar()} if every_kind else set()
 
     def reason(layer: nn.Module) -> str | None:
+        if not _is_servable(type(layer)):
+            is_listed = every_kind and layer not in fused and next(layer.children(), None) is None
+            return f"we have no {type(layer).__name__}" if is_listed else None
         if not _is_served(layer):
             return _bar(layer) or "accelerate() was not called on it"
         if _offload.is_offloaded(layer) or _llama.is_part(type(layer), "DecoderLayer"):
@@ -133,8 +141,7 @@ def unserved(model: nn.Module) -> dict[str, str]:
             return _llama.loss_bar(layer)
         return _redirect.implementation_bar(layer)
 
-    layers = ((name, layer) for name, layer in model.named_modules() if _is_servable(type(layer)))
-    return {name: why for name, layer in layers if (why := reason(layer))}
+    return {name: why for name, layer in model.named_modules() if (why := reason(layer))}
 
 
 class _Served:

@@ -32,13 +32,19 @@ class _CrossEntropy(torch.autograd.Function):
     def forward(ctx: Any, logits: Tensor, target: Tensor, ignored: int, compute: _row_op.Op) -> Any:
         losses, lse = compute(logits, target, ignored)
         ctx.save_for_backward(logits, target, lse)
-        ctx.mark_non_differentiable(lse)
+        ctx.set_materialize_grads(False)
         ctx.ignored = ignored
         return losses, lse
 
     @staticmethod
-    def backward(ctx: Any, d_losses: Tensor, _: Tensor) -> Any:
-        return *_backward(*ctx.saved_tensors, d_losses, ctx.ignored), None, None, None
+    def backward(ctx: Any, d_losses: Tensor | None, d_lse: Tensor | None) -> Any:
+        logits, target, lse = ctx.saved_tensors
+        d_losses = torch.zeros_like(lse) if d_losses is None else d_losses
+        [d_logits] = _backward(logits, target, lse, d_losses, ctx.ignored)
+        if d_lse is not None:
+            weights = torch.where((target != ctx.ignored)[..., None], logits.float().softmax(-1), 0)
+            d_logits = (d_logits + d_lse[..., None] * weights).to(logits.dtype)
+        return d_logits, None, None, None
 
 
 class _Fused(torch.autograd.Function):
