@@ -60,6 +60,7 @@ TEST(Command, BenchPrintsACheckedRow) {
 }
 
 TEST(Command, BenchWithoutSizesRunsATable) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   const json rows = json::parse(output_of("bench matmul --dtype i8 --json"));
   EXPECT_EQ(rows.size(), 3);
   for (const json& row : rows) {
@@ -103,6 +104,7 @@ TEST(Command, BenchAttentionFollowsEveryOption) {
 }
 
 TEST(Command, BenchAttentionWithoutSizesRunsATable) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   EXPECT_THAT(output_of("bench attention --precision 8BIT --device cpu"),
               AllOf(HasSubstr("bf16 B1 H8 S2048 D64 causal 8bit"), HasSubstr("H32/8 S1x4096"),
                     HasSubstr(" ok ")));

@@ -1,5 +1,6 @@
 // 8-bit attention, whose error is bounded in the norm.
 #include "conformance/attention_suite.h"
+#include "support/system.h"
 
 namespace tw::test {
 namespace {
@@ -70,6 +71,7 @@ TEST_P(AttentionOptions, EightBitWithBlockMasks) {
 // Each later key weighs 2e-6 of the first, and together they are a tenth of the whole. There are
 // enough heads that a GPU does not split the keys.
 TEST_P(AttentionOptions, EightBitKeepsALongTailBehindASink) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   AttentionTrial trial = make_trial({.heads = 72,
                                      .key_heads = 1,
                                      .queries = 17,
@@ -90,6 +92,7 @@ TEST_P(AttentionOptions, EightBitKeepsALongTailBehindASink) {
 }
 
 TEST_P(AttentionOptions, EightBitOverHundredsOfTiles) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   AttentionCase problem = eight_bit;
   problem.batch = 6;
   problem.heads = 24;

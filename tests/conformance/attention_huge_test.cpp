@@ -3,6 +3,7 @@
 #include "conformance/attention_suite.h"
 #include "conformance/stretched.h"
 #include "core/error.h"
+#include "support/system.h"
 #include "tune/attention_check.h"
 
 namespace tw::test {
@@ -60,7 +61,10 @@ std::vector<Target> fast_targets(DType dtype) {
   return targets;
 }
 
-class AttentionHugeSizes : public AttentionConformance {};
+class AttentionHugeSizes : public AttentionConformance {
+ protected:
+  void SetUp() override { TW_SKIP_LARGE_CASE_IF_EMULATED(); }
+};
 
 INSTANTIATE_TEST_SUITE_P(, AttentionHugeSizes, testing::ValuesIn(fast_targets(DType::bf16)),
                          testing::PrintToStringParamName());
@@ -102,6 +106,7 @@ INSTANTIATE_TEST_SUITE_P(, AttentionHugeSums, testing::ValuesIn(fast_targets(DTy
 
 // The weights add up to more than f16 holds, and after the division each is below its range.
 TEST_P(AttentionHugeSums, EqualWeightsOf200000Keys) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   for (const int64_t queries : {1, 130}) {
     AttentionTrial trial = make_trial({.queries = queries, .keys = 200'000, .scale = 0});
     trial["v"].fill(3);

@@ -4,6 +4,7 @@
 
 #include "conformance/attention_suite.h"
 #include "conformance/covering_array.h"
+#include "support/system.h"
 
 namespace tw::test {
 namespace {
@@ -120,7 +121,7 @@ std::ostream& operator<<(std::ostream& stream, const Row& row) {
 }
 
 // All rows in bf16, and every fifth in each of the other types. The library's own pick is one of
-// the families, so it is left out.
+// the families, so it is left out where they run.
 std::vector<Row> all_rows() {
   std::vector<Levels> array =
       covering_array({level_counts.begin(), level_counts.begin() + plain_factors}, is_valid);
@@ -128,9 +129,12 @@ std::vector<Row> all_rows() {
                     std::back_inserter(array));
   std::vector<Row> rows;
   for (const Target& target : all_targets(attention_types)) {
+    if (target.family.empty() && !is_emulated) {
+      continue;
+    }
     const size_t step = target.dtype == DType::bf16 ? 1 : 5;
     const size_t first = target.dtype == DType::f16 ? 2 : 0;
-    for (size_t number = first; number < array.size() && !target.family.empty(); number += step) {
+    for (size_t number = first; number < array.size(); number += step) {
       rows.push_back({target, number, array[number]});
     }
   }

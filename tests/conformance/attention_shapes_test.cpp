@@ -1,5 +1,6 @@
 // Attention at many sizes and in many layouts.
 #include "conformance/attention_suite.h"
+#include "support/system.h"
 
 namespace tw::test {
 namespace {
@@ -141,6 +142,7 @@ TEST_P(AttentionOptions, FewQueriesWithWideHeads) {
 
 // A persistent kernel's blocks then take several tiles each, of different lengths.
 TEST_P(AttentionOptions, HundredsOfTiles) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   for (const bool causal : {false, true}) {
     expect_right({.batch = 9,
                   .heads = 16,
@@ -153,6 +155,7 @@ TEST_P(AttentionOptions, HundredsOfTiles) {
 }
 
 TEST_P(AttentionOptions, HundredsOfTilesOfWhichSomeAreEmpty) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   expect_right({.batch = 5,
                 .heads = 20,
                 .queries = 520,
@@ -164,6 +167,7 @@ TEST_P(AttentionOptions, HundredsOfTilesOfWhichSomeAreEmpty) {
 }
 
 TEST_P(AttentionOptions, LongSequences) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   expect_right({.queries = 1700, .keys = 2300, .head_size = 128, .backward = true, .causal = true});
 }
 

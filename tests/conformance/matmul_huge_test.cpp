@@ -5,6 +5,7 @@
 #include "conformance/matmul_suite.h"
 #include "conformance/stretched.h"
 #include "core/error.h"
+#include "support/system.h"
 
 namespace tw::test {
 namespace {
@@ -42,7 +43,10 @@ TEST_P(MatmulHugeOffsets, WideStrides) {
   expect_right_when_stretched({.m = 40, .n = 48, .k = 32, .a_batch = {3}, .b_batch = {3}});
 }
 
-class MatmulHugeSizes : public MatmulConformance {};
+class MatmulHugeSizes : public MatmulConformance {
+ protected:
+  void SetUp() override { TW_SKIP_LARGE_CASE_IF_EMULATED(); }
+};
 
 INSTANTIATE_TEST_SUITE_P(, MatmulHugeSizes, testing::ValuesIn(all_targets({DType::bf16})),
                          testing::PrintToStringParamName());

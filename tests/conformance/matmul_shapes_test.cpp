@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "conformance/matmul_suite.h"
+#include "support/system.h"
 
 namespace tw::test {
 namespace {
@@ -47,6 +48,7 @@ TEST_P(MatmulConformance, FewColumns) {
 
 // More tiles than a GPU has multiprocessors, and more rows and columns than a CPU's cache blocks.
 TEST_P(MatmulConformance, SeveralWavesOfTiles) {
+  TW_SKIP_LARGE_CASE_IF_EMULATED();
   expect_right(laid_out({.m = 2100, .n = 2300, .k = 200}, aligned));
 }
 

@@ -1,6 +1,7 @@
 #include "conformance/targets.h"
 
 #include "core/device.h"
+#include "support/system.h"
 #include "tune/resources.h"
 
 namespace tw::test {
@@ -15,7 +16,8 @@ std::ostream& operator<<(std::ostream& stream, const Target& target) {
 std::vector<Target> all_targets(const std::vector<DType>& dtypes) {
   std::vector<Target> targets;
   for (const tw_device device : tune::available_devices()) {
-    std::vector<std::string> families = tune::kernel_families(device);
+    // An emulator has time for the library's pick alone. tests/cpu asks for each kernel by name.
+    auto families = is_emulated ? std::vector<std::string>{} : tune::kernel_families(device);
     families.emplace_back();
     for (const std::string& family : families) {
       for (const DType dtype : dtypes) {

@@ -65,6 +65,7 @@ bool holds_in_a_forked_child(const std::function<bool()>& /*check*/) {
 }
 
 const bool can_fork = false;
+const bool is_emulated = false;
 
 #else
 
@@ -103,8 +104,10 @@ bool holds_in_a_forked_child(const std::function<bool()>& check) {
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
+const bool is_emulated = TW_IS_EMULATED != 0;
+
 // qemu 7.2 aborts when a forked child starts a thread.
-const bool can_fork = TW_IS_EMULATED == 0;
+const bool can_fork = !is_emulated;
 
 #endif
 

@@ -31,4 +31,13 @@ extern const bool can_fork;
   if (!tw::test::can_fork)     \
   GTEST_SKIP() << "this system or emulator cannot fork"
 
+// Whether each instruction is emulated. Under qemu, the kernels take hundreds of times as long.
+// Wine does not count.
+extern const bool is_emulated;
+
+// For a case that differs from its neighbours only in size.
+#define TW_SKIP_LARGE_CASE_IF_EMULATED() \
+  if (tw::test::is_emulated)             \
+  GTEST_SKIP() << "this case is here for its size, which takes an emulator too long"
+
 }  // namespace tw::test
