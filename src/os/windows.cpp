@@ -132,7 +132,7 @@ uint64_t available_memory() {
 }
 
 ArmFeatures arm_features() {
-  return {};
+  return {.dotprod = IsProcessorFeaturePresent(PF_ARM_V82_DP_INSTRUCTIONS_AVAILABLE) != 0};
 }
 
 std::filesystem::path path_of(std::string_view text) {
@@ -178,8 +178,12 @@ void write_through(std::FILE* file) {
 }
 
 std::vector<std::string> start_program(int /*argc*/, char** /*argv*/) {
-  for (std::FILE* stream : {stdin, stdout, stderr}) {
+  for (std::FILE* stream : {stdout, stderr}) {
     _setmode(_fileno(stream), _O_BINARY);
+  }
+  // At a console, only text mode lets Ctrl-Z end the input.
+  if (_isatty(_fileno(stdin)) == 0) {
+    _setmode(_fileno(stdin), _O_BINARY);
   }
   // The console outlives us, and keeps its code page.
   static const UINT earlier_page = GetConsoleOutputCP();

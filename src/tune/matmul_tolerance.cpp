@@ -54,6 +54,7 @@ double MatmulTolerance::of_products() const {
 // tensor cores truncate, so they are taken to grow with K and not with its root. In whatever order
 // the products are added, partial sums stay within the total plus three deviations of a random
 // walk. For normal data at K = 4096 this comes to a twentieth of a typical product.
+// Arm's bf16 instructions round to odd, which errs twice as much, but add to the sum half as often.
 double MatmulTolerance::of_sum(const reference::Products& products) const {
   const bool is_scaled = problem_.scale_a || problem_.scale_b;
   const bool has_blocks_anywhere =
