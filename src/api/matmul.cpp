@@ -10,6 +10,7 @@
 #include "api/matmul_options.h"
 #include "core/device.h"
 #include "core/overlap.h"
+#include "os/per_thread.h"
 #include "select/matmul_key.h"
 
 namespace tw::api {
@@ -173,7 +174,10 @@ void general_matmul(const Call& call, const Product& product) {
     set_last_kernel("none");
   }
   if (bias_gradient) {
-    thread_local std::string main_kernel;
+    struct MainKernel {
+      std::string name;
+    };
+    std::string& main_kernel = os::per_thread<MainKernel>().name;
     main_kernel = std::string(tw_last_kernel());
     run_slices(helper, *bias_gradient);
     set_last_kernel(main_kernel.c_str());

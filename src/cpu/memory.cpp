@@ -5,6 +5,7 @@
 
 #include "common/arithmetic.h"
 #include "core/error.h"
+#include "os/per_thread.h"
 
 namespace tw::cpu {
 namespace {
@@ -38,7 +39,7 @@ Memory allocate_memory(size_t bytes) {
 }
 
 std::byte* scratch_memory(size_t bytes) {
-  thread_local Scratch scratch;
+  auto& scratch = os::per_thread<Scratch>();
   if (bytes > scratch.bytes) {
     const size_t rounded =
         bytes > huge_page / 8 ? round_up(bytes, huge_page) : std::bit_ceil(bytes);

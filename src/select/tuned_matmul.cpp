@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/split.h"
 #include "os/files.h"
+#include "os/per_thread.h"
 #include "os/process.h"
 #include "select/gemm_cost.h"
 #include "select/gemm_pick.h"
@@ -81,7 +82,7 @@ std::string_view tuned_gemm(std::string_view device, const GeneralMatmul& proble
   // Judging takes microseconds, so each thread remembers its verdicts.
   constexpr size_t capacity = 4096;
   using Meeting = std::tuple<const char*, int64_t, int64_t, int64_t, int64_t, int64_t>;
-  thread_local std::map<Meeting, bool> verdicts;
+  auto& verdicts = os::per_thread<std::map<Meeting, bool>>();
   if (verdicts.size() == capacity) {
     verdicts.clear();
   }

@@ -2,6 +2,7 @@
 
 #include "cpu/memory.h"
 #include "cpu/prefetcher.h"
+#include "os/per_thread.h"
 
 namespace tw::cpu {
 namespace {
@@ -9,15 +10,19 @@ namespace {
 // Only the pages that are written take memory. Blocks of over a quarter of this stand alone.
 constexpr size_t chunk_bytes = size_t{64} << 20;
 
+// Each thread fills a chunk of its own, which lives as long as any block in it.
+struct Filling {
+  std::weak_ptr<std::byte> chunk;
+  size_t used = 0;
+};
+
 }  // namespace
 
 std::shared_ptr<std::byte> allocate_from_arena(size_t bytes) {
   if (bytes > chunk_bytes / 4) {
     return allocate_memory(bytes);
   }
-  // Each thread fills a chunk of its own, which lives as long as any block in it.
-  thread_local std::weak_ptr<std::byte> current;
-  thread_local size_t used = 0;
+  auto& [current, used] = os::per_thread<Filling>();
   std::shared_ptr<std::byte> chunk = current.lock();
   if (chunk == nullptr || used + bytes > chunk_bytes) {
     chunk = allocate_memory(chunk_bytes);
