@@ -37,6 +37,9 @@ endif()
 # What the archive needs is spelled out, so that a project with only a C compiler can link it.
 set(runtime_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(REMOVE_ITEM runtime_libraries "" ${CMAKE_C_IMPLICIT_LINK_LIBRARIES})
+if(MINGW)
+  list(REMOVE_ITEM runtime_libraries gcc_s)  # always a DLL, which Windows lacks
+endif()
 list(APPEND runtime_libraries ${OpenMP_CXX_LIB_NAMES} ${CMAKE_DL_LIBS})
 target_link_libraries(tilewright_static INTERFACE ${runtime_libraries})
 set_target_properties(tilewright_static PROPERTIES LINKER_LANGUAGE C)
