@@ -7,6 +7,10 @@ target_compile_options(tilewright_tests PRIVATE $<${TW_GNU_FLAGS}:-Og>)
 set_source_files_properties(support/system.cpp
   PROPERTIES COMPILE_DEFINITIONS TW_IS_EMULATED=$<BOOL:${CMAKE_CROSSCOMPILING}>)
 add_test(NAME tilewright_tests COMMAND tilewright_tests --gtest_brief=1)
+if(WIN32 AND CMAKE_CROSSCOMPILING)
+  # Wine can give a program that crashes the status 0.
+  set_tests_properties(tilewright_tests PROPERTIES FAIL_REGULAR_EXPRESSION "wine: Unhandled")
+endif()
 
 add_subdirectory(api)
 add_subdirectory(conformance)
