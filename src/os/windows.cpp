@@ -199,7 +199,7 @@ std::vector<std::string> start_program(int /*argc*/, char** /*argv*/) {
   for (int index = 1; index < count; ++index) {
     arguments.push_back(to_utf8(words[index]));
   }
-  LocalFree(words);
+  LocalFree(static_cast<void*>(words));
   return arguments;
 }
 
