@@ -4,7 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
-.PHONY: examples sweep sweep-models test-clang test-aarch64 test-windows check-arm test-targets test-sim
+.PHONY: examples sweep sweep-models test-clang test-aarch64 test-windows check-arm test-targets test-sim test-pyd
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
 export VENV ?= $(CURDIR)/.venv
@@ -68,12 +68,25 @@ test-aarch64: ## Run the C++ tests for Arm, under qemu
 	scripts/setup.sh build sources aarch64
 	$(call test_port,aarch64)
 
-test-windows: export WINEPREFIX = $(CURDIR)/build/wine
-test-windows: export WINEDEBUG = -all
-test-windows: export LC_ALL = C.UTF-8
+test-windows test-pyd: export WINEPREFIX = $(CURDIR)/build/wine
+test-windows test-pyd: export WINEDEBUG = -all
+# Wine's debugger would end a program that crashes with status 0.
+test-windows test-pyd: export WINEDLLOVERRIDES = winedbg.exe=d
+test-windows test-pyd: export LC_ALL = C.UTF-8
 test-windows: ## Run the C++ tests for Windows, built by MinGW, under Wine
 	scripts/setup.sh build sources mingw
 	$(call test_port,mingw)
+
+# Under Wine, Python cannot start if its output is a file.
+windows_python = PYTHONPATH=build/mingw-python/python wine build/windows-python/python.exe $(1) 2>&1 | cat
+
+test-pyd: ## Build the Python package for Windows with MinGW, and try it under Wine
+	scripts/setup.sh build sources mingw windows_python
+	$(configure) mingw-python $(with_python) \
+	  -DPython_LIBRARY="$$(echo "$(CURDIR)"/build/windows-python/libs/python3??.lib)"
+	cmake --build --preset mingw-python
+	$(call windows_python,tests/install/use_wheel.py)
+	$(call windows_python,-m pytest --noconftest tests/python/test_numpy.py)
 
 check-arm: ## Check the NEON kernels alone, in seconds
 	scripts/setup.sh build aarch64

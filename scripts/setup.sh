@@ -204,6 +204,21 @@ step_mingw() {
   need_program wine wine
 }
 
+# Windows' own Python, of the same version as ours, to build against and to run under Wine. NumPy 2
+# and the optional module _wmi call functions that Wine 8 lacks.
+step_windows_python() {
+  local prefix=$PWD/build/windows-python version
+  pip_install 'nanobind>=3.1,<4'
+  version=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_python_version())')
+  [[ -e $prefix/python.exe ]] ||
+    CONDA_SUBDIR=win-64 from_conda "$prefix" --no-deps "python=$version" vc14_runtime libffi libzlib ||
+    { echo "Python for Windows comes from conda-forge: install micromamba." >&2 && exit 1; }
+  rm -f "$prefix/DLLs/_wmi.pyd"
+  [[ -d $prefix/Lib/site-packages/numpy ]] ||
+    pip_install --target "$prefix/Lib/site-packages" --platform win_amd64 --only-binary=:all: \
+      'numpy<2' ml_dtypes pytest colorama hypothesis
+}
+
 for step; do
   "step_$step"
 done
