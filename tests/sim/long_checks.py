@@ -38,8 +38,8 @@ SUITES = {} if simulator.missing_tools() else suites()
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_conformance_suite(gpu, suite, monkeypatch, tmp_path):
-    # The cache is kept for the next run. gfx950's kernels carry gfx942's name, so each has its own.
-    monkeypatch.setenv("TILEWRIGHT_CACHE", str(simulator.BUILD / "simulated-kernels" / gpu))
+    # The cache is kept for the next run.
+    monkeypatch.setenv("TILEWRIGHT_CACHE", str(simulator.BUILD / "simulated-kernels"))
     options = simulator.choosing(gpu)
     program = test_conformance.suite_for(gpu, tmp_path)
 

@@ -38,18 +38,23 @@ FILTERS = {
 }
 
 
-def rocm_with_clang(folder):
-    """This ROCm's own hipRTC is older than gfx950."""
-    simulator.rocm_without_compiler(folder)
-    stand_in = simulator.BUILD / "tests/sim/libsim_clang_as_hiprtc.so"
-    (folder / "lib/libhiprtc.so.6").symlink_to(stand_in)
+def rocm_for_gfx950(folder):
+    """This ROCm is older than gfx950. Stand-ins give the library its name and a compiler for it."""
+    (folder / "lib").mkdir()
+    real = simulator.ROCM / "lib"
+    simulator.clang(
+        *("-shared", "-fPIC", simulator.HERE / "hip_naming_gfx950.cpp", "-Wl,--no-as-needed"),
+        *(real / "libamdhip64.so.6", f"-Wl,-rpath,{real}", "-o", folder / "lib/libamdhip64.so.7"),
+    )
+    compiler = simulator.BUILD / "tests/sim/libsim_clang_as_hiprtc.so"
+    (folder / "lib/libhiprtc.so.7").symlink_to(compiler)
     return folder
 
 
 def suite_for(gpu, folder):
     """The command that runs the C++ tests, with a compiler for that GPU."""
     tests = simulator.BUILD / "tests/tilewright_tests"
-    return ["env", f"ROCM_PATH={rocm_with_clang(folder)}", tests] if gpu == "gfx950" else [tests]
+    return ["env", f"ROCM_PATH={rocm_for_gfx950(folder)}", tests] if gpu == "gfx950" else [tests]
 
 
 def count_passes(options, command, seconds=300):
