@@ -234,6 +234,11 @@ class Picker {
     if (target_.is_rdna() && widest() > (config_.general ? 64 : 128)) {
       return 16;
     }
+    // In 99 KiB, a wider tile of f32 leaves room for only one warp, which makes all the copies.
+    if (target_.is_nvidia() && target_.shared_bytes < 128 << 10 && size_ == 4 &&
+        !config_.is_forward() && widest() > 64) {
+      return 16;
+    }
     if (!has_mma() || target_.is_hopper() || widest() <= 64 || is_few_) {
       return 64;
     }

@@ -67,11 +67,14 @@ def test_a_model_generates_the_cpus_text_with_no_compiler(tmp_path, monkeypatch)
     command("compile", "--target=gfx942", "--model", model, tmp_path / "out")
 
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "out"))
-    run = ["run", model, "-p", "The capital of France is", "-n", "8"]
+    # The CPU rounds activations to 8 bits, which can turn a near tie. In f32, each of these tokens
+    # leads the next best by 0.5 or more.
+    prompt = "The capital of France is Paris. The capital of Italy is"
+    run = ["run", model, "-p", prompt, "-n", "8"]
     no_compiler = ["env", f"ROCM_PATH={simulator.rocm_without_compiler(tmp_path)}"]
     result = simulator.simulate(
         "--", *no_compiler, simulator.COMMAND, *run, "--device=hip", seconds=3600
     )
     assert result.returncode == 0, result.stderr
-    assert "Paris" in result.stdout
+    assert "Rome" in result.stdout
     assert result.stdout == command(*run)

@@ -157,13 +157,16 @@ class ScoreRules {
     });
   }
 
-  static TW_INLINE void hide_unless(float& score, uint8_t is_seen) {
-    score = is_seen != 0 ? score : -infinity();
-  }
+  // For Blackwell, NVRTC would call a function through its address, with the scores in memory.
+  struct HideUnless {
+    TW_INLINE void operator()(float& score, uint8_t is_seen) const {
+      score = is_seen != 0 ? score : -infinity();
+    }
+  };
 
   TW_INLINE void add_mask(Band& scores) const {
     if constexpr (config.mask == DType::boolean) {
-      read_mask<uint8_t>(scores, problem_.mask, 0, 0, hide_unless);
+      read_mask<uint8_t>(scores, problem_.mask, 0, 0, HideUnless{});
     } else {
       with_type(config.mask, [&]<class Element>(Element) {
         read_mask<Element>(scores, problem_.mask, 0, 0,
@@ -177,7 +180,7 @@ class ScoreRules {
     if (1 << problem_.block_row_bits < (transposed ? config.columns : config.rows) ||
         1 << problem_.block_column_bits < (transposed ? config.rows : config.columns)) {
       read_mask<uint8_t>(scores, problem_.block_mask, problem_.block_row_bits,
-                         problem_.block_column_bits, hide_unless);
+                         problem_.block_column_bits, HideUnless{});
     }
   }
 
