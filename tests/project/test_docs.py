@@ -96,3 +96,9 @@ def test_c_examples_run(program, tmp_path):
 def test_the_api_reference_is_current():
     script = runpy.run_path(ROOT / "scripts/api_reference.py")
     assert (ROOT / "docs/api.md").read_text() == script["page"](), script["__doc__"]
+
+
+def test_the_plot_is_current():
+    script = runpy.run_path(ROOT / "scripts/speed_plot.py")
+    drawn = script["draw"](script["read_rows"]())
+    assert (ROOT / "docs/speed.svg").read_text().strip() == drawn, script["__doc__"]
