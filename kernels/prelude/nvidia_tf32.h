@@ -83,7 +83,9 @@ struct SplitStep : MmaStep<float, 8> {
 #pragma unroll
       for (int index = 0; index < 4; ++index) {
         const uint32_t high = bit_cast<uint32_t>(__fmul_rz(values[index], rounding)) & 0xffffe000U;
-        const float low = (values[index] - bit_cast<float>(high)) * (low_factor * rounding);
+        // This is cut short instead, by at most three units in the value's last place. Rounded up,
+        // it would take the largest floats to infinity.
+        const float low = (values[index] - bit_cast<float>(high)) * low_factor;
         fragment.high[part][index] = high;
         fragment.low[part][index] = bit_cast<uint32_t>(low);
       }
