@@ -10,8 +10,8 @@ import pytest
 import simulator
 import test_conformance
 
-# `portable` is the default family by another name.
-TESTS = "*hip0_default*:Gpu/Every*Candidate.*"
+# `portable` is the default family by another name, and AttentionPairs has only that one.
+TESTS = "*/hip0:*hip0_default*:AttentionPairs.*hip0*:Gpu/Every*Candidate.*"
 TOO_LARGE = [
     "*Huge*",  # many GiB
     "*GrowsWithTheSequenceAndNotItsSquare*",  # a billion scores for each head
