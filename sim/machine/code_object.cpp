@@ -12,6 +12,8 @@ namespace {
 
 constexpr uint16_t amdgpu_machine = 224;
 constexpr uint64_t largest_image = uint64_t{1} << 40;
+// Tables and names may overlap, so a file's size alone does not bound the time to read them.
+constexpr uint64_t most_readings = 8;
 
 enum Relocation : uint32_t { none = 0, low_half = 1, high_half = 2, absolute = 3, relative = 13 };
 
@@ -21,11 +23,19 @@ bool fits(uint64_t offset, uint64_t bytes, uint64_t room) {
 
 }  // namespace
 
+void CodeObject::count_read(uint64_t bytes) {
+  bytes_read_ += bytes;
+  if (bytes_read_ > most_readings * file_.size()) {
+    stop("its segments, tables and names add up to over {} times its size", most_readings);
+  }
+}
+
 template <class T>
-std::vector<T> CodeObject::read(uint64_t offset, uint64_t count, const char* what) const {
+std::vector<T> CodeObject::read(uint64_t offset, uint64_t count, const char* what) {
   if (!fits(offset, count * sizeof(T), file_.size())) {
     stop("its {} at {:#x} would end past its {} bytes", what, offset, file_.size());
   }
+  count_read(count * sizeof(T));
   std::vector<T> items(count);
   std::copy_n(file_.data() + offset, count * sizeof(T), reinterpret_cast<char*>(items.data()));
   return items;
@@ -72,6 +82,7 @@ void CodeObject::load_segments(const Elf64_Ehdr& header) {
         segment.p_filesz > segment.p_memsz) {
       stop("its segment for address {:#x} does not fit", segment.p_vaddr);
     }
+    count_read(segment.p_filesz);
     image_bytes_ = std::max(image_bytes_, segment.p_vaddr + segment.p_memsz);
   }
   image_.reset(static_cast<char*>(memory::allocate({.bytes = image_bytes_, .code = this})),
@@ -94,6 +105,7 @@ std::vector<uint64_t> CodeObject::read_symbols(const Elf64_Shdr& table, const El
        read<Elf64_Sym>(table.sh_offset, table.sh_size / sizeof(Elf64_Sym), "symbols")) {
     const Symbol symbol = {&text[std::min<size_t>(entry.st_name, text.size() - 1)],
                            base() + entry.st_value, entry.st_size};
+    count_read(symbol.name.size());
     if (entry.st_shndx == SHN_UNDEF) {
       const auto external = externals.find(symbol.name);
       addresses.push_back(external == externals.end() ? 0 : external->second);

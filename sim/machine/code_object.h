@@ -54,8 +54,9 @@ class CodeObject {
   Program& program(int lanes) { return lanes == 32 ? *programs_[0] : *programs_[1]; }
 
  private:
+  void count_read(uint64_t bytes);
   template <class T>
-  std::vector<T> read(uint64_t offset, uint64_t count, const char* what) const;
+  std::vector<T> read(uint64_t offset, uint64_t count, const char* what);
 
   void load_segments(const Elf64_Ehdr& header);
   std::vector<uint64_t> read_symbols(const Elf64_Shdr& table, const Elf64_Shdr& names,
@@ -63,6 +64,7 @@ class CodeObject {
   void relocate(const Elf64_Shdr& table, const std::vector<uint64_t>& addresses);
 
   std::string file_;
+  uint64_t bytes_read_ = 0;
   std::shared_ptr<char> image_;
   uint64_t image_bytes_ = 0;
   std::vector<Symbol> symbols_;

@@ -10,15 +10,22 @@
 namespace tw {
 
 std::string read_whole_file(const std::filesystem::path& path, size_t most_bytes) {
+  const auto require_within_limit = [&](uintmax_t bytes) {
+    if (bytes > most_bytes) {
+      fail(TW_ERROR_FORMAT, "{} is over the limit of {} MiB", os::text_of(path), most_bytes >> 20);
+    }
+  };
+  std::error_code has_no_size;
+  if (const uintmax_t size = file_size(path, has_no_size); !has_no_size) {
+    require_within_limit(size);
+  }
   std::ifstream file(path, std::ios::binary);
   std::string contents;
   std::array<char, 1U << 16> block = {};
-  while (file && contents.size() <= most_bytes) {
+  while (file) {
     file.read(block.data(), block.size());
+    require_within_limit(contents.size() + file.gcount());
     contents.append(block.data(), file.gcount());
-  }
-  if (contents.size() > most_bytes) {
-    fail(TW_ERROR_FORMAT, "{} is over the limit of {} MiB", os::text_of(path), most_bytes >> 20);
   }
   if (!file.eof()) {
     fail(TW_ERROR_FILE, "cannot read {}: {}", os::text_of(path), std::strerror(errno));

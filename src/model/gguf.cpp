@@ -1,6 +1,7 @@
-// The rules that the reader and the writer share.
+// The rules that the readers and the writer share.
 #include "model/gguf.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 namespace tw::model {
@@ -36,6 +37,31 @@ void require_distinct_names(std::span<const StoredTensor> tensors) {
     if (!names.insert(tensor.name).second) {
       fail(TW_ERROR_FORMAT, "tensor {:?} appears twice", tensor.name);
     }
+  }
+}
+
+void place_tensors(std::span<StoredTensor> tensors, std::span<const uint64_t> offsets,
+                   std::string_view data, size_t alignment) {
+  std::vector<std::pair<uint64_t, StoredTensor*>> in_order;
+  in_order.reserve(tensors.size());
+  for (size_t index = 0; index < tensors.size(); ++index) {
+    in_order.emplace_back(offsets[index], &tensors[index]);
+  }
+  std::ranges::sort(in_order);
+  uint64_t end = 0;
+  for (const auto& [offset, tensor] : in_order) {
+    const size_t bytes = tensor->bytes();
+    if (offset > data.size() || bytes > data.size() - offset) {
+      fail(TW_ERROR_FORMAT,
+           "the file is cut short: tensor {:?} has {} bytes at offset {}, but the data ends at {}",
+           tensor->name, bytes, offset, data.size());
+    }
+    if (offset % alignment != 0 || offset < end) {
+      fail(TW_ERROR_FORMAT, "tensor {:?} has the offset {}, which {}", tensor->name, offset,
+           offset < end ? "overlaps another" : "is not aligned");
+    }
+    tensor->data = data.data() + offset;
+    end = offset + bytes;
   }
 }
 

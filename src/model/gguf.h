@@ -16,6 +16,7 @@ static_assert(std::endian::native == std::endian::little, "files are used as the
 // The writer keeps to the reader's limits, so that what it writes opens.
 constexpr size_t max_header_bytes = size_t{1} << 28;
 constexpr size_t max_entries = size_t{1} << 16;
+constexpr size_t max_strings = size_t{1} << 23;  // in all values; an empty one takes 32 bytes
 constexpr size_t max_tensors = size_t{1} << 20;
 constexpr size_t max_name_bytes = 65535;
 constexpr size_t max_alignment = size_t{1} << 20;
@@ -35,6 +36,10 @@ struct StoredTensor {
 void require_at_most(uint64_t value, uint64_t limit, std::string_view what);
 void require_distinct_names(std::span<const StoredTensor> tensors);
 size_t alignment_of(const Metadata& metadata);
+
+// Points each tensor at its bytes, which are its own: else a small file could stand for any size.
+void place_tensors(std::span<StoredTensor> tensors, std::span<const uint64_t> offsets,
+                   std::string_view data, size_t alignment);
 
 struct Gguf {
   uint32_t version = 0;

@@ -38,6 +38,14 @@ class Cursor {
 
   std::string_view text() { return take(number<uint64_t>()); }
 
+  std::vector<std::string> texts(uint64_t count) {
+    require_room(count, sizeof(uint64_t));
+    require_at_most(strings_ += count, max_strings, "the number of strings");
+    std::vector<std::string> all(count);
+    std::ranges::generate(all, [&] { return text(); });
+    return all;
+  }
+
   std::string name() {
     const std::string_view name = text();
     require_at_most(name.size(), max_name_bytes, "the length of a name");
@@ -47,6 +55,7 @@ class Cursor {
  private:
   std::string_view bytes_;
   size_t position_ = 0;
+  size_t strings_ = 0;
 };
 
 uint32_t read_version(Cursor& cursor) {
@@ -75,11 +84,7 @@ Entry read_entry(Cursor& cursor) {
     fail(TW_ERROR_FORMAT, "{:?} is an array of arrays; expected numbers or strings", entry.key);
   }
   if (entry.type == TW_GGUF_STRING) {
-    cursor.require_room(count, sizeof(uint64_t));
-    entry.strings.reserve(count);
-    while (entry.strings.size() < count) {
-      entry.strings.emplace_back(cursor.text());
-    }
+    entry.strings = cursor.texts(count);
   } else {
     const std::string_view bytes = cursor.take(count, number_size(entry.type));
     entry.numbers.assign(bytes.begin(), bytes.end());
@@ -111,32 +116,6 @@ StoredTensor read_description(Cursor& cursor, UnknownTypes unknown) {
   return tensor;
 }
 
-// Points each tensor at its bytes, which are its own: else a small file could stand for any size.
-void place(std::span<StoredTensor> tensors, std::span<const uint64_t> offsets,
-           std::string_view data, size_t alignment) {
-  std::vector<std::pair<uint64_t, StoredTensor*>> in_order;
-  in_order.reserve(tensors.size());
-  for (size_t index = 0; index < tensors.size(); ++index) {
-    in_order.emplace_back(offsets[index], &tensors[index]);
-  }
-  std::ranges::sort(in_order);
-  uint64_t end = 0;
-  for (const auto& [offset, tensor] : in_order) {
-    const size_t bytes = tensor->bytes();
-    if (offset > data.size() || bytes > data.size() - offset) {
-      fail(TW_ERROR_FORMAT,
-           "the file is cut short: tensor {:?} has {} bytes at offset {}, but the data ends at {}",
-           tensor->name, bytes, offset, data.size());
-    }
-    if (offset % alignment != 0 || offset < end) {
-      fail(TW_ERROR_FORMAT, "tensor {:?} has the offset {}, which {}", tensor->name, offset,
-           offset < end ? "overlaps another" : "is not aligned");
-    }
-    tensor->data = data.data() + offset;
-    end = offset + bytes;
-  }
-}
-
 Gguf parse(MappedFile file, UnknownTypes unknown) {
   const std::string_view bytes = file.bytes();
   if (!bytes.starts_with("GGUF")) {
@@ -160,7 +139,7 @@ Gguf parse(MappedFile file, UnknownTypes unknown) {
   }
   const size_t alignment = alignment_of(gguf.metadata);
   const size_t data_start = std::min(round_up(cursor.position(), alignment), bytes.size());
-  place(gguf.tensors, offsets, bytes.substr(data_start), alignment);
+  place_tensors(gguf.tensors, offsets, bytes.substr(data_start), alignment);
   return gguf;
 }
 

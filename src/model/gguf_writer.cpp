@@ -21,6 +21,7 @@ class Header {
       number<uint64_t>(entry.count());
     }
     bytes_.append(entry.numbers.begin(), entry.numbers.end());
+    require_at_most(strings_ += entry.strings.size(), max_strings, "the number of strings");
     for (const std::string& string : entry.strings) {
       text(string);
     }
@@ -51,6 +52,7 @@ class Header {
   }
 
   std::string bytes_ = "GGUF";
+  size_t strings_ = 0;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::array<char, 8> magic = {'T', 'W', 'D', 'I', 'L', 'O', 'C', 'O'};
 constexpr uint32_t version = 1;
+constexpr int64_t max_steps = int64_t{1} << 60;
 
 struct Header {
   std::array<char, 8> magic;
@@ -49,11 +50,9 @@ Floats take_floats(std::string_view& bytes, size_t count) {
   return values;
 }
 
-// Checks the whole file, and leaves in `bytes` what follows the header.
 Header take_header(std::string_view& bytes) {
-  const std::string_view whole = bytes;
-  if (!whole.starts_with(bytes_of(magic.data(), magic.size()))) {
-    model::refuse_failed_download(whole);
+  if (!bytes.starts_with(bytes_of(magic.data(), magic.size()))) {
+    model::refuse_failed_download(bytes);
     fail(TW_ERROR_FORMAT, "this is not a DiLoCo state");
   }
   Header header = {};
@@ -61,11 +60,19 @@ Header take_header(std::string_view& bytes) {
   if (header.version != version) {
     fail(TW_ERROR_FORMAT, "its version is {}; this library reads {}", header.version, version);
   }
-  const uint64_t hash = XXH3_64bits(whole.data(), whole.size() - sizeof(hash));
-  if (!bytes.ends_with(bytes_of(&hash, 1))) {
-    fail(TW_ERROR_FORMAT, "the file is damaged or cut short: its checksum is wrong");
+  for (const int64_t count : {header.rounds, header.shared_steps, header.local_steps}) {
+    if (count < 0 || count > max_steps) {
+      fail(TW_ERROR_FORMAT, "it counts {} steps or rounds; expected 0 to 2^60", count);
+    }
   }
   return header;
+}
+
+void require_checksum(std::string_view file, std::string_view last_bytes) {
+  const uint64_t hash = XXH3_64bits(file.data(), file.size() - last_bytes.size());
+  if (last_bytes != bytes_of(&hash, 1)) {
+    fail(TW_ERROR_FORMAT, "the file is damaged or cut short: its checksum is wrong");
+  }
 }
 
 void require_layout(std::string_view saved, std::string_view own) {
@@ -108,7 +115,8 @@ std::pair<SharedState, LocalState> load_state(const std::string& path, const Sta
   return model::reading(path, [&] {
     std::string_view bytes = file.bytes();
     const Header header = take_header(bytes);
-    require_layout(take(bytes, header.layout_bytes), kind.layout);
+    require_layout(take(bytes, header.layout_bytes).substr(0, kind.layout.size() + 256),
+                   kind.layout);
     if (header.outer_optimizer != kind.outer_optimizer) {
       constexpr std::array names = {"Nesterov", "SGD", "Adam"};
       fail(TW_ERROR_FORMAT, "it was saved with another outer optimiser than this worker's {}",
@@ -118,6 +126,8 @@ std::pair<SharedState, LocalState> load_state(const std::string& path, const Sta
                           take_floats(bytes, kind.shared_values)};
     LocalState local = {header.local_steps, take_floats(bytes, kind.weights),
                         take_floats(bytes, header.residual_count == 0 ? 0 : kind.weights)};
+    // Last, so that a huge file for another model is refused unread.
+    require_checksum(file.bytes(), bytes);
     return std::pair(std::move(shared), std::move(local));
   });
 }

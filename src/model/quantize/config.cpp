@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "model/gguf.h"
 #include "model/quantize/json.h"
 
 namespace tw::model {
@@ -101,6 +102,7 @@ Config read_sizes(const Json& json) {
   config.head_size = size_at(json, "head_dim", name == "qwen3" ? 128 : config.width / config.heads);
   config.token_count = size_at(json, "vocab_size");
   config.ties_embeddings = json.value("tie_word_embeddings", false);
+  require_at_most(config.head_size, 1U << 16, "the head size");
   if (config.head_size % 2 != 0) {
     fail(TW_ERROR_FORMAT, "the head size is {}; RoPE needs an even one", config.head_size);
   }

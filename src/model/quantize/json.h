@@ -14,6 +14,9 @@ Json parse_json(std::string_view text);
 // Null if there is no such member.
 const Json& member(const Json& object, const char* key);
 
+// From 0 to 2^63 - 1. The library's own conversion would cut a fraction, and wrap around.
+int64_t whole_number(const Json& value, std::string_view what);
+
 // Calls body(json) with a file's contents. Any fault in them is reported with the file's name.
 template <class Body>
 auto with_json(const std::string& path, std::string_view text, const Body& body) {

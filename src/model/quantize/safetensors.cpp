@@ -1,5 +1,7 @@
 // A safetensors file is the size of a JSON header, that header, and the tensors' bytes.
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "model/quantize/json.h"
 #include "model/quantize/source.h"
@@ -8,23 +10,37 @@
 namespace tw::model {
 namespace {
 
-StoredTensor read_tensor(const std::string& name, const Json& fields, std::string_view data) {
+StoredTensor read_description(const std::string& name, const Json& fields) {
   const auto dtype = fields.at("dtype").get<std::string>();
   if (dtype != "F32" && dtype != "F16" && dtype != "BF16") {
     fail(TW_ERROR_FORMAT, "tensor {:?} has the type {:?}; expected F32, F16 or BF16", name, dtype);
   }
-  StoredTensor tensor{name, &weight_type_named(dtype), fields.at("shape")};
-  const auto [start, end] = fields.at("data_offsets").get<std::array<uint64_t, 2>>();
-  if (end > data.size()) {
-    fail(TW_ERROR_FORMAT, "the file is cut short: tensor {:?} ends at {}, but the data at {}", name,
-         end, data.size());
+  StoredTensor tensor{name, &weight_type_named(dtype)};
+  for (const Json& size : fields.at("shape")) {
+    tensor.shape.push_back(whole_number(size, "a tensor's dimension"));
   }
-  if (start > end || end - start != tensor.bytes()) {
-    fail(TW_ERROR_FORMAT, "tensor {:?} lies from {} to {}, but has {} bytes", name, start, end,
-         tensor.bytes());
-  }
-  tensor.data = data.data() + start;
   return tensor;
+}
+
+std::vector<StoredTensor> read_tensors(const Json& header, std::string_view data) {
+  std::vector<StoredTensor> tensors;
+  std::vector<uint64_t> offsets;
+  for (const auto& item : header.items()) {
+    if (item.key() == "__metadata__") {
+      continue;
+    }
+    const StoredTensor& tensor = tensors.emplace_back(read_description(item.key(), item.value()));
+    const Json& ends = item.value().at("data_offsets");
+    const int64_t start = whole_number(ends.at(0), "a tensor's offset");
+    const int64_t end = whole_number(ends.at(1), "a tensor's offset");
+    if (std::cmp_not_equal(end - start, tensor.bytes())) {
+      fail(TW_ERROR_FORMAT, "tensor {:?} lies from {} to {}, but has {} bytes", tensor.name, start,
+           end, tensor.bytes());
+    }
+    offsets.push_back(start);
+  }
+  place_tensors(tensors, offsets, data, 1);
+  return tensors;
 }
 
 uint64_t header_size(std::string_view bytes) {
@@ -65,12 +81,8 @@ std::vector<StoredTensor> read_safetensors(const std::filesystem::path& folder,
     const std::string_view bytes = files.emplace_back(path).bytes();
     const uint64_t size = reading(path, [&] { return header_size(bytes); });
     with_json(path, bytes.substr(sizeof(size), size), [&](const Json& header) {
-      for (const auto& item : header.items()) {
-        if (item.key() != "__metadata__") {
-          tensors.push_back(
-              read_tensor(item.key(), item.value(), bytes.substr(sizeof(size) + size)));
-        }
-      }
+      std::ranges::move(read_tensors(header, bytes.substr(sizeof(size) + size)),
+                        std::back_inserter(tensors));
     });
   }
   return tensors;

@@ -19,8 +19,8 @@ struct Vocabulary {
   std::string end_token;
 
   void put(const std::string& name, const Json& number, TokenKind kind) {
-    const auto id = number.get<uint64_t>();
-    if (id >= names.size()) {
+    const int64_t id = whole_number(number, "a token's number");
+    if (id >= std::ssize(names)) {
       fail(TW_ERROR_FORMAT, "token {:?} is number {}, but the model has {}", name, id,
            names.size());
     }

@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t max_tokens = size_t{1} << 22;
 constexpr size_t max_token_bytes = 1024;
+constexpr size_t max_special_bytes = size_t{1} << 23;  // each may be a node of the trie
 // Positions in a word are 32-bit, and SentencePiece triples a space.
 constexpr size_t max_text_bytes = size_t{1} << 29;
 
@@ -16,10 +17,13 @@ std::vector<Token> read_tokens(const Metadata& metadata) {
   require_at_most(names.size(), max_tokens, "the number of tokens");
   const Entry& kinds = per_token(metadata, "tokenizer.ggml.token_type", "i32[]", names.size());
   std::vector<Token> tokens;
+  size_t special_bytes = 0;
   for (size_t id = 0; id < names.size(); ++id) {
     require_at_most(names[id].size(), max_token_bytes, "the length of a token");
     tokens.push_back({names[id], static_cast<TokenKind>(kinds.number<int32_t>(id))});
+    special_bytes += tokens.back().is_special() ? names[id].size() : 0;
   }
+  require_at_most(special_bytes, max_special_bytes, "the length of all special tokens");
   return tokens;
 }
 

@@ -44,10 +44,16 @@ struct Problem {
 
 class Job {
  public:
-  static constexpr size_t max_problems = 100'000;
+  static constexpr size_t max_sizes = 100'000;
+  static constexpr size_t max_pieces = 2'000'000;
 
   // Joins it with an earlier one of the same label.
   void add(Problem problem);
+
+  // Counts what reading takes, as a short text can stand for a product of long lists. These fail
+  // past a limit on the sum. A piece is a fork of a problem or of a product, or a group of rows.
+  void count_sizes(size_t count, std::string_view origin);
+  void count_pieces(size_t count, std::string_view origin);
 
   // Calls read(). If that asks for what the library lacks, notes it once, and goes on.
   void unless_refused(const std::function<void()>& read);
@@ -60,6 +66,9 @@ class Job {
 
  private:
   std::map<std::string, size_t> places_;
+  std::set<std::string> refused_;
+  size_t sizes_ = 0;
+  size_t pieces_ = 0;
 };
 
 // These fail on a malformed file, naming it, the line and the key.

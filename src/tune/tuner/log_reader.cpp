@@ -1,6 +1,7 @@
 // A log of calls: the library's own, or hipBLASLt's. Any other lines may stand between them.
 #include <cstring>
 #include <fstream>
+#include <memory>
 
 #include "core/error.h"
 #include "core/split.h"
@@ -14,12 +15,12 @@ constexpr std::string_view our_mark = "tilewright: matmul device=";
 constexpr std::string_view bench_mark = "hipblaslt-bench";
 
 // `call` runs from the device's name to the kernel's.
-void read_our_line(std::string_view call, const std::string& origin, Job& job) {
+std::optional<Problem> read_our_line(std::string_view call, Job& job) {
   const size_t start = call.find(' ');
   const size_t end = call.find(" -> ");
   if (end == std::string_view::npos) {
     job.notes.insert("a line that is cut short is left out");
-    return;
+    return std::nullopt;
   }
   job.device = job.device.empty() ? call.substr(0, start) : job.device;
   if (job.device != call.substr(0, start)) {
@@ -27,17 +28,18 @@ void read_our_line(std::string_view call, const std::string& origin, Job& job) {
   }
   const auto key = select::MatmulKey::parse(call.substr(start, end - start));
   const bool sums_a_bias_gradient = key.kind.find(":ones") != std::string::npos;
-  if (key.sizes[2] > 0 && !sums_a_bias_gradient) {
-    Problem problem = logged_problem(key);
-    problem.origin = origin;
-    job.add(std::move(problem));
+  if (key.sizes[2] == 0 || sums_a_bias_gradient) {
+    return std::nullopt;
   }
+  return logged_problem(key);
 }
 
 void read_line(const std::string& call, const std::string& origin, Job& job) {
+  job.count_sizes(1, origin);
+  std::optional<Problem> ours;
   try {
     if (call.starts_with(our_mark)) {
-      read_our_line(std::string_view(call).substr(our_mark.size()), origin, job);
+      ours = read_our_line(std::string_view(call).substr(our_mark.size()), job);
     } else {
       add_blas_problem(job, read_bench_line(call.substr(bench_mark.size()), job), origin);
     }
@@ -46,6 +48,10 @@ void read_line(const std::string& call, const std::string& origin, Job& job) {
       fail(TW_ERROR_FORMAT, "{}: {}", origin, error.what());
     }
     job.refusals.push_back(fmt::format("{}: {}", origin, error.what()));
+  }
+  if (ours) {
+    ours->origin = origin;
+    job.add(std::move(*ours));
   }
 }
 
@@ -60,39 +66,69 @@ size_t find_command(std::string_view line) {
   return words[0] == bench_mark && has_options ? start : std::string_view::npos;
 }
 
-// As a shell does. Returns how many lines it added.
-int join_continued(std::string& line, std::istream& file) {
-  for (int count = 0;; ++count) {
-    const size_t last = line.find_last_not_of(" \t\r");
-    std::string next;
-    if (line[last] != '\\' || !std::getline(file, next)) {
-      return count;
+// Reads a file of any size, a line at a time.
+class Lines {
+ public:
+  explicit Lines(const std::filesystem::path& path) : path_(path.string()), file_(path) {}
+
+  // In lower case.
+  std::optional<std::string> next() {
+    ++number_;
+    if (file_.getline(buffer_.get(), most_bytes + 1)) {
+      const size_t line_ends = file_.eof() ? 0 : 1;
+      return lower_case({buffer_.get(), file_.gcount() - line_ends});
     }
-    line.replace(last, std::string::npos, " " + lower_case(next));
+    require_short(file_.gcount() + 1);
+    if (!file_.eof()) {
+      fail(TW_ERROR_FILE, "cannot read {}: {}", path_, std::strerror(errno));
+    }
+    return std::nullopt;
   }
-}
+
+  // As a shell does.
+  void join_continued(std::string& line) {
+    for (size_t last = line.find_last_not_of(" \t\r"); line[last] == '\\';
+         last = line.find_last_not_of(" \t\r")) {
+      line.resize(last);
+      line += " " + next().value_or("");
+      require_short(line.size());
+    }
+  }
+
+  [[nodiscard]] std::string origin() const { return fmt::format("{}:{}", path_, number_); }
+
+ private:
+  // A progress bar that redraws itself makes a long line.
+  static constexpr size_t most_bytes = 16U << 20;
+
+  void require_short(size_t bytes) const {
+    if (bytes > most_bytes) {
+      fail(TW_ERROR_FORMAT, "{}: this line is over the limit of 16 MiB", origin());
+    }
+  }
+
+  std::string path_;
+  std::ifstream file_;
+  std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(most_bytes + 1);
+  int64_t number_ = 0;
+};
 
 }  // namespace
 
 Job read_log(const std::filesystem::path& path) {
-  std::ifstream file(path);
+  Lines lines(path);
   Job job;
   std::set<std::string> seen;  // a model's log has the same few lines many times over
-  std::string line;
-  for (int64_t number = 1; std::getline(file, line); ++number) {
-    line = lower_case(line);
-    const size_t start = std::min(line.find(our_mark), find_command(line));
+  while (std::optional<std::string> line = lines.next()) {
+    const size_t start = std::min(line->find(our_mark), find_command(*line));
     if (start == std::string::npos) {
       continue;
     }
-    const int64_t first = number;
-    number += join_continued(line, file);
-    if (seen.insert(line.substr(start)).second) {
-      read_line(line.substr(start), fmt::format("{}:{}", path.string(), first), job);
+    const std::string origin = lines.origin();
+    lines.join_continued(*line);
+    if (seen.insert(line->substr(start)).second) {
+      read_line(line->substr(start), origin, job);
     }
-  }
-  if (!file.eof()) {
-    fail(TW_ERROR_FILE, "cannot read {}: {}", path.string(), std::strerror(errno));
   }
   if (job.problems.empty() && job.refusals.empty()) {
     fail(TW_ERROR_FORMAT,

@@ -9,9 +9,6 @@
 namespace tw::tune {
 namespace {
 
-// Bounds the time and memory that reading takes, as each problem has its own forks.
-constexpr size_t max_pairs = 10'000'000;
-
 // A size group's BenchmarkFinalParameters.
 struct Finals {
   Finals(const Yaml& group, Job& job)
@@ -101,10 +98,6 @@ class ConfigReader {
       problems = grouped(problems, job_);
     }
     for (const BlasProblem& problem : problems) {
-      pairs_ += forks.size() + 10;
-      if (pairs_ > max_pairs) {
-        sizes.reject("at most ten million pairs of a problem and a fork in all");
-      }
       add_blas_problem(job_, problem, sizes.place(), forks);
     }
   }
@@ -195,7 +188,6 @@ class ConfigReader {
 
   const Yaml config_;
   Job job_;
-  size_t pairs_ = 0;
 };
 
 }  // namespace

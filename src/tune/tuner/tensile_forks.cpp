@@ -6,7 +6,6 @@
 namespace tw::tune {
 namespace {
 
-constexpr size_t max_forks = 100'000;
 constexpr int all_waves = 1 << 20;
 
 int small_number(const Yaml& value) {
@@ -74,18 +73,17 @@ void multiply(std::set<Fork>& forks, const Yaml& axis, Job& job) {
     }
     choices.insert(choice);
   }
-  if (forks.size() * choices.size() > max_forks) {
-    axis.reject("at most 100,000 different forks in a size group");
+  if (choices.empty() || choices == std::set{Fork{}}) {
+    return;
   }
+  job.count_pieces(forks.size() * choices.size(), axis.place());
   std::set<Fork> product;
   for (const Fork& fork : forks) {
     for (const Fork& choice : choices) {
       product.insert(overlaid(fork, choice));
     }
   }
-  if (!product.empty()) {
-    forks = std::move(product);
-  }
+  forks = std::move(product);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ Sizes read_range(const Yaml& range) {
   }
   Sizes values;
   int64_t step = numbers[numbers.size() == 2 ? 0 : 1];
-  for (int64_t value = numbers[0]; value <= numbers.back() && values.size() <= Job::max_problems;) {
+  for (int64_t value = numbers[0]; value <= numbers.back() && values.size() <= Job::max_sizes;) {
     values.push_back(value);
     value += step;
     step += numbers.size() == 4 ? numbers[2] : 0;
@@ -47,6 +47,7 @@ class SizeReader {
   }
 
   void read(const Yaml& entry) {
+    job_.count_sizes(1, entry.place());
     if (entry.has_key("Range")) {
       read_ranges(entry);
     } else if (entry.has_key("Exact") && entry.is_map()) {
@@ -70,9 +71,6 @@ class SizeReader {
     }
     if (*std::min_element(sizes.begin(), sizes.begin() + 4) < 0) {
       entry.reject("no negative size");
-    }
-    if (problems.size() == Job::max_problems) {
-      entry.reject("at most 100,000 sizes");
     }
     sizes.resize(8);
     problem.m = sizes[0];
@@ -110,10 +108,11 @@ class SizeReader {
       } else {
         sources[index] = items[index].integer(0, static_cast<int64_t>(index) - 1);
       }
-      if (count > Job::max_problems) {
+      if (count > Job::max_sizes) {
         entry.reject("at most 100,000 sizes");
       }
     }
+    job_.count_sizes(count - 1, entry.place());
     for (size_t ordinal = 0; ordinal < count; ++ordinal) {
       Sizes sizes;
       size_t rest = ordinal;

@@ -77,8 +77,10 @@ class Yaml::Reader {
 };
 
 Yaml Yaml::read(const std::filesystem::path& path) {
+  // The library takes up to 500 bytes for a byte, before we see any value.
+  constexpr size_t most_bytes = 1U << 20;
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(read_whole_file(path, 16U << 20));
+    std::vector<YAML::Node> documents = YAML::LoadAll(read_whole_file(path, most_bytes));
     for (size_t index = 1; index < documents.size(); ++index) {
       if (!documents[index].IsNull()) {
         fail(TW_ERROR_FORMAT, "{}:{}: this is a further document; expected one", path.string(),

@@ -12,7 +12,7 @@ namespace tw::tune {
 
 class Yaml {
  public:
-  // Aliases are expanded. Fails on a file of over 16 MiB, a million values or 32 levels.
+  // Aliases are expanded. Fails on a file of over 1 MiB, a million values or 32 levels.
   static Yaml read(const std::filesystem::path& path);
 
   [[nodiscard]] bool is_null() const { return kind_ == Kind::null; }
