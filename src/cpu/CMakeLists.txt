@@ -29,4 +29,4 @@ set_source_files_properties(isa/avx2.cpp isa/avx512.cpp matmul/dots.cpp matmul/t
 
 # The same stall, in the loops that find each row, would keep a short row from overlapping the next.
 set_source_files_properties(isa/avx2_rows.cpp isa/avx512_rows.cpp isa/avx512_bf16_rows.cpp
-  PROPERTIES COMPILE_OPTIONS $<${TW_GNU_FLAGS}:-fno-tree-vectorize>)
+  PROPERTIES COMPILE_OPTIONS "$<${TW_GNU_FLAGS}:-fno-tree-vectorize;-fopenmp-simd>")

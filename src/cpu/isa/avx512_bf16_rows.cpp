@@ -89,27 +89,7 @@ HWY_AFTER_NAMESPACE();
 namespace tw::cpu {
 
 RowLoop avx512_bf16_row_loop(RowOp op) {
-  using namespace HWY_NAMESPACE;
-  switch (op) {
-    case RowOp::norm:
-      return run_task<rows::Norm, Bf16Runs>;
-    case RowOp::norm_backward:
-      return run_task<rows::NormBackward, Bf16Runs>;
-    case RowOp::gate:
-      return run_task<rows::Gate, Bf16Runs>;
-    case RowOp::gate_backward:
-      return run_task<rows::GateBackward, Bf16Runs>;
-    case RowOp::softmax:
-      return run_task<rows::Softmax, Bf16Runs>;
-    case RowOp::softmax_backward:
-      return run_task<rows::SoftmaxBackward, Bf16Runs>;
-    case RowOp::cross_entropy:
-      return run_task<rows::CrossEntropy, Bf16Runs>;
-    case RowOp::cross_entropy_backward:
-      return run_task<rows::CrossEntropyBackward, Bf16Runs>;
-    default:
-      return nullptr;
-  }
+  return HWY_NAMESPACE::special_row_loop<HWY_NAMESPACE::Bf16Runs>(op);
 }
 
 }  // namespace tw::cpu

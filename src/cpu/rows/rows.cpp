@@ -10,24 +10,46 @@
 #include "cpu/memory.h"
 #include "cpu/rows/ports.h"
 #include "cpu/threads.h"
+#include "tilewright/rows.h"
 
 namespace tw::cpu {
 namespace {
 
 constexpr double cycles_per_element = 0.5;
 
-RowLoop loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& problem) {
+// The loop that is made for such rows, if any. Each limit is where the next loop catches up.
+RowLoop special_loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& problem) {
+  const DType dtype = problem.operands[0].dtype;
+  const auto is_plain = [&](const RowOperand& operand) {
+    return operand.dtype == no_type || operand.is_scalar ||
+           (operand.dtype == dtype && operand.column_stride == 1);
+  };
+  if (!std::ranges::all_of(problem.operands, is_plain)) {
+    return nullptr;
+  }
+#ifdef TW_AVX512
+  const bool is_bf16 = kernels.goes_by("avx512 bf16") && dtype == DType::bf16;
+  if (kernels.family() == "avx512" && problem.columns < (is_bf16 ? 64 : 256)) {
+    return avx512_short_row_loop(problem.op, dtype);
+  }
+  if (is_bf16) {
+    return avx512_bf16_row_loop(problem.op);
+  }
+#endif
+#ifdef TW_X86_64
+  if (kernels.family() == "avx2" && problem.columns < 128) {
+    return avx2_short_row_loop(problem.op, dtype);
+  }
+#endif
+  return nullptr;
+}
+
+RowLoop loop_for(const Kernels& kernels, const RowProblem& problem) {
+  if (const RowLoop loop = special_loop_for(kernels, problem)) {
+    return loop;
+  }
   const auto op = static_cast<size_t>(problem.op);
 #ifdef TW_AVX512
-  const auto is_plain_bf16 = [](const RowOperand& operand) {
-    return operand.dtype == no_type || operand.is_scalar ||
-           (operand.dtype == DType::bf16 && operand.column_stride == 1);
-  };
-  if (kernels.goes_by("avx512 bf16") && std::ranges::all_of(problem.operands, is_plain_bf16)) {
-    if (const RowLoop loop = avx512_bf16_row_loop(problem.op)) {
-      return loop;
-    }
-  }
   if (kernels.family() == "avx512") {
     return avx512_row_loops()[op];
   }
@@ -39,6 +61,22 @@ RowLoop loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& prob
 #endif
   // On Arm these are NEON code, which the compiler may assume.
   return portable_row_loops()[op];
+}
+
+// A gate's rows that follow each other in every operand are one long row.
+RowProblem with_joined_rows(RowProblem problem) {
+  const int64_t joined = problem.sizes[0].value;
+  const bool is_dense = std::ranges::all_of(problem.operands, [&](const RowOperand& operand) {
+    return operand.dtype == no_type ||
+           operand.strides[0] == problem.columns * operand.column_stride;
+  });
+  if ((problem.op == RowOp::gate || problem.op == RowOp::gate_backward) && is_dense &&
+      joined * problem.columns <= TW_MAX_ROW_SIZE) {
+    problem.rows = static_cast<int32_t>(problem.rows / joined);
+    problem.columns = static_cast<int32_t>(problem.columns * joined);
+    problem.sizes[0] = Divisor::of(1);
+  }
+  return problem;
 }
 
 int64_t elements_of(const RowProblem& problem) {
@@ -58,7 +96,9 @@ RowTasks tasks_for(const RowProblem& problem, int64_t elements) {
 }
 
 // Adds up each group's strips, and rounds the totals into the output.
-void add_strips(const ColumnSum& sum, int64_t strips, int64_t columns, int workers) {
+void add_strips(const RowProblem& problem, const ColumnSum& sum, int64_t strips, int workers) {
+  const int64_t columns = problem.columns;
+  const int64_t pitch = strip_pitch(problem);
   constexpr int64_t tile = 1024;
   const int64_t tiles = divide_up(columns, tile);
   const int64_t group_strips = strips / sum.groups;
@@ -68,7 +108,7 @@ void add_strips(const ColumnSum& sum, int64_t strips, int64_t columns, int worke
     const int64_t count = std::min(tile, columns - first);
     std::array<float, tile> totals = {};
     for (int64_t strip = group * group_strips; strip < (group + 1) * group_strips; ++strip) {
-      const float* partials = sum.partials + strip * columns + first;
+      const float* partials = sum.partials + strip * pitch + first;
       std::transform(partials, partials + count, totals.begin(), totals.begin(), std::plus());
     }
     with_type(sum.dtype, [&]<class T>(T) {
@@ -123,7 +163,7 @@ void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
   std::array<Memory, max_column_sums> partials;
   for (int sum = 0; sum < max_column_sums; ++sum) {
     if (problem.sums[sum].groups > 0) {
-      partials.at(sum) = allocate_memory(sizeof(float) * tasks.strips * problem.columns);
+      partials.at(sum) = allocate_memory(sizeof(float) * tasks.strips * strip_pitch(problem));
       problem.sums[sum].partials = reinterpret_cast<float*>(partials.at(sum).get());
     }
   }
@@ -132,7 +172,7 @@ void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
   });
   for (const ColumnSum& sum : problem.sums) {
     if (sum.groups > 0) {
-      add_strips(sum, tasks.strips, problem.columns, workers);
+      add_strips(problem, sum, tasks.strips, workers);
     }
   }
 }
@@ -151,7 +191,8 @@ const char* run_rows(const Context& context, std::span<const RowProblem> problem
   } else if (problems.size() > 1) {
     run_many(kernels, problems, fault);
   } else {
-    run(loop_for(kernels, first), first, fault);
+    const RowProblem joined = with_joined_rows(first);
+    run(loop_for(kernels, joined), joined, fault);
   }
   if (fault != 0) {
     fail_with_fault(static_cast<Fault>(static_cast<int32_t>(fault)), static_cast<int>(fault >> 32));

@@ -12,12 +12,31 @@
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 
+// A short row is all ends and bookkeeping. So it takes one vector at a time, under a mask that
+// costs no call, and the core overlaps it with the next rows and fetches those by itself.
+template <class T>
+struct ShortRuns {
+  static HWY_INLINE Run<Floats, 1> load(const RowView<1>& view, Columns at) {
+    return view.load_as<T>(at.first, 1, at.count);
+  }
+
+  static HWY_INLINE void store(const RowView<1>& view, Columns at, const Run<Floats, 1>& values) {
+    view.store_as<T>(at.first, 1, at.count, values, false);
+  }
+};
+
+template <class Runs>
+constexpr bool are_short = false;
+template <class T>
+inline constexpr bool are_short<ShortRuns<T>> = true;
+
 // `Runs` loads and stores the runs, if all operands are contiguous and of its one type.
 template <class Op, class Runs>
 class Row {
   static constexpr bool has_one_type = !same_type<Runs, void>;
+  static constexpr bool is_short = are_short<Runs>;
   // Half of a head of 64 fills two vectors.
-  static constexpr int vectors = same_type<Op, rows::Rope> ? 2 : 4;
+  static constexpr int vectors = is_short ? 1 : (same_type<Op, rows::Rope> ? 2 : 4);
   using View = RowView<vectors>;
 
  public:
@@ -26,22 +45,30 @@ class Row {
   using Narrower = RowNarrower<Op, Row>;
   friend Narrower;
   static constexpr int remembered_columns = 8192;
-  using Memory = std::array<Real, remembered_columns / width>;
+
+  // What is indexed by variables stays outside, so that the rest can live in registers.
+  struct Memory {
+    explicit HWY_INLINE Memory(const RowProblem& problem) : index(problem, 0, 1) {}
+
+    RowIndex<max_row_axes> index;
+    std::array<Real, remembered_columns / width> values;
+  };
 
   HWY_INLINE Row(const RowProblem& problem, const RowTask& task, FaultFlag fault, Memory& memory)
-      : problem_(problem), task_(task), fault_(fault), memory_(memory), index_(problem, 0, 1) {
+      : problem_(problem), task_(task), fault_(fault), memory_(memory) {
+    TW_UNROLL
     for (int slot = 0; slot < max_row_operands; ++slot) {
       if (const RowOperand& operand = problem.operands[slot]; operand.dtype != no_type) {
         const int size = info(operand.dtype).size;
         views_[slot] = {nullptr, operand.dtype, operand.column_stride};
-        walks_[walk_count_++] = {slot, size, is_streamed(slot), operand.strides[0] * size, nullptr};
+        walks_[slot] = {size, !is_short && is_streamed(slot), operand.strides[0] * size, nullptr};
       }
     }
+    TW_UNROLL
     for (int sum = 0; sum < max_column_sums; ++sum) {
       if (float* partials = problem.sums[sum].partials; partials != nullptr) {
-        float* strip = partials + int64_t{task.strip} * problem.columns;
-        std::fill_n(strip, problem.columns, 0.0F);
-        sums_[sum] = {reinterpret_cast<std::byte*>(strip), DType::f32, 1};
+        sums_[sum] = partials + task.strip * strip_pitch(problem);
+        std::fill_n(sums_[sum], strip_pitch(problem), 0.0F);
       }
     }
   }
@@ -49,17 +76,22 @@ class Row {
   // Takes the task's rows in turn. Most are one step from the last, which spares the divisions.
   HWY_INLINE void move_to(int row) {
     passes_ = 0;
-    const bool is_near = row > task_.first_row && ++index_.along[0] < problem_.sizes[0].value;
-    if (!is_near) {
-      index_ = {problem_, static_cast<uint32_t>(row), problem_.axes};
+    if (HWY_UNLIKELY(row == task_.first_row ||
+                     ++memory_.index.along[0] == problem_.sizes[0].value)) {
+      memory_.index = {problem_, static_cast<uint32_t>(row), problem_.axes};
+      TW_UNROLL
+      for (int slot = 0; slot < max_row_operands; ++slot) {
+        walks_[slot].next = static_cast<std::byte*>(problem_.operands[slot].data) +
+                            (has(slot) ? offset(slot) * walks_[slot].size : 0);
+      }
     }
-    for (Walk& walk : std::span(walks_, walk_count_)) {
-      walk.row = is_near ? walk.row + walk.step
-                         : static_cast<std::byte*>(problem_.operands[walk.slot].data) +
-                               offset(walk.slot) * walk.size;
-      views_[walk.slot].data = walk.row;
-      views_[walk.slot].is_streamed =
-          walk.is_streamed && reinterpret_cast<intptr_t>(walk.row) % cache_line == 0;
+    TW_UNROLL
+    for (int slot = 0; slot < max_row_operands; ++slot) {
+      Walk& walk = walks_[slot];
+      views_[slot].data = walk.next;
+      views_[slot].is_streamed =
+          walk.is_streamed && reinterpret_cast<intptr_t>(walk.next) % cache_line == 0;
+      walk.next += walk.step;
     }
   }
 
@@ -92,7 +124,7 @@ class Row {
   }
 
   [[nodiscard]] HWY_INLINE float number(int slot, int column = 0) const {
-    return hn::GetLane(views_[slot].load({column, 1}).parts[0].vector);
+    return views_[slot].element(column);
   }
 
   [[nodiscard]] HWY_INLINE int64_t integer(int slot) const {
@@ -103,12 +135,12 @@ class Row {
 
   HWY_INLINE void set(int slot, float value) const {
     if (has(slot)) {
-      views_[slot].store({0, 1}, value);
+      views_[slot].set_element(value);
     }
   }
 
   [[nodiscard]] HWY_INLINE int64_t offset(int slot) const {
-    return index_.offset_in(problem_.operands[slot], problem_.axes);
+    return memory_.index.offset_in(problem_.operands[slot], problem_.axes);
   }
 
   HWY_INLINE bool seek(int slot, int64_t place) {
@@ -136,6 +168,9 @@ class Row {
 
   template <class Step>
   HWY_INLINE void each(Step&& step) const {
+    if constexpr (is_short) {
+      return each(0, columns(), step);
+    }
     std::array<Ahead, Op::kept> ahead;
     TW_UNROLL
     for (int slot = 0; slot < Op::kept; ++slot) {
@@ -167,20 +202,24 @@ class Row {
 
   [[nodiscard]] HWY_INLINE Real remember(Columns at, const Real& value) const {
     if (at.first < remembered_columns) {
-      memory_[at.first / width] = value;
+      memory_.values[at.first / width] = value;
     }
     return value;
   }
 
   template <class Step>
   [[nodiscard]] HWY_INLINE Real recall(Columns at, Step&& step) const {
-    return at.first < remembered_columns ? memory_[at.first / width] : step(at);
+    return at.first < remembered_columns ? memory_.values[at.first / width] : step(at);
   }
 
   HWY_INLINE void add_to(int sum, Columns at, const Real& value) const {
-    if (sums_[sum].data != nullptr) {
-      const View view = {sums_[sum].data, DType::f32, 1};
-      view.store(at, view.load(at) + value);
+    if (sums_[sum] != nullptr) {
+      TW_UNROLL
+      for (int index = 0; index < vectors; ++index) {
+        float* totals = sums_[sum] + at.first + index * lanes;
+        const Floats total = Floats(hn::LoadU(Tag<float>(), totals)) + value.parts[index];
+        hn::StoreU(total.vector, Tag<float>(), totals);
+      }
     }
   }
 
@@ -198,13 +237,12 @@ class Row {
   }
 
  private:
-  // An operand that the call has, on its way through the rows.
+  // An operand on its way through the rows.
   struct Walk {
-    int slot;
-    int size;  // of an element
-    bool is_streamed;
-    int64_t step;
-    std::byte* row;
+    int size = 0;  // of an element
+    bool is_streamed = false;
+    int64_t step = 0;
+    std::byte* next = nullptr;
   };
 
   struct Adding {
@@ -303,18 +341,16 @@ class Row {
   RowTask task_;
   FaultFlag fault_;
   Memory& memory_;
-  RowIndex<max_row_axes> index_;
   mutable int passes_ = 0;  // over this row, so far
   Walk walks_[max_row_operands];
-  int walk_count_ = 0;
   View views_[max_row_operands];
-  View sums_[max_column_sums];
+  float* sums_[max_column_sums] = {};
 };
 
 template <class Op, class Runs = void>
 [[gnu::flatten]] void run_task(const RowProblem& problem, const RowTask& task, FaultFlag fault) {
   const RowSettings settings = problem.settings;
-  typename Row<Op, Runs>::Memory memory;
+  typename Row<Op, Runs>::Memory memory(problem);
   Row<Op, Runs> row(problem, task, fault, memory);
   for (int ordinal = 0; ordinal < task.rows; ++ordinal) {
     row.move_to(task.first_row + ordinal);
@@ -326,6 +362,38 @@ template <class Op, class Runs = void>
     Op::run(row, settings);
   }
   hwy::FlushStream();
+}
+
+// The ops that are worth an instance for `Runs`. Null for the others.
+template <class Runs>
+RowLoop special_row_loop(RowOp op) {
+  switch (op) {
+    case RowOp::norm:
+      return run_task<rows::Norm, Runs>;
+    case RowOp::norm_backward:
+      return run_task<rows::NormBackward, Runs>;
+    case RowOp::gate:
+      return run_task<rows::Gate, Runs>;
+    case RowOp::gate_backward:
+      return run_task<rows::GateBackward, Runs>;
+    case RowOp::softmax:
+      return run_task<rows::Softmax, Runs>;
+    case RowOp::softmax_backward:
+      return run_task<rows::SoftmaxBackward, Runs>;
+    case RowOp::cross_entropy:
+      return run_task<rows::CrossEntropy, Runs>;
+    case RowOp::cross_entropy_backward:
+      return run_task<rows::CrossEntropyBackward, Runs>;
+    default:
+      return nullptr;
+  }
+}
+
+template <template <class> class Runs>
+RowLoop special_row_loop(RowOp op, DType dtype) {
+  return dtype == DType::bf16  ? special_row_loop<Runs<BF16>>(op)
+         : dtype == DType::f32 ? special_row_loop<Runs<float>>(op)
+                               : special_row_loop<Runs<F16>>(op);
 }
 
 template <class... Ops>

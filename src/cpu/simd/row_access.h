@@ -63,7 +63,20 @@ struct RowView {
     }
   }
 
- private:
+  [[nodiscard]] HWY_INLINE float element(int column) const {
+    return HWY_LIKELY(dtype == DType::f32)
+               ? reinterpret_cast<const float*>(data)[column * stride]
+               : hn::GetLane(load_rare(*this, {column, 1}).parts[0].vector);
+  }
+
+  HWY_INLINE void set_element(float value) const {
+    if (HWY_LIKELY(dtype == DType::f32)) {
+      *reinterpret_cast<float*>(data) = value;
+    } else {
+      store_rare(*this, {0, 1}, value);
+    }
+  }
+
   template <class T>
   [[nodiscard]] HWY_INLINE Real load_as(int64_t first, int64_t step, int count) const {
     Real values;
@@ -92,6 +105,7 @@ struct RowView {
     }
   }
 
+ private:
   [[nodiscard]] HWY_INLINE Real load_any(int64_t first, int64_t step, int count) const {
     return dtype == DType::bf16  ? load_as<BF16>(first, step, count)
            : dtype == DType::f32 ? load_as<float>(first, step, count)

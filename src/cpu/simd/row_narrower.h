@@ -31,24 +31,34 @@ class RowNarrower {
 
   template <class Step>
   [[nodiscard]] HWY_INLINE Real recall(Columns at, Step&& step, bool was_remembered) const {
-    return was_remembered && at.first < Row::remembered_columns ? row_.memory_[at.first / width]
-                                                                : step(at);
+    return was_remembered && at.first < Row::remembered_columns
+               ? row_.memory_.values[at.first / width]
+               : step(at);
   }
 
   HWY_INLINE void store(int slot, Columns at, const Real& value) const {
     const auto values = bit_cast<std::array<float, width>>(value);
     std::array<uint8_t, width> bytes;
+    // The build lets the compiler vectorise only the loops that ask for it.
     if (type(slot) == DType::i8) {
-      std::ranges::transform(values, bytes.begin(), rows::ElementRounder::integer_bits);
+#pragma omp simd
+      for (int index = 0; index < width; ++index) {
+        bytes[index] = rows::ElementRounder::integer_bits(values[index]);
+      }
     } else {
       const rows::ElementRounder rounder = rounder_;
-      std::ranges::transform(values, bytes.begin(), [&](float x) { return rounder.bits(x); });
+#pragma omp simd
+      for (int index = 0; index < width; ++index) {
+        bytes[index] = rounder.bits(values[index]);
+      }
     }
     if (type(slot) == DType::e2m1_x2) {
+      std::array<uint8_t, width / 2> pairs;
+#pragma omp simd
       for (int index = 0; index < width / 2; ++index) {
-        bytes[index] = bytes[2 * index] | bytes[2 * index + 1] << 4;
+        pairs[index] = bytes[2 * index] | bytes[2 * index + 1] << 4;
       }
-      store_bytes<width / 2>(slot, {at.first / 2, at.count / 2}, bytes.data());
+      store_bytes<width / 2>(slot, {at.first / 2, at.count / 2}, pairs.data());
     } else {
       store_bytes<width>(slot, at, bytes.data());
     }
