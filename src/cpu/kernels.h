@@ -120,7 +120,7 @@ struct Kernels {
   using Pack = void (*)(const Lines& from, Words to);
   using Multiply = void (*)(const Tile& tile, Prefetcher& ahead);
   using MultiplyAndPack = void (*)(const Tile& tile, std::byte* panel, Prefetcher& ahead);
-  using Dot = void (*)(const Tile& tile, const Lines& b, Prefetcher& ahead);
+  using Dot = void (*)(const Tile& tile, const Lines& b, int64_t ahead);
 
   std::string_view name;  // the family, then the instruction: "avx512 bf16"
   bool (*is_available)() = nullptr;
@@ -149,7 +149,7 @@ struct Kernels {
   std::array<MultiplyAndPack, max_tile_rows> multiply_and_pack = {};
 
   // By rows - 1. Takes packed rows, and in place of Tile::b up to `dot_lines` unpacked lines that
-  // are contiguous along K.
+  // are contiguous along K. It prefetches `ahead` bytes past all that it reads of those.
   std::array<Dot, max_dot_rows> dot = {};
 
   // Applies the epilogue and writes the output. May read up to a vector past a row of sums.

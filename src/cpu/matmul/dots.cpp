@@ -17,22 +17,20 @@ void add_products(const Plan& plan, const Block& block, Words a, int64_t k, int6
   }
 
   const int64_t lines = kernels.sizes.dot_lines;
-  const auto lines_from = [&](int64_t column) {
-    return columns_of(block.b, block.column + column, smaller(lines, block.columns - column),
-                      block.k + k, depth);
-  };
+  // The next tile's lines, or those of a later one if they are too short for memory to answer.
+  constexpr int64_t lead_bytes = 4096;
+  const int64_t size = info(kernels.dtype).size;
+  const int64_t lead_tiles = divide_up(lead_bytes, larger<int64_t>(lines * depth * size, 1));
+  const int64_t ahead = lead_tiles * lines * block.b.column_stride * size;
   for (int64_t column = 0; column < block.columns; column += lines) {
-    Prefetcher prefetcher;
-    if (plan.prefetches) {
-      prefetch(prefetcher, lines_from(column + lines), info(kernels.dtype).size,
-               words / kernels.sizes.lanes);
-    }
     const Tile tile = {.a = a.from(0, 0),
                        .b = {},
                        .offsets = offsets.data(),
                        .earlier = {k == 0 ? nullptr : sums.from(0, column).data, sums.stride},
                        .sums = sums.from(0, column)};
-    kernels.dot[block.rows - 1](tile, lines_from(column), prefetcher);
+    const Lines b = columns_of(block.b, block.column + column,
+                               smaller(lines, block.columns - column), block.k + k, depth);
+    kernels.dot[block.rows - 1](tile, b, ahead);
   }
 }
 

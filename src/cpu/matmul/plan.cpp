@@ -38,11 +38,22 @@ constexpr int64_t max_strip_rows = 24;
 
 constexpr int64_t stream_words = 128;  // of a panel, which then fits in L1
 
+// So few rows are one tile, whose arithmetic takes less time than a prefetch for each line of B.
+constexpr int64_t max_light_rows = 4;
+
+// And B may be in the last cache. If it is not, deep strips lose nothing by having no prefetches.
+bool is_light(const Matmul& problem) {
+  constexpr int64_t max_bytes = 8 << 20;
+  return problem.m <= max_light_rows &&
+         problem.n * problem.k <= max_bytes / info(problem.b.dtype).size;
+}
+
 // Short rows leave room for a deeper strip.
 int64_t strip_words(const Matmul& problem) {
   constexpr int64_t strip_size = 1 << 14;
   const auto fitting = static_cast<int64_t>(std::bit_floor<uint64_t>(strip_size / problem.n));
-  return std::clamp<int64_t>(fitting, problem.m <= 4 ? 8 : 16, stream_words);
+  const int64_t least = is_light(problem) ? 32 : (problem.m <= max_light_rows ? 8 : 16);
+  return std::clamp(fitting, least, stream_words);
 }
 
 // The size of the fewest equal pieces that are no larger than `limit`, in whole units.
@@ -221,10 +232,12 @@ Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
       kernels.multiply_half[0] != nullptr && !is_packed && 2 * problem.n <= lanes && words >= lanes;
   plan.reads_strips = loop == Loop::stream && !is_packed && problem.b.column_stride == 1 &&
                       problem.m <= max_strip_rows;
-  plan.reads_in_place = loop == Loop::tiled && suits_reading_in_place(kernels, problem);
+  plan.reads_in_place = plan.reads_strips
+                            ? kernels.dtype == DType::f32 && problem.m <= max_light_rows
+                            : loop == Loop::tiled && suits_reading_in_place(kernels, problem);
   plan.finishes_tiles = 4 * m * n > cached_words && words >= min_hiding_words &&
                         problem.epilogue.out.column_stride == 1;
-  plan.prefetches = (m + n) * words > cached_words;
+  plan.prefetches = (m + n) * words > cached_words && !(plan.reads_strips && is_light(problem));
   cut_into_parts(plan, problem, static_cast<double>(matrices) * m * n);
   size_blocks(plan, problem);
   share_out(plan, problem, matrices * plan.parts);

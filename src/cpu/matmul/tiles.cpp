@@ -83,12 +83,11 @@ class TileLoop {
     height_ = tiles_ == 1 ? rows_ : rows_ / tiles_;
   }
 
-  // Only a whole panel whose vectors each lie within one cache line.
+  // Only a whole panel. Unless it is read just once, its vectors must each lie in one cache line.
   [[nodiscard]] bool reads_in_place(const Lines& panel) const {
+    const auto address = reinterpret_cast<intptr_t>(panel.data);
     return plan_.reads_in_place && panel.count == nr_ &&
-           (reinterpret_cast<intptr_t>(panel.data) | panel.depth_stride * word_bytes) %
-                   cache_line ==
-               0;
+           (plan_.reads_strips || (address | panel.depth_stride * word_bytes) % cache_line == 0);
   }
 
   void load_panel() {

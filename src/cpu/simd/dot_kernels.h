@@ -27,12 +27,15 @@ class DotProducts {
     }
   }
 
-  // Takes a vector of words from `word` on, where the lines have `depth` elements left.
-  HWY_INLINE void multiply_add(ConstWords a, int64_t word, int64_t depth) {
+  // Takes a vector of words from `word` on, where the lines have `depth` elements left. It
+  // prefetches what lies `ahead` bytes past each: a Prefetcher would cost more than the products.
+  HWY_INLINE void multiply_add(ConstWords a, int64_t word, int64_t depth, int64_t ahead) {
     std::array<Vector, lines> b;
     TW_UNROLL
     for (int line = 0; line < lines; ++line) {
-      const auto words = Format::load_along(b_[line] + word * Format::group, 1, depth);
+      const Element* from = b_[line] + word * Format::group;
+      prefetch_line(reinterpret_cast<const void*>(reinterpret_cast<intptr_t>(from) + ahead));
+      const auto words = Format::load_along(from, 1, depth);
       b[line] = hn::BitCast(Tag<Sum>(), words);
     }
     TW_UNROLL
@@ -68,19 +71,16 @@ class DotProducts {
 };
 
 template <class Format, class Step, int rows, int lines>
-void dot(const Tile& tile, const Lines& b, Prefetcher& ahead) {
+void dot(const Tile& tile, const Lines& b, int64_t ahead) {
   constexpr int64_t step = int64_t{lanes} * Format::group;
   DotProducts<Format, Step, rows, lines> sums(b);
-  Prefetcher prefetcher = ahead;
   int64_t word = 0;
   int64_t depth = b.depth;
   for (; depth >= step; word += lanes, depth -= step) {
-    prefetcher.step();
-    sums.multiply_add(tile.a, word, step);
+    sums.multiply_add(tile.a, word, step, ahead);
   }
-  ahead.catch_up(prefetcher);
   if (depth > 0) {
-    sums.multiply_add(tile.a, word, depth);
+    sums.multiply_add(tile.a, word, depth, ahead);
   }
   sums.store(tile);
 }
