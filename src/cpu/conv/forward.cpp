@@ -34,9 +34,9 @@ std::vector<Chain> chains_of(const Kernels& kernels, const Conv& problem, const 
   const int64_t run = patch.joined_taps() * patch.pitch();
   const int64_t rows = problem.taps[width_axis - 1];
   const bool joins_rows = patch.joined_taps() == problem.taps[width_axis] && run % run_unit == 0 &&
-                          run * rows <= longest_chain(kernels);
+                          run * rows <= longest_chain(kernels, problem);
   const int64_t runs = joins_rows ? rows : 1;
-  const int64_t length = even_size(run * runs, longest_chain(kernels));
+  const int64_t length = even_size(run * runs, longest_chain(kernels, problem));
   std::vector<Chain> chains;
   for (int64_t start = 0; start < product(problem.taps) * patch.pitch(); start += run * runs) {
     for (int64_t word = 0; word < run * runs; word += length) {

@@ -15,9 +15,13 @@ void find_depthwise_weight_gradient(const Kernels& kernels, const Conv& problem)
 // The kernels of the same family that widen `dtype` to f32.
 const Kernels& widening_kernels(const Kernels& kernels, DType dtype);
 
-// Rounding errors grow with the words that are added in a row: see matmul's plan.
-inline int64_t longest_chain(const Kernels& kernels) {
-  return kernels.dtype == DType::f32 ? 200 : 512;
+// Rounding errors grow with the words that are added in a row: see matmul's plan. PyTorch takes one
+// small image by another route, which errs less.
+inline int64_t longest_chain(const Kernels& kernels, const Conv& problem) {
+  if (kernels.dtype != DType::f32) {
+    return 512;
+  }
+  return problem.output[0] == 1 && product(problem.output) * problem.channels <= 32768 ? 48 : 200;
 }
 
 // Threads for this many multiply-adds of whole words, or as many lanes of other work.

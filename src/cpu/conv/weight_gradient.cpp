@@ -123,7 +123,7 @@ class WeightGradient {
                 Range columns, Prefetcher& ahead) const {
     const int64_t vectors = kernels_.vectors_in(columns.count);
     const int64_t tiles = divide_up(piece.filters.count, kernels_.sizes.mr[vectors - 1]);
-    const int64_t chain = even_size(words, longest_chain(kernels_));
+    const int64_t chain = even_size(words, longest_chain(kernels_, problem_));
     const int64_t height = piece.filters.count / tiles;
     const int64_t higher_tiles = piece.filters.count - height * tiles;
     for (int64_t index = 0; index < tiles; ++index) {
