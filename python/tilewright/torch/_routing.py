@@ -88,9 +88,7 @@ def prepare_without_gradient(cause: str, inputs: tuple[Any, ...], outputs: tuple
         if needs_gradient(*inputs, *outputs):
             raise RuntimeError(f"an argument requires grad, but {cause} has no gradient")
         require_direct(cause, *inputs, *outputs)
-    for output in outputs:
-        if isinstance(output, Tensor):
-            torch.autograd.graph.increment_version(output)
+    torch.autograd.graph.increment_version([each for each in outputs if isinstance(each, Tensor)])
 
 
 def copy_into(out: Tensor, result: Tensor) -> Tensor:

@@ -90,7 +90,8 @@ RowTasks tasks_for(const RowProblem& problem, int64_t elements) {
   const int64_t task_elements = std::clamp<int64_t>(elements >> 21, 1, 8) << 15;
   int64_t strip_rows = divide_up(task_elements, std::max(problem.columns, 1));
   if (problem.groups > 0) {
-    strip_rows = std::max<int64_t>({strip_rows, 32, problem.rows / 256});
+    strip_rows =
+        std::max<int64_t>({strip_rows, std::clamp(problem.rows / 16, 8, 32), problem.rows / 256});
   }
   return RowTasks::of(problem, strip_rows, task_elements);
 }
