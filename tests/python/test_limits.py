@@ -122,6 +122,7 @@ DEPTHS = f"DepthU: {list(range(1, 301))}"
 CONFIGS = {
     "limit of 1 MiB": lambda: "[" + "1," * MIB,
     "not YAML": lambda: "[" * MIB,
+    "a stray comma": lambda: "[1]\n,",
     "a million values": doubling_aliases,
     "limit of 100,000 sizes": lambda: tensile(["Range: [[1, 300], [1, 300], [8]]"] * 1000),
     "100,000 sizes": lambda: tensile(["Range: [[1, 99], [1, 99], [7]]"] * 1000, type="Sparse: 1"),

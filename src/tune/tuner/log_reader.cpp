@@ -1,7 +1,7 @@
 // A log of calls: the library's own, or hipBLASLt's. Any other lines may stand between them.
+#include <array>
 #include <cstring>
 #include <fstream>
-#include <memory>
 
 #include "core/error.h"
 #include "core/split.h"
@@ -74,15 +74,20 @@ class Lines {
   // In lower case.
   std::optional<std::string> next() {
     ++number_;
-    if (file_.getline(buffer_.get(), most_bytes + 1)) {
-      const size_t line_ends = file_.eof() ? 0 : 1;
-      return lower_case({buffer_.get(), file_.gcount() - line_ends});
+    std::string line;
+    while (file_.get(piece_.data(), std::ssize(piece_)).gcount() > 0) {
+      line.append(piece_.data(), file_.gcount());
+      require_short(line.size());
     }
-    require_short(file_.gcount() + 1);
-    if (!file_.eof()) {
+    if (!file_.is_open() || file_.bad()) {
       fail(TW_ERROR_FILE, "cannot read {}: {}", path_, std::strerror(errno));
     }
-    return std::nullopt;
+    if (file_.eof() && line.empty()) {
+      return std::nullopt;
+    }
+    file_.clear();
+    file_.ignore();  // the line's end
+    return lower_case(line);
   }
 
   // As a shell does.
@@ -109,7 +114,7 @@ class Lines {
 
   std::string path_;
   std::ifstream file_;
-  std::unique_ptr<char[]> buffer_ = std::make_unique_for_overwrite<char[]>(most_bytes + 1);
+  std::array<char, 4096> piece_ = {};
   int64_t number_ = 0;
 };
 

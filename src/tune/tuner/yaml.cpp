@@ -1,11 +1,13 @@
 #include "tune/tuner/yaml.h"
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <map>
+#include <sstream>
 
 #include "core/error.h"
 #include "core/split.h"
@@ -13,6 +15,44 @@
 #include "core/whole_file.h"
 
 namespace tw::tune {
+namespace {
+
+// Fails on any document after the first, but for one that is empty. YAML::LoadAll could not tell
+// us: at a stray comma, it finds empty documents until memory runs out.
+class OneDocument final : public YAML::EventHandler {
+ public:
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(Mark mark) override { require_first(++documents_ - 1, mark); }
+  void OnDocumentEnd() override {}
+  void OnNull(Mark /*mark*/, Anchor /*anchor*/) override {}
+  void OnAlias(Mark /*mark*/, Anchor /*anchor*/) override {}
+  void OnScalar(Mark mark, Text /*tag*/, Anchor /*anchor*/, Text /*value*/) override {
+    require_first(documents_, mark);
+  }
+  void OnSequenceStart(Mark mark, Text /*tag*/, Anchor /*anchor*/, Style /*style*/) override {
+    require_first(documents_, mark);
+  }
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark mark, Text /*tag*/, Anchor /*anchor*/, Style /*style*/) override {
+    require_first(documents_, mark);
+  }
+  void OnMapEnd() override {}
+
+ private:
+  static void require_first(int documents, Mark mark) {
+    if (documents > 1) {
+      throw YAML::ParserException(mark, "here is a further document, or a stray comma");
+    }
+  }
+
+  int documents_ = 0;
+};
+
+}  // namespace
 
 // The limits also end a cycle of aliases, and aliases that multiply each other.
 class Yaml::Reader {
@@ -80,17 +120,15 @@ Yaml Yaml::read(const std::filesystem::path& path) {
   // The library takes up to 500 bytes for a byte, before we see any value.
   constexpr size_t most_bytes = 1U << 20;
   try {
-    std::vector<YAML::Node> documents = YAML::LoadAll(read_whole_file(path, most_bytes));
-    for (size_t index = 1; index < documents.size(); ++index) {
-      if (!documents[index].IsNull()) {
-        fail(TW_ERROR_FORMAT, "{}:{}: this is a further document; expected one", path.string(),
-             documents[index].Mark().line + 1);
-      }
+    const std::string text = read_whole_file(path, most_bytes);
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    for (OneDocument counter; parser.HandleNextDocument(counter);) {
     }
-    return Reader(path).convert(documents.empty() ? YAML::Node() : documents[0], "the file", 0, 0);
+    return Reader(path).convert(YAML::Load(text), "the file", 0, 0);
   } catch (const YAML::Exception& error) {
-    fail(TW_ERROR_FORMAT, "{}:{}: this is not YAML: {}", path.string(), error.mark.line + 1,
-         error.msg);
+    fail(TW_ERROR_FORMAT, "{}:{}: this is not YAML of one document: {}", path.string(),
+         error.mark.line + 1, error.msg);
   }
 }
 
