@@ -18,6 +18,7 @@ cmake_dependent_option(TILEWRIGHT_TUNER "Build the command's tuner" ON
 option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the command"
   ${PROJECT_IS_TOP_LEVEL})
 option(TILEWRIGHT_TESTS "Build the tests" OFF)
+option(TILEWRIGHT_FUZZ "Build the tests' fuzzers, which take Clang and a sanitizer" OFF)
 option(TILEWRIGHT_BENCH "Build the benchmarks against other libraries" OFF)
 option(TILEWRIGHT_COMPAT "Build libtensorcore, which serves tensorcore's C interface" OFF)
 option(TILEWRIGHT_PYTHON "Build the Python module" OFF)

@@ -4,6 +4,7 @@ SHELL := bash
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
 .PHONY: help demo test test-dist test-vendor bench bench-sim lint format coverage install wheel
+.PHONY: test-address test-thread fuzz
 .PHONY: examples sweep sweep-models test-clang test-aarch64 test-windows check-arm test-targets test-sim test-pyd
 
 PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
@@ -53,20 +54,32 @@ test-dist: ## Kill, cut off and fine-tune DiLoCo workers; takes ten minutes, and
 	cmake --build --preset develop --target tilewright_python
 	PYTHONPATH=$(CURDIR)/build/develop/python python -m pytest tests/dist -m long -s
 
-# $(call test_port,PRESET)
-define test_port
+# $(call test_preset,PRESET)
+define test_preset
 $(configure) $(1)
 cmake --build --preset $(1)
 $(with_nvrtc) ctest --preset $(1)
 endef
 
+test-address: ## Run the C++ tests under AddressSanitizer and UBSan
+test-thread: ## Run the C++ tests under ThreadSanitizer
+test-address test-thread:
+	scripts/setup.sh build sanitizers
+	$(call test_preset,$(@:test-%=%))
+
+fuzz: ## Fuzz each parser for ten minutes
+	scripts/setup.sh build sanitizers
+	$(configure) address
+	cmake --build --preset address --target tilewright_fuzz
+	python3 tests/fuzz/run.py build/address $(FUZZ_ARGS)
+
 test-clang: ## Run the C++ tests with Clang and libc++, and no OpenMP
 	scripts/setup.sh build sources libcxx
-	$(call test_port,clang)
+	$(call test_preset,clang)
 
 test-aarch64: ## Run the C++ tests for Arm, under qemu
 	scripts/setup.sh build sources aarch64
-	$(call test_port,aarch64)
+	$(call test_preset,aarch64)
 
 test-windows test-pyd: export WINEPREFIX = $(CURDIR)/build/wine
 test-windows test-pyd: export WINEDEBUG = -all
@@ -75,7 +88,7 @@ test-windows test-pyd: export WINEDLLOVERRIDES = winedbg.exe=d
 test-windows test-pyd: export LC_ALL = C.UTF-8
 test-windows: ## Run the C++ tests for Windows, built by MinGW, under Wine
 	scripts/setup.sh build sources mingw
-	$(call test_port,mingw)
+	$(call test_preset,mingw)
 
 # Under Wine, Python cannot start if its output is a file.
 windows_python = PYTHONPATH=build/mingw-python/python wine build/windows-python/python.exe $(1) 2>&1 | cat

@@ -101,6 +101,12 @@ step_amd() {
   need_program ld.lld-22 lld-22
 }
 
+# LLVM's symbolizer names the lines of a report.
+step_sanitizers() {
+  step_amd
+  offer_packages libclang-rt-22-dev llvm-22 libgmock-dev libgtest-dev
+}
+
 step_format() {
   need_program git git
   need_program "${CLANG_FORMAT:-clang-format-14}" clang-format-14

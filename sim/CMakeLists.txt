@@ -33,7 +33,11 @@ target_link_libraries(tilewright_sim PRIVATE tw_sim_machine)
 # brings. Its SONAME is what keeps the loader from looking for AMD's runtime.
 set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/hsa/exports.map)
 target_link_options(tilewright_sim PRIVATE -static-libstdc++ -static-libgcc LINKER:--exclude-libs,ALL
-  LINKER:--version-script=${version_script} LINKER:-soname,libhsa-runtime64.so.1 LINKER:-z,defs)
+  LINKER:--version-script=${version_script} LINKER:-soname,libhsa-runtime64.so.1)
+# A sanitizer's own functions come from the program.
+if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+  target_link_options(tilewright_sim PRIVATE LINKER:-z,defs)
+endif()
 # The command looks in ../lib/tilewright, in the build folder as in an installed tree.
 set_target_properties(tilewright_sim PROPERTIES NO_SONAME ON LINK_DEPENDS ${version_script}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/tilewright)
