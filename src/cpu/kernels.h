@@ -24,9 +24,10 @@ namespace tw::cpu {
 using Word = uint32_t;
 inline constexpr int64_t word_bytes = sizeof(Word);
 
+// In integers, as a matrix with no K may be null.
 inline std::byte* address_of(const Matrix& matrix, int64_t row, int64_t column) {
-  return static_cast<std::byte*>(matrix.data) +
-         matrix.offset(0, 0, row, column) * info(matrix.dtype).size;
+  return reinterpret_cast<std::byte*>(reinterpret_cast<intptr_t>(matrix.data) +
+                                      matrix.offset(0, 0, row, column) * info(matrix.dtype).size);
 }
 
 // Rows of A or columns of B in the caller's memory. Strides and depth count elements.

@@ -53,6 +53,10 @@ TEST_P(RowConformance, AnyWidth) {
   }
 }
 
+TEST_P(RowConformance, OneElement) {
+  expect_each_op_right({.op = "", .shape = {1, 1, 1}});
+}
+
 TEST_P(RowConformance, NoRowsOrNoColumns) {
   expect_each_op_right({.op = "", .shape = {2, 0, 16}, .bias = true, .modulation = {2, 1, 16}});
   expect_each_op_right({.op = "", .shape = {2, 3, 0}});

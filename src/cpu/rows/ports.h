@@ -9,10 +9,10 @@ namespace tw::cpu {
 
 using RowLoop = void (*)(const RowProblem& problem, const RowTask& task, FaultFlag fault);
 
-// Floats from one strip's column sums to the next. They are whole runs, which need no masks, and
+// Floats from one strip's column sums to the next. They are whole vectors, which need no masks, and
 // no two threads write to one cache line.
 inline int64_t strip_pitch(const RowProblem& problem) {
-  return round_up(int64_t{problem.columns}, 64);
+  return round_up(int64_t{problem.columns}, 16);
 }
 
 // By RowOp.

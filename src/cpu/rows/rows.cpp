@@ -70,7 +70,7 @@ RowProblem with_joined_rows(RowProblem problem) {
     return operand.dtype == no_type ||
            operand.strides[0] == problem.columns * operand.column_stride;
   });
-  if ((problem.op == RowOp::gate || problem.op == RowOp::gate_backward) && is_dense &&
+  if ((problem.op == RowOp::gate || problem.op == RowOp::gate_backward) && is_dense && joined > 1 &&
       joined * problem.columns <= TW_MAX_ROW_SIZE) {
     problem.rows = static_cast<int32_t>(problem.rows / joined);
     problem.columns = static_cast<int32_t>(problem.columns * joined);

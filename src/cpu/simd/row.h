@@ -216,9 +216,11 @@ class Row {
     if (sums_[sum] != nullptr) {
       TW_UNROLL
       for (int index = 0; index < vectors; ++index) {
-        float* totals = sums_[sum] + at.first + index * lanes;
-        const Floats total = Floats(hn::LoadU(Tag<float>(), totals)) + value.parts[index];
-        hn::StoreU(total.vector, Tag<float>(), totals);
+        if (index * lanes < at.count) {
+          float* totals = sums_[sum] + at.first + index * lanes;
+          const Floats total = Floats(hn::LoadU(Tag<float>(), totals)) + value.parts[index];
+          hn::StoreU(total.vector, Tag<float>(), totals);
+        }
       }
     }
   }

@@ -83,8 +83,8 @@ void require_layout(std::string_view saved, std::string_view own) {
   const auto line_of = [start = same.rfind('\n') + 1](std::string_view text) {
     return text.substr(start, text.find('\n', start) - start);
   };
-  fail(TW_ERROR_FORMAT, "it has the parameter {:?} where this worker has {:?}", line_of(saved),
-       line_of(own));
+  fail(TW_ERROR_FORMAT, "it has the parameter {:?} where this worker has {:?}, or is damaged",
+       line_of(saved), line_of(own));
 }
 
 }  // namespace
@@ -119,7 +119,8 @@ std::pair<SharedState, LocalState> load_state(const std::string& path, const Sta
                    kind.layout);
     if (header.outer_optimizer != kind.outer_optimizer) {
       constexpr std::array names = {"Nesterov", "SGD", "Adam"};
-      fail(TW_ERROR_FORMAT, "it was saved with another outer optimiser than this worker's {}",
+      fail(TW_ERROR_FORMAT,
+           "it was saved with another outer optimiser than this worker's {}, or is damaged",
            names.at(kind.outer_optimizer));
     }
     SharedState shared = {header.rounds, header.shared_steps,
