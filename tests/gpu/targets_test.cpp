@@ -28,9 +28,10 @@ bool needs_matrix_instructions(const gpu::KernelSource& kernel, const select::Gp
     return false;
   }
   // The gradients of the largest f32 heads have no room for a whole step in 64 KiB.
-  return parts[2] == "hopper" || (target.has_matrix_step(parse_dtype(parts.str(3))) &&
-                                  (parts[1] == "gemm" || parts[3] != "f32" ||
-                                   kernel.name.find("_d_") == std::string::npos));
+  const bool is_under_a_step = parts[3] == "f32" && parts.str(1).starts_with("attention_d_") &&
+                               kernel.type.find(".rows = 8,") != std::string::npos;
+  return parts[2] == "hopper" ||
+         (target.has_matrix_step(parse_dtype(parts.str(3))) && !is_under_a_step);
 }
 
 class EveryTarget : public testing::TestWithParam<std::string> {
