@@ -39,9 +39,13 @@ GemmShape as_product(const ConvShape& shape, int64_t pitch) {
 }
 
 // The windows are always A. In f32 each sum has a second register, for its total so far.
-bool can_serve(const GemmPlan& plan, const ConvShape& shape) {
+bool can_serve(const GemmPlan& plan, const ConvShape& shape, const GpuTarget& target) {
   const GemmConfig& config = plan.config;
-  const bool spills = shape.dtype == DType::f32 && config.tile_m * config.tile_n > 64 * 64;
+  // On RDNA 1 and 2, two waves have no room for their share of a weight gradient's copies.
+  const bool is_cramped = target.is_rdna() && !target.has_matrix_step(DType::f16) &&
+                          shape.is_weight_gradient && config.multiplying_warps() == 2;
+  const bool spills =
+      shape.dtype == DType::f32 && (config.tile_m * config.tile_n > 64 * 64 || is_cramped);
   return !spills && config.swap == 0 && config.cluster_n == 1 && !plan.layout.has_extras() &&
          !plan.relays_a() && !plan.relays_b();
 }
@@ -69,7 +73,7 @@ std::optional<ConvPlan> best_plan(const ConvShape& shape, const GpuTarget& targe
   std::vector<GemmPlan> plans =
       asked ? std::vector{plan_gemm(product, *asked)} : gemm_candidates(product, target, loop);
   std::erase_if(plans, [&](const GemmPlan& plan) {
-    return !can_serve(plan, shape) || broken_rule(plan, product, target) != nullptr;
+    return !can_serve(plan, shape, target) || broken_rule(plan, product, target) != nullptr;
   });
   if (plans.empty()) {
     return std::nullopt;
