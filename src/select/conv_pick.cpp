@@ -38,16 +38,24 @@ GemmShape as_product(const ConvShape& shape, int64_t pitch) {
           .simple_output = shape.is_matrix};
 }
 
-// The windows are always A. In f32 each sum has a second register, for its total so far.
-bool can_serve(const GemmPlan& plan, const ConvShape& shape, const GpuTarget& target) {
-  const GemmConfig& config = plan.config;
+// Of the tiles that matmul has room for. Finding the windows takes further registers.
+bool spills(const GemmConfig& config, const ConvShape& shape, const GpuTarget& target) {
+  const int sums = config.tile_m * config.tile_n;
+  if (shape.dtype != DType::f32) {
+    return target.is_nvidia() && !target.is_hopper() && sums > 128 * 128;
+  }
   // On RDNA 1 and 2, two waves have no room for their share of a weight gradient's copies.
   const bool is_cramped = target.is_rdna() && !target.has_matrix_step(DType::f16) &&
                           shape.is_weight_gradient && config.multiplying_warps() == 2;
-  const bool spills =
-      shape.dtype == DType::f32 && (config.tile_m * config.tile_n > 64 * 64 || is_cramped);
-  return !spills && config.swap == 0 && config.cluster_n == 1 && !plan.layout.has_extras() &&
-         !plan.relays_a() && !plan.relays_b();
+  // Each sum has a second register, for its total so far.
+  return sums > 64 * 64 || is_cramped;
+}
+
+// The windows are always A.
+bool can_serve(const GemmPlan& plan, const ConvShape& shape, const GpuTarget& target) {
+  const GemmConfig& config = plan.config;
+  return !spills(config, shape, target) && config.swap == 0 && config.cluster_n == 1 &&
+         !plan.layout.has_extras() && !plan.relays_a() && !plan.relays_b();
 }
 
 // Matmul's tiles that are as narrow as 64 filters are low too. Higher ones share each load of the
