@@ -106,14 +106,14 @@ check-arm: ## Check the NEON kernels alone, in seconds
 	tests/arm/check.sh
 
 test-targets: export TILEWRIGHT_TEST_KERNELS = $(CURDIR)/build/targets
-test-targets: ## Compile every default kernel for every GPU, and fail on a spill; takes hours
+test-targets: ## Compile every default kernel for every GPU, and fail on a spill; takes an hour
 	scripts/setup.sh test amd
 	$(configure) develop $(with_python)
 	cmake --build --preset develop --target tilewright_tests
 	$(with_nvrtc) build/develop/tests/tilewright_tests --gtest_also_run_disabled_tests \
 	  --gtest_filter='Compile/EveryTarget.DISABLED_*'
 
-test-sim: ## Run the whole conformance suite, and a model, on the simulated GPUs; takes hours
+test-sim: ## Run the whole conformance suite, and a model, on the simulated GPUs; takes an hour
 	scripts/setup.sh test amd rocm
 	$(configure) develop $(with_python)
 	cmake --build --preset develop
