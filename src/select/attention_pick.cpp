@@ -214,7 +214,9 @@ class Picker {
   void choose_portable_tile() {
     // Two bands halve the reads of K and V from shared memory, where the registers allow.
     const bool is_light = has_mma() && !is_few_ && !config_.general && widest() <= 128;
-    const int warp_rows = step_rows() * (is_light && config_.is_forward() ? 2 : 1);
+    const bool two_would_spill = target_.name == "sm_100" && config_.ragged && widest() > 64;
+    const int bands = is_light && config_.is_forward() && !two_would_spill ? 2 : 1;
+    const int warp_rows = step_rows() * bands;
     config_.columns = is_light && (!config_.rows_are_keys() || widest() <= 64) ? 64 : 32;
     if (is_few_ && has_mma() && widest() <= 128) {
       config_.columns = 64;  // fewer, longer streams get more from memory

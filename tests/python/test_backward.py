@@ -114,7 +114,7 @@ def test_some_gradients_of_an_image_with_no_batch():
     d_out = torch.randn(4, 6, 5)
     exact = exact_gradients(partial(functional.conv2d, padding="same"), inputs, d_out)
     arrays = [each.numpy() for each in (d_out, *inputs)]
-    d_x, d_bias = tw.conv_backward(*arrays, padding="same", gradients=["bias", "x"])
+    d_x, d_bias = tw.conv_backward(*arrays, padding="same", gradients=["x", "bias"])
     assert_near(tensors((d_x, d_bias)), exact[::2])
     assert d_x.strides == arrays[1].strides
     assert_near(tensors(tw.conv_backward(*arrays, 1, 1, gradients=["weight"])), exact[1])
