@@ -65,13 +65,14 @@ RowLoop loop_for(const Kernels& kernels, const RowProblem& problem) {
 
 // A gate's rows that follow each other in every operand are one long row.
 RowProblem with_joined_rows(RowProblem problem) {
+  const bool is_gate = problem.op == RowOp::gate || problem.op == RowOp::gate_backward;
   const int64_t joined = problem.sizes[0].value;
-  const bool is_dense = std::ranges::all_of(problem.operands, [&](const RowOperand& operand) {
+  const auto is_dense = [&](const RowOperand& operand) {
     return operand.dtype == no_type ||
            operand.strides[0] == problem.columns * operand.column_stride;
-  });
-  if ((problem.op == RowOp::gate || problem.op == RowOp::gate_backward) && is_dense && joined > 1 &&
-      joined * problem.columns <= TW_MAX_ROW_SIZE) {
+  };
+  if (is_gate && joined > 1 && joined * problem.columns <= TW_MAX_ROW_SIZE &&
+      std::ranges::all_of(problem.operands, is_dense)) {
     problem.rows = static_cast<int32_t>(problem.rows / joined);
     problem.columns = static_cast<int32_t>(problem.columns * joined);
     problem.sizes[0] = Divisor::of(1);

@@ -79,6 +79,7 @@ void require_layout(std::string_view saved, std::string_view own) {
   if (saved == own) {
     return;
   }
+  saved = saved.substr(0, own.size() + 256);  // the message quotes a line, which might be huge
   const std::string_view same(saved.begin(), std::ranges::mismatch(saved, own).in1);
   const auto line_of = [start = same.rfind('\n') + 1](std::string_view text) {
     return text.substr(start, text.find('\n', start) - start);
@@ -115,8 +116,7 @@ std::pair<SharedState, LocalState> load_state(const std::string& path, const Sta
   return model::reading(path, [&] {
     std::string_view bytes = file.bytes();
     const Header header = take_header(bytes);
-    require_layout(take(bytes, header.layout_bytes).substr(0, kind.layout.size() + 256),
-                   kind.layout);
+    require_layout(take(bytes, header.layout_bytes), kind.layout);
     if (header.outer_optimizer != kind.outer_optimizer) {
       constexpr std::array names = {"Nesterov", "SGD", "Adam"};
       fail(TW_ERROR_FORMAT,
