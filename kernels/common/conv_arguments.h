@@ -97,23 +97,36 @@ struct WithWindows : Basic {
   bool has_depth;  // whether TMA's map of x has that axis
 };
 
-// For both depthwise kernels. A thread has a chunk of channels, and a run along the width: of
-// places, or for the weight gradient of taps. A block has `across` chunks side by side.
-struct DepthwiseArguments {
+// For both depthwise kernels. A thread has a chunk of channels, and a run of places down the height.
+struct DepthwiseConfig {
   static constexpr int threads = 256;
-  static constexpr int run = 4;
 
+  int width = 1;   // channels in a chunk
+  int length = 4;  // places in a run
+  int taps = 1;    // down the height, that share their loads: all of them, undilated, or else one
+  int stride = 1;  // down the height, if several taps share
+};
+
+// A block has `across` chunks side by side.
+struct DepthwiseArguments {
   Windows windows;
   PlaceMatrix y;
   PlaceGrid runs;
+  PlaceGrid tap_runs;  // of `config.taps` each
   TileGrid grid;
   int across;
   int channels;
-  int rows;  // runs of places; for the weight gradient, places in each slice
-  int places;
+  int run_count;
+  int slice_runs;  // for the weight gradient
   Place taps;
   void* weights;  // [tap][windows.pitch]; for the gradient, one such array of f32 for each slice
   Matrix bias;
+
+  // Its row in `weights`. The image is the slice.
+  [[nodiscard]] TW_INLINE int64_t tap_index(const Place& tap) const {
+    return ((int64_t{tap.image} * taps.depth + tap.depth) * taps.height + tap.height) * taps.width +
+           tap.width;
+  }
 };
 
 // `sums` is dense: [slices, groups, rows, pitch].

@@ -46,7 +46,7 @@ class ConvSlices {
 };
 
 KernelSource windows_kernel(const select::GemmPlan& plan);
-KernelSource depthwise_kernel(DType dtype, DType out_dtype, int width);
-KernelSource depthwise_weights_kernel(DType dtype, int width, bool has_x);
+KernelSource depthwise_kernel(DType dtype, DType out_dtype, const DepthwiseConfig& config);
+KernelSource depthwise_weights_kernel(DType dtype, const DepthwiseConfig& config, bool has_x);
 
 }  // namespace tw::gpu

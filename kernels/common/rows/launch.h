@@ -17,6 +17,10 @@ struct RowConfig {
   QuantizerForm quantizer = {};
   bool is_full = false;  // every thread has columns at each of its steps
 
+  // The steps of a long row whose loads are in flight together, in each kind of pass.
+  [[nodiscard]] TW_INLINE constexpr int reading_batch() const { return width > 2 ? 4 : 8; }
+  [[nodiscard]] TW_INLINE constexpr int storing_batch() const { return width > 2 ? 2 : 8; }
+
   static constexpr int type_bits = 5;
 
   // Room for each warp's share of two reductions in turn.

@@ -25,7 +25,6 @@ class SumLines {
   TW_INLINE void initialize() const {
     if constexpr (blocks > 1) {
       arrived_.initialize(1);
-      arrived_.arrive_expecting(config.tile_m * config.tile_n * sizeof(float));
     }
   }
 
@@ -34,6 +33,8 @@ class SumLines {
   TW_INLINE void exchange(WgmmaSums<F16, config.tile_m> (&sums)[slabs]) const {
     if constexpr (blocks == 1) {
       sync_first<32 * config.warps>();
+    } else if (thread_index() == 0) {
+      arrived_.arrive_expecting(config.tile_m * config.tile_n * sizeof(float));
     }
     static_for<slabs>([&](int slab) {
       sums[slab].settle();

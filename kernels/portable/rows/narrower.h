@@ -26,7 +26,9 @@ class RowNarrower {
   static TW_INLINE constexpr DType type(int slot) { return Whole::type(slot); }
   static TW_INLINE constexpr QuantizerForm form() { return config.quantizer; }
 
-  TW_INLINE Real remember(Columns at, const Real& value) { return remembered_[at.step] = value; }
+  TW_INLINE Real remember(Columns at, const Real& value) {
+    return config.steps > 0 ? remembered_[at.step] = value : value;
+  }
 
   template <class Step>
   TW_INLINE Real recall(Columns at, Step&& step, bool was_remembered) const {
@@ -98,6 +100,9 @@ class RowNarrower {
 #pragma unroll
     for (int index = 0; index < batch; ++index) {
       const Columns at = columns_at(first + index);
+      if (config.steps == 0 && at.count > 0) {
+        row_.fetch(at);
+      }
       values[index] = at.count > 0 ? source(at) : Real{0};
       const float peak = group_peak(values[index]);
       own_peak = index == own ? peak : own_peak;

@@ -33,11 +33,8 @@ class Row {
       is_live_ = is_live_ && Op::is_wanted(*this);
       end_ = is_live_ ? end_ : 0;
     }
-#pragma unroll
-    for (int slot = 0; slot < kept; ++slot) {
-      if (has(slot)) {
-        each([&](Columns at) { kept_[slot][at.step] = Io::fetch(address(slot, at), type(slot)); });
-      }
+    if constexpr (!is_long) {
+      Team::template each<config.steps>(begin_, end_, [&](Columns at) { fetch(at); });
     }
   }
 
@@ -61,8 +58,9 @@ class Row {
   }
 
   [[nodiscard]] TW_INLINE Real load(int slot, Columns at) const {
-    return Io::widen(slot < kept ? kept_[slot][at.step] : Io::fetch(address(slot, at), type(slot)),
-                     type(slot));
+    return Io::widen(
+        slot < Op::kept ? kept_[slot][at.step] : Io::fetch(address(slot, at), type(slot)),
+        type(slot));
   }
 
   TW_INLINE void store(int slot, Columns at, const Real& value) const {
@@ -103,7 +101,7 @@ class Row {
 
   template <class Step>
   TW_INLINE void each(Step&& step) const {
-    Team::template each<config.steps>(begin_, end_, step);
+    pass<config.storing_batch()>(step);
   }
 
   template <class Step>
@@ -145,7 +143,7 @@ class Row {
 
  private:
   using Io = Access<width>;
-  static constexpr int kept = config.steps > 0 ? Op::kept : 0;
+  static constexpr bool is_long = config.steps == 0;
 
   static TW_INLINE constexpr DType type(int slot) {
     return static_cast<DType>(config.types >> RowConfig::type_bits * slot & 31);
@@ -162,12 +160,38 @@ class Row {
     return Io::address(row, type(slot), at.first * (width > 1 ? 1 : from.column_stride));
   }
 
+  TW_INLINE void fetch(Columns at) const {
+#pragma unroll
+    for (int slot = 0; slot < Op::kept; ++slot) {
+      if (has(slot)) {
+        kept_[slot][at.step] = Io::fetch(address(slot, at), type(slot));
+      }
+    }
+  }
+
+  // A long row is fetched a batch of steps at a time, as no load would move above a store. The
+  // compiler drops the loads that a pass does not use.
+  template <int batch, class Step>
+  TW_INLINE void pass(Step&& step) const {
+    if constexpr (is_long) {
+#pragma unroll 1
+      for (int begin = begin_; begin < end_; begin += batch * Team::stride) {
+        Team::template each<batch>(begin, end_, [&](Columns at) {
+          fetch(at);
+          team_->fetch_sums(at);
+        });
+        Team::template each<batch>(begin, end_, step);
+      }
+    } else {
+      Team::template each<config.steps>(begin_, end_, step);
+    }
+  }
+
   template <class Step, class Combine>
   TW_INLINE auto reduce(Step&& step, float start, Combine combine) const {
     constexpr int count = parts_in<decltype(step(Columns{}))>;
     Run<float, count> totals = start;
-    // With no stores between them, several loads of a long row can be in flight.
-    Team::template each<config.steps, 4>(begin_, end_, [&](Columns at) {
+    pass<config.reading_batch()>([&](Columns at) {
       const auto values = step(at);
 #pragma unroll
       for (int index = 0; index < count * width; ++index) {
@@ -186,7 +210,8 @@ class Row {
   int begin_;
   int end_;
   int64_t places_[max_row_operands] = {};
-  typename Io::Words kept_[larger(kept, 1)][larger(config.steps, 1)] = {};
+  mutable typename Io::Words kept_[larger(Op::kept, 1)]
+                                  [is_long ? config.reading_batch() : config.steps] = {};
 };
 
 }  // namespace tw::portable

@@ -11,17 +11,17 @@ template <RowConfig config>
 class RowTeam {
  public:
   using Real = Run<float, config.width>;
+  static constexpr int stride = config.lanes * config.width;  // columns in one step
 
   TW_INLINE RowTeam(const RowProblem& problem, const RowTask& task)
       : problem_(problem), task_(task) {}
 
   // Calls step(at) for this thread's columns from `begin` to `end`.
-  template <int steps, int unrolled = 1, class Step>
+  template <int steps, class Step>
   static TW_INLINE void each(int begin, int end, Step&& step) {
-    constexpr int stride = config.lanes * config.width;
     const int first = begin + lane() * config.width;
     if constexpr (steps == 0) {
-#pragma unroll unrolled
+#pragma unroll 1
       for (int column = first; column < end; column += stride) {
         step(Columns{column, config.width});
       }
@@ -70,10 +70,19 @@ class RowTeam {
     each_sum([&](int sum, Columns at) { sum_at(sum, at) = Vector<float, config.width>{}; });
   }
 
+  TW_INLINE void fetch_sums(Columns at) {
+#pragma unroll
+    for (int sum = 0; sum < max_column_sums; ++sum) {
+      if (has_sum(sum)) {
+        sums_[sum][at.step] = partial(sum, at);
+      }
+    }
+  }
+
   TW_INLINE void add_to(int sum, Columns at, const Real& value) {
     if (has_sum(sum)) {
-      auto& total = sum_at(sum, at);
-      total = bit_cast<Vector<float, config.width>>(bit_cast<Real>(total) + value);
+      sum_at(sum, at) =
+          bit_cast<Vector<float, config.width>>(bit_cast<Real>(sums_[sum][at.step]) + value);
     }
   }
 
@@ -114,7 +123,8 @@ class RowTeam {
   const RowProblem& problem_;
   const RowTask& task_;
   int turn_ = 0;
-  Vector<float, config.width> sums_[max_column_sums][larger(config.steps, 1)];
+  Vector<float, config.width> sums_[max_column_sums]
+                                   [config.steps > 0 ? config.steps : config.reading_batch()];
 };
 
 }  // namespace tw::portable
