@@ -33,7 +33,7 @@ class GemmStages {
   // Tells each block that loads into this stage that this warp is done with it.
   TW_INLINE void release(int stage) const {
     if constexpr (layout.has_block_scales()) {
-      sync_warp();  // every lane has read its scales
+      ring.empty(stage).arrive();  // each lane has read its own scales
     }
     if (lane_index() < sharing_blocks()) {
       ring.empty(stage).arrive_in_block(cluster_rank(0, 0, place_z()) + lane_index());

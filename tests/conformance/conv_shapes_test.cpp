@@ -66,6 +66,22 @@ TEST_P(ConvConformance, Depthwise) {
   }
 }
 
+// A GPU's thread goes down the height, or along the width of an image that is too low.
+TEST_P(ConvConformance, DepthwiseWindowsOfEachKind) {
+  const std::vector<ConvCase> cases = {
+      {.size = {21, 9}, .taps = {7}, .stride = {2}, .padding = {3}},
+      {.size = {20, 9}, .taps = {9, 2}, .padding = {4, 0}},
+      {.size = {25, 8}, .stride = {3, 1}, .padding = {2}, .dilation = {1, 2}},
+      {.size = {14, 6}, .padding = {2}, .dilation = {2, 1}},
+      {.size = {45}, .taps = {4}, .padding = {3}, .padding_after = {0}},
+      {.size = {3, 4, 19}, .taps = {2, 3, 5}, .stride = {1, 1, 2}}};
+  for (ConvCase problem : cases) {
+    problem.channels = problem.filters = problem.groups = 24;
+    problem.bias = true;
+    expect_right_in_both_layouts(problem);
+  }
+}
+
 TEST_P(ConvConformance, Pointwise) {
   for (const Sizes& size : {Sizes{1}, {7, 7}, {12, 12}}) {
     expect_right_in_both_layouts(

@@ -45,7 +45,7 @@ class RowConformance : public TargetTest {
 
 // From part of a warp to a block with the row in its registers, and on to rows that do not fit.
 TEST_P(RowConformance, AnyWidth) {
-  for (const int64_t width : {1, 40, 111, 300, 1536, 8200}) {
+  for (const int64_t width : {1, 40, 111, 300, 1536, 4099, 8200}) {
     expect_each_op_right({.op = "", .shape = {1, 3, width}});
   }
   for (const char* op : {"layer_norm", "softmax", "gate", "cross_entropy"}) {

@@ -105,7 +105,7 @@ class AttentionBackward : public AttentionBlock<AttentionBackward<T, Out, config
     }
     this->pass_turn();
     wait_for_wgmma<0>();
-    pipeline.release(pipeline.firsts);
+    pipeline.release_first();
     if constexpr (config.has_first_gradient()) {
       first.settle();
     }

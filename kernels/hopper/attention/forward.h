@@ -59,7 +59,7 @@ class AttentionForward : public AttentionBlock<AttentionForward<T, Out, config>,
     const Notice notice = pipeline.notice();
     state.is_last = notice.is_last();
     wait_for_wgmma<is_first ? 0 : 1>();
-    pipeline.release(pipeline.firsts);
+    pipeline.release_first();
 
     Scores scores = Base::to_scores(products);
     const ScoreRules<config, Scores> rules(state.task, state.row, notice.visit());

@@ -84,7 +84,7 @@ class AttentionForward8Bit
     const Notice notice = start_tile<is_first>(state, products);
     state.is_last = notice.is_last();
     wait_for_wgmma<is_busy ? 1 : 0>();
-    pipeline.release(pipeline.firsts);
+    pipeline.release_first();
     const Weights weights = weigh<is_busy>(state, notice, products);
     if (overlaps && !state.is_last) {
       pipeline.acquire(pipeline.firsts);

@@ -38,7 +38,7 @@ class AttentionLoader {
   static TW_INLINE bool is_first_warp() { return warp_index() == config.warps; }
 
   TW_INLINE void load(const Task<config>& task) {
-    fill(
+    fill<false>(
         pipeline_.residents, config.resident_bytes(element_size), [] {},
         [&](Barrier full) {
           copy<false, false>(task, {task.first_row, task.head}, full);
@@ -108,18 +108,18 @@ class AttentionLoader {
         pipeline_.statistics()[index * lane_count + lane_index()] = statistics[index];
       }
     };
-    fill(pipeline_.firsts, config.columns * config.head_size * element_size, write_notice,
+    fill<true>(pipeline_.firsts, config.columns * config.head_size * element_size, write_notice,
          [&](Barrier full) { copy<true, false>(task, visit, full); });
   }
 
   TW_INLINE void load_second(const Task<config>& task, const Visit& visit) {
-    fill(
+    fill<false>(
         pipeline_.seconds, config.columns * config.value_size * element_size, [] {},
         [&](Barrier full) { copy<true, true>(task, visit, full); });
   }
 
   // Fills a ring's next stage: the first warp calls write(), and whoever copies calls start(full).
-  template <class Write, class Start>
+  template <bool writes, class Write, class Start>
   static TW_INLINE void fill(Ring& ring, int bytes, Write write, Start start) {
     const Barrier full = ring.full(ring.stage());
     ring.wait_until_empty();
@@ -131,6 +131,8 @@ class AttentionLoader {
         if constexpr (!gathers) {
           start(full);
         }
+      } else if (writes) {
+        full.arrive();
       }
     }
     if constexpr (gathers) {

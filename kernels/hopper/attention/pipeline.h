@@ -45,7 +45,7 @@ class Pipeline {
     if (warp_index() == 0) {
       const int loaders = 1 + (gathers ? gathering_threads : 0);
       residents.initialize(loaders, config.warps);
-      firsts.initialize(loaders, config.warps);
+      firsts.initialize(loaders + lane_count - 1, config.warps * lane_count);
       seconds.initialize(loaders, config.warps);
     }
     if constexpr (config.eight_bit) {
@@ -92,6 +92,12 @@ class Pipeline {
     ring.advance();
   }
 
+  // Each lane has read the notice, and so arrives for itself.
+  TW_INLINE void release_first() {
+    firsts.empty(firsts.stage()).arrive();
+    firsts.advance();
+  }
+
   // For a multiplying warp with no rows in a forward task.
   TW_INLINE void let_task_pass() {
     acquire(residents);
@@ -100,7 +106,7 @@ class Pipeline {
     for (bool is_last = false; !is_last;) {
       acquire(firsts);
       is_last = notice().is_last();
-      release(firsts);
+      release_first();
       acquire(seconds);
       release(seconds);
     }
