@@ -17,6 +17,7 @@ cmake_dependent_option(TILEWRIGHT_TUNER "Build the command's tuner" ON
   "TILEWRIGHT_CLI;TILEWRIGHT_GPU" OFF)
 option(TILEWRIGHT_INSTALL "Install the C libraries, their headers and the command"
   ${PROJECT_IS_TOP_LEVEL})
+option(TILEWRIGHT_LTO "Optimise the library at link time, with g++ on Linux" OFF)
 option(TILEWRIGHT_TESTS "Build the tests" OFF)
 option(TILEWRIGHT_FUZZ "Build the tests' fuzzers, which take Clang and a sanitizer" OFF)
 option(TILEWRIGHT_BENCH "Build the benchmarks against other libraries" OFF)

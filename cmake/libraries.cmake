@@ -24,9 +24,15 @@ else()
   # can then be local. Its COMDAT groups are dissolved too: else the final link could drop our copy
   # of an inline function, such as fmt's, for a user's of another version.
   set(whole_object ${PROJECT_BINARY_DIR}/tilewright.o)
+  if(TILEWRIGHT_LTO)
+    # The compiler turns the bytecode into machine code on the way.
+    set(link ${CMAKE_CXX_COMPILER} -r -flto=auto -flinker-output=nolto-rel -fPIC -fno-gnu-unique
+      -Wl,--force-group-allocation)
+  else()
+    set(link ${CMAKE_LINKER} --relocatable --force-group-allocation)
+  endif()
   add_custom_command(OUTPUT ${whole_object}
-    COMMAND ${CMAKE_LINKER} --relocatable --force-group-allocation -o ${whole_object} ${objects}
-      $<TARGET_FILE:tw_pcre2>
+    COMMAND ${link} -o ${whole_object} ${objects} $<TARGET_FILE:tw_pcre2>
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=tw_* ${whole_object}
     DEPENDS ${parts} ${objects} tw_pcre2
     COMMENT "Linking the static library's object"

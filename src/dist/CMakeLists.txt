@@ -22,7 +22,8 @@ tw_add_part(tw_dist SOURCES ${loops} ${control} LIBRARIES ${CMAKE_DL_LIBS})
 target_link_libraries(tw_dist PRIVATE tw_xxhash $<TARGET_NAME_IF_EXISTS:tw_network_headers>)
 target_compile_definitions(tw_dist PRIVATE TW_HAS_NCCL=${has_nccl})
 
-# Workers on different processors must get the same bits. The other two let loops become vector code.
-set_source_files_properties(${loops}
-  PROPERTIES COMPILE_OPTIONS "$<${TW_GNU_FLAGS}:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>")
+# Workers on different processors must get the same bits, so these neither fuse multiplies nor are
+# inlined into files that do. The other two flags let loops become vector code.
+set_source_files_properties(${loops} PROPERTIES COMPILE_OPTIONS
+  "$<${TW_GNU_FLAGS}:-ffp-contract=off;-fno-lto;-fno-trapping-math;-fno-math-errno>")
 set_source_files_properties(${control} PROPERTIES COMPILE_OPTIONS $<${TW_GNU_FLAGS}:-O1>)

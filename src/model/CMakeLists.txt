@@ -11,10 +11,10 @@ tw_add_part(tw_model
 target_link_libraries(tw_model PRIVATE tw_pcre2 nlohmann_json::nlohmann_json)
 
 # The fits are plain loops of sums and clamps, which become vector code only with the first
-# two. With the third, a file's bytes do not depend on whether the processor fuses multiplies.
+# two. With the others, a file's bytes do not depend on whether the processor fuses multiplies.
 set_source_files_properties(quantize/encoders.cpp
   PROPERTIES COMPILE_OPTIONS
-  "$<${TW_GNU_FLAGS}:-fopenmp-simd;-fno-trapping-math;-ffp-contract=off>")
+  "$<${TW_GNU_FLAGS}:-fopenmp-simd;-fno-trapping-math;-ffp-contract=off;-fno-lto>")
 # Reading JSON is not hot, and its library takes long to optimise.
 set_source_files_properties(quantize/config.cpp quantize/safetensors.cpp quantize/vocabulary.cpp
   PROPERTIES COMPILE_OPTIONS $<${TW_GNU_FLAGS}:-O1>)
