@@ -18,7 +18,7 @@ using Op = rows::AdamW;
 constexpr std::array names = {"exp_avg", "exp_avg_sq", "gradient", "parameter", "master"};
 using Views = std::array<const tw_tensor*, names.size()>;
 
-void require_range(double value, const char* name, double limit) {
+void require_below(double value, const char* name, double limit) {
   if (std::isnan(value) || value < 0 || value >= limit) {
     fail(TW_ERROR_ARGUMENT, "{} is {}; expected at least 0 and below {}", name, value, limit);
   }
@@ -29,10 +29,10 @@ RowSettings settings_for(const tw_adamw_args& args) {
     fail(TW_ERROR_ARGUMENT, "step is {} and count is {}; expected each to be at least 1", args.step,
          args.count);
   }
-  require_range(args.learning_rate, "learning_rate", INFINITY);
-  require_range(args.weight_decay, "weight_decay", INFINITY);
-  require_range(args.beta1, "beta1", 1);
-  require_range(args.beta2, "beta2", 1);
+  require_below(args.learning_rate, "learning_rate", INFINITY);
+  require_below(args.weight_decay, "weight_decay", INFINITY);
+  require_below(args.beta1, "beta1", 1);
+  require_below(args.beta2, "beta2", 1);
   const auto correction = [&](double beta) { return 1 - std::pow(beta, args.step); };
   return {.epsilon = check_epsilon(args.epsilon),
           .adamw = {.learning_rate = static_cast<float>(args.learning_rate),

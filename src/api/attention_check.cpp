@@ -4,19 +4,13 @@
 #include <bit>
 #include <cmath>
 
-#include "core/error.h"
+#include "api/boundary.h"
 
 namespace tw::api {
 namespace {
 
 template <size_t rank>
 using Sizes = std::array<int64_t, rank>;
-
-void require_range(int64_t value, const char* name, int64_t lowest, int64_t highest) {
-  if (value < lowest || value > highest) {
-    fail(TW_ERROR_ARGUMENT, "{} is {}; expected {} to {}", name, value, lowest, highest);
-  }
-}
 
 void require_with(bool is_given, const char* name, const void* needed, const char* needed_name) {
   if (is_given && needed == nullptr) {

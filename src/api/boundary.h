@@ -28,6 +28,12 @@ T& require_pointer(T* pointer, const char* name) {
   return *pointer;
 }
 
+inline void require_range(int64_t value, const char* name, int64_t lowest, int64_t highest) {
+  if (value < lowest || value > highest) {
+    fail(TW_ERROR_ARGUMENT, "{} is {}; expected {} to {}", name, value, lowest, highest);
+  }
+}
+
 // A caller's struct that starts with its own size. Each has had one size so far; when one grows,
 // this is where a shorter one gets defaults for the fields that it lacks.
 template <class Struct>

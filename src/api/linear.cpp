@@ -3,62 +3,13 @@
 
 #include <cfloat>
 #include <cmath>
-#include <vector>
 
-#include "api/boundary.h"
+#include "api/linear_check.h"
 #include "api/operands.h"
-#include "common/block_linear.h"
 #include "core/device.h"
-#include "tilewright/block_linear.h"
-
-struct tw_weights {
-  tw_device device;
-  std::unique_ptr<tw::PackedWeights> packed;
-};
 
 namespace tw::api {
 namespace {
-
-void require_size(int64_t size, const char* name) {
-  if (size < 1 || size > TW_MAX_LINEAR_SIZE) {
-    fail(TW_ERROR_ARGUMENT, "{} is {}; expected 1 to {}", name, size, TW_MAX_LINEAR_SIZE);
-  }
-}
-
-void require_depth(int64_t k, const WeightType& type) {
-  require_size(k, "k");
-  if (k % type.block_size != 0) {
-    fail(TW_ERROR_ARGUMENT, "k is {}; expected a multiple of {}, the size of a {} block", k,
-         type.block_size, type.name);
-  }
-}
-
-std::vector<const char*> find_rows(const tw_pack_weights_args& args, int64_t row_bytes) {
-  if ((args.data == nullptr) == (args.rows == nullptr)) {
-    fail(TW_ERROR_ARGUMENT, "data and rows are both {}; expected one of them",
-         args.data == nullptr ? "null" : "given");
-  }
-  std::vector<const char*> rows(args.n);
-  for (int64_t row = 0; row < args.n; ++row) {
-    rows[row] = args.data == nullptr ? static_cast<const char*>(args.rows[row])
-                                     : static_cast<const char*>(args.data) + row * row_bytes;
-    if (rows[row] == nullptr) {
-      fail(TW_ERROR_ARGUMENT, "rows[{}] is null", row);
-    }
-  }
-  return rows;
-}
-
-std::unique_ptr<tw_weights> pack_weights(const tw_context& context,
-                                         const tw_pack_weights_args& args) {
-  const Call call = read_context(&context, cpu_device);
-  const WeightType& type = weight_type_named(&require_pointer(args.type, "type"));
-  require_size(args.n, "n");
-  require_depth(args.k, type);
-  const std::vector<const char*> rows = find_rows(args, type.bytes_of(args.k));
-  return std::make_unique<tw_weights>(
-      call.device, backend_for(call.device).pack_weights(call.context, {&type, args.k, rows}));
-}
 
 // An op runs where its weights are.
 Call read_call(const tw_context* context, const tw_weights& weights) {
@@ -68,14 +19,6 @@ Call read_call(const tw_context* context, const tw_weights& weights) {
          device_name(weights.device), device_name(call.device));
   }
   return call;
-}
-
-// `axes` says in the message what is expected.
-void require_rank(const Tensor& tensor, int rank, const char* axes) {
-  if (tensor.rank() != rank || tensor.shape()[0] > TW_MAX_LINEAR_SIZE) {
-    fail(TW_ERROR_ARGUMENT, "{} has shape {}; expected {}, with a first size of at most {}",
-         tensor.name(), shape_text(tensor.shape()), axes, TW_MAX_LINEAR_SIZE);
-  }
 }
 
 template <class Element>
@@ -93,17 +36,6 @@ const float* optional_floats(const tw_tensor* view, const char* name, int64_t si
     return nullptr;
   }
   return contiguous_elements<float>(operands.add(view, name, DType::f32, {&size, 1}));
-}
-
-Matrix float_matrix(const Tensor& tensor, int64_t rows, int64_t columns) {
-  tensor.require_float();
-  tensor.require_shape(std::array{rows, columns});
-  return {tensor.data(), tensor.dtype(), tensor.stride_from_end(1), tensor.stride_from_end(0)};
-}
-
-int64_t count_rows(const Tensor& x) {
-  require_rank(x, 2, "[M, K]");
-  return x.shape()[0];
 }
 
 LinearInput check_input(const tw_linear_args& args, const Tensor& x, int64_t k,
@@ -276,77 +208,12 @@ void embedding(const tw_context* context, const tw_weights& weights, const tw_te
             m == 0 ? "none" : backend_for(call.device).embedding(call.context, problem));
 }
 
-const char* contiguous_blocks(const Tensor& blocks, int64_t row_bytes) {
-  const int64_t n = blocks.shape()[0];
-  blocks.require_type(DType::u8);
-  blocks.require_shape(std::array{n, row_bytes});
-  const bool is_contiguous =
-      blocks.strides()[1] == 1 && (n < 2 || blocks.strides()[0] == row_bytes);
-  if (!is_contiguous || reinterpret_cast<uintptr_t>(blocks.data()) % 2 != 0) {
-    fail(TW_ERROR_ARGUMENT, "blocks has strides {} at {}; expected contiguous, at an even address",
-         shape_text(blocks.strides()), blocks.data());
-  }
-  return static_cast<const char*>(blocks.data());
-}
-
-void block_linear(const tw_context* context, const tw_block_linear_args& args) {
-  const Call call = read_context(context, Tensor(args.x, "x").device());
-  const WeightType& type = weight_type_named(&require_pointer(args.type, "type"));
-  if (type.block.is_plain()) {
-    fail(TW_ERROR_TYPE, "type is {}; expected a quantised one", type.name);
-  }
-  Operands operands(call.device);
-  const Tensor x = operands.add(args.x, "x");
-  const Tensor blocks = operands.add(args.blocks, "blocks");
-  require_rank(blocks, 2, "[N, the bytes of a row]");
-  const int64_t m = count_rows(x);
-  const int64_t n = blocks.shape()[0];
-  const int64_t k = x.shape()[1];
-  require_depth(k, type);
-  const BlockLinear problem = {
-      .x = float_matrix(x, m, k),
-      .out = float_matrix(operands.add(args.out, "out", Access::write), m, n),
-      .blocks = contiguous_blocks(blocks, type.bytes_of(k)),
-      .m = static_cast<int>(m),
-      .n = static_cast<int>(n),
-      .k = static_cast<int>(k)};
-  const char* kernel =
-      m * n == 0 ? "none" : backend_for(call.device).block_linear(call.context, type, problem);
-  set_last_kernel(kernel);
-  if (is_logging()) {
-    fmt::print(stderr, "tilewright: block_linear device={} type={} m={} n={} k={} -> {}\n",
-               device_name(call.device), type.name, m, n, k, kernel);
-  }
-}
-
 }  // namespace
 }  // namespace tw::api
 
 using tw::api::guard;
 using tw::api::require_pointer;
 using tw::api::require_struct;
-
-tw_status tw_pack_weights(const tw_context* context, const tw_pack_weights_args* args,
-                          tw_weights** weights) {
-  return guard([&] {
-    require_pointer(weights, "weights");
-    *weights =
-        tw::api::pack_weights(require_pointer(context, "context"), require_struct(args, "args"))
-            .release();
-  });
-}
-
-void tw_weights_free(tw_weights* weights) {
-  delete weights;
-}
-
-tw_status tw_weights_describe(const tw_weights* weights, tw_weights_info* info) {
-  return guard([&] {
-    const tw::PackedWeights& packed = *require_pointer(weights, "weights").packed;
-    require_struct(info, "info") = {sizeof(tw_weights_info), packed.type.name, packed.n, packed.k,
-                                    weights->device};
-  });
-}
 
 tw_linear_args tw_default_linear_args(const tw_tensor* x, const tw_weights* weights,
                                       const tw_tensor* out) {
@@ -371,8 +238,4 @@ tw_status tw_linear_output(const tw_linear_args* args, tw_tensor* out) {
 tw_status tw_embedding(const tw_context* context, const tw_weights* weights, const tw_tensor* ids,
                        const tw_tensor* out) {
   return guard([&] { tw::api::embedding(context, require_pointer(weights, "weights"), ids, out); });
-}
-
-tw_status tw_block_linear(const tw_context* context, const tw_block_linear_args* args) {
-  return guard([&] { tw::api::block_linear(context, require_struct(args, "args")); });
 }
