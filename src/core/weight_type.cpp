@@ -67,19 +67,23 @@ constexpr std::array types = {
     blocked<BlockMXFP4>(39, "mxfp4", "BlockMXFP4"),
 };
 
-std::string type_names() {
+constexpr auto type_names = [] {
   std::array<const char*, types.size()> names = {};
   std::ranges::transform(types, names.begin(), &WeightType::name);
-  return fmt::to_string(fmt::join(names, ", "));
-}
+  return names;
+}();
 
 }  // namespace
+
+std::span<const char* const> weight_type_names() {
+  return type_names;
+}
 
 const WeightType& weight_type_of(uint32_t id, std::string_view tensor) {
   const auto found = std::ranges::find(types, id, &WeightType::id);
   if (found == types.end()) {
     fail(TW_ERROR_FORMAT, "tensor {:?} has the unknown type {}; expected one of {}", tensor, id,
-         type_names());
+         fmt::join(type_names, ", "));
   }
   return *found;
 }
@@ -87,7 +91,8 @@ const WeightType& weight_type_of(uint32_t id, std::string_view tensor) {
 const WeightType& weight_type_named(std::string_view name) {
   const auto found = std::ranges::find(types, lower_case(name), &WeightType::name);
   if (found == types.end()) {
-    fail(TW_ERROR_ARGUMENT, "the type is {:?}; expected one of {}", name, type_names());
+    fail(TW_ERROR_ARGUMENT, "the type is {:?}; expected one of {}", name,
+         fmt::join(type_names, ", "));
   }
   return *found;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "common/blocks.h"
@@ -20,6 +21,8 @@ struct WeightType {
 
   int64_t bytes_of(int64_t weights) const { return weights / block_size * block_bytes; }
 };
+
+std::span<const char* const> weight_type_names();
 
 // Both fail with a list of the known types. A name may be in either case.
 const WeightType& weight_type_of(uint32_t id, std::string_view tensor);

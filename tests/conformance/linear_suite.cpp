@@ -75,7 +75,8 @@ void change_elements(const tune::Operand& matrix,
 }
 
 INSTANTIATE_TEST_SUITE_P(, LinearTypes,
-                         testing::ValuesIn(linear_targets(weight_types, weight_types)),
+                         testing::ValuesIn(linear_targets(weight_type_names(),
+                                                          weight_type_names())),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, LinearSteps,
                          testing::ValuesIn(linear_targets(std::array{"q4_0", "f16", "q4_k", "f32"},

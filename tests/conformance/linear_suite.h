@@ -15,9 +15,6 @@ using tune::Residual;
 using tune::Role;
 using tune::RopeCase;
 
-inline constexpr std::array weight_types = {"f32",  "f16",    "bf16",   "q4_0", "q4_1", "q5_0",
-                                            "q5_1", "q8_0",   "q2_k",   "q3_k", "q4_k", "q5_k",
-                                            "q6_k", "iq4_nl", "iq4_xs", "mxfp4"};
 inline constexpr std::array float_types = {DType::f32, DType::f16, DType::bf16};
 
 // A value of M for streaming the weights, and one for tiles. A GPU compiles a kernel for each.

@@ -21,7 +21,7 @@ std::vector<LinearTarget> instruction_targets() {
   std::vector<LinearTarget> targets;
   for (const auto port : cpu::ports) {
     for (const cpu::Kernels& kernels : port()) {
-      for (const char* weights : weight_types) {
+      for (const char* weights : weight_type_names()) {
         const bool is_plain = weight_type_named(weights).block_size == 1;
         if (kernels.is_available() &&
             kernels.dtype == (is_plain ? parse_dtype(weights) : DType::i8)) {

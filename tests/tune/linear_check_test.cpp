@@ -30,7 +30,7 @@ double largest_difference(const std::vector<float>& first, const std::vector<flo
 
 // Each byte of a block holds a level, a scale, an offset or a step.
 TEST(LinearCheck, FindsOneWrongBitAnywhereInABlock) {
-  for (const char* type : weight_types) {
+  for (const char* type : weight_type_names()) {
     LinearTrial trial(context, {.m = 8, .n = 1, .k = 256, .type = type, .x_is_exact = true});
     const std::vector<float> right = trial.weights.decoded_row(0);
     const int64_t block_bytes = trial.problem.weight_type().block_bytes;
@@ -80,7 +80,7 @@ TEST(LinearCheck, FindsAWrongStep) {
 }
 
 TEST(LinearCheck, RandomWeightsHaveTheDeviationThatWasAskedFor) {
-  for (const char* type : weight_types) {
+  for (const char* type : weight_type_names()) {
     const tune::RandomWeights weights(weight_type_named(type), 1, 16384, {0.02, 0}, 1);
     double squares = 0;
     for (const double weight : weights.decoded_row(0)) {

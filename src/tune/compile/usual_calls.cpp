@@ -129,9 +129,12 @@ void rows_of_4096(const std::string& op, tw_device device, const std::string& ty
 
 std::vector<UsualOp> list_ops() {
   const std::vector<std::string> floats = {"f16", "bf16", "f32"};
-  const std::vector<std::string> quantized = {"q4_0",   "q4_1",   "q5_0", "q5_1", "q8_0",
-                                              "q2_k",   "q3_k",   "q4_k", "q5_k", "q6_k",
-                                              "iq4_nl", "iq4_xs", "mxfp4"};
+  std::vector<std::string> quantized;
+  for (const char* name : weight_type_names()) {
+    if (!weight_type_named(name).block.is_plain()) {
+      quantized.emplace_back(name);
+    }
+  }
   std::vector<std::string> weights = quantized;
   weights.insert(weights.end(), floats.begin(), floats.end());
   std::vector<UsualOp> ops = {
