@@ -5,6 +5,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -37,6 +38,15 @@ struct Target {
 };
 
 std::ostream& operator<<(std::ostream& stream, const Target& target);
+
+// Names the tests of targets that ask for a kernel by its whole name, which has spaces.
+struct TargetName {
+  std::string operator()(const auto& test) const {
+    std::string name = testing::PrintToString(test.param);
+    std::ranges::replace(name, ' ', '_');
+    return name;
+  }
+};
 
 std::vector<Target> all_targets(const std::vector<DType>& dtypes);
 std::vector<Target> cpu_targets(const std::vector<DType>& dtypes);

@@ -1,6 +1,4 @@
 // Both of attention's forward loops on every instruction that this machine has.
-#include <algorithm>
-
 #include "conformance/attention_suite.h"
 #include "core/device.h"
 #include "cpu/isa/ports.h"
@@ -27,13 +25,7 @@ std::vector<Target> loop_targets() {
   return targets;
 }
 
-std::string test_name(const testing::TestParamInfo<Target>& test) {
-  std::string name = testing::PrintToString(test.param);
-  std::ranges::replace(name, ' ', '_');
-  return name;
-}
-
-INSTANTIATE_TEST_SUITE_P(, CpuAttentionLoop, testing::ValuesIn(loop_targets()), test_name);
+INSTANTIATE_TEST_SUITE_P(, CpuAttentionLoop, testing::ValuesIn(loop_targets()), TargetName());
 
 TEST_P(CpuAttentionLoop, EveryShapeOfTile) {
   for (const int64_t heads : {1, 2, 3, 4, 7, 16}) {

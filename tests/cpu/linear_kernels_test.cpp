@@ -1,5 +1,4 @@
 // The linear layer on every instruction that this machine has, and on any number of threads.
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
@@ -38,13 +37,7 @@ std::vector<float> outputs_of(const LinearTrial& trial) {
   return {outputs, outputs + trial.problem.m * trial.problem.n};
 }
 
-std::string test_name(const testing::TestParamInfo<LinearTarget>& test) {
-  std::string name = testing::PrintToString(test.param);
-  std::ranges::replace(name, ' ', '_');
-  return name;
-}
-
-INSTANTIATE_TEST_SUITE_P(, CpuLinear, testing::ValuesIn(instruction_targets()), test_name);
+INSTANTIATE_TEST_SUITE_P(, CpuLinear, testing::ValuesIn(instruction_targets()), TargetName());
 
 TEST_P(CpuLinear, IsTheOneThatRuns) {
   expect_right_for_any_m({.n = 70, .k = 289, .x_is_exact = true});
@@ -97,7 +90,7 @@ class CpuLinearThreads : public CpuLinear {};
 INSTANTIATE_TEST_SUITE_P(, CpuLinearThreads,
                          testing::Values(LinearTarget{{cpu_device, "", DType::f32}, "q4_0"},
                                          LinearTarget{{cpu_device, "", DType::f32}, "f16"}),
-                         test_name);
+                         TargetName());
 
 TEST_P(CpuLinearThreads, AnyCountGivesTheSameBits) {
   // Private rows, shared ones, too few strips to go round, and more than one batch.

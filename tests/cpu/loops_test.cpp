@@ -55,13 +55,7 @@ std::vector<Target> loop_targets() {
   return targets;
 }
 
-std::string test_name(const testing::TestParamInfo<Target>& test) {
-  std::string name = testing::PrintToString(test.param);
-  std::ranges::replace(name, ' ', '_');
-  return name;
-}
-
-INSTANTIATE_TEST_SUITE_P(, CpuLoop, testing::ValuesIn(loop_targets()), test_name);
+INSTANTIATE_TEST_SUITE_P(, CpuLoop, testing::ValuesIn(loop_targets()), TargetName());
 
 TEST_P(CpuLoop, IsTheOneThatRuns) {
   expect_right(fitted({.m = 9, .n = 70, .k = 33}));
@@ -163,7 +157,7 @@ std::vector<Target> port_targets() {
   return targets;
 }
 
-INSTANTIATE_TEST_SUITE_P(, CpuPort, testing::ValuesIn(port_targets()), test_name);
+INSTANTIATE_TEST_SUITE_P(, CpuPort, testing::ValuesIn(port_targets()), TargetName());
 
 TEST_P(CpuPort, VectorConversionsMatchTheScalarOnes) {
   expect_exact_conversions<F16>(DType::f16);

@@ -7,13 +7,9 @@ import torch
 from torch.nn import functional
 
 import tilewright as tw
+from oracle import whole_numbers
 
 FP8 = torch.float8_e4m3fn
-
-
-def whole_numbers(*shape, device="cpu"):
-    """Their products add up exactly in any type."""
-    return torch.randint(-2, 3, shape, device=device).float()
 
 
 def spread(scale, rows, columns, shape):
