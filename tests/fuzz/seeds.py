@@ -6,35 +6,35 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import gguf_bytes
+
 ROOT = Path(__file__).parents[2]
 NUMBERS = {bool: (7, "?"), int: (5, "i"), float: (6, "f")}
-
-
-def text(value):
-    return struct.pack("<Q", len(value.encode())) + value.encode()
 
 
 def typed(value):
     """A GGUF value's type and bytes."""
     if isinstance(value, str):
-        return 8, text(value)
-    if isinstance(value, list):
-        kinds, parts = zip(*map(typed, value), strict=True)
-        return 9, struct.pack("<IQ", kinds[0], len(value)) + b"".join(parts)
+        return 8, gguf_bytes.text(value.encode())
     kind, code = NUMBERS[type(value)]
     return kind, struct.pack(f"<{code}", value)
 
 
+def entry(key, value):
+    if not isinstance(value, list):
+        return gguf_bytes.entry(key.encode(), *typed(value))
+    kinds, parts = zip(*map(typed, value), strict=True)
+    return gguf_bytes.array(key.encode(), kinds[0], len(value)) + b"".join(parts)
+
+
 def gguf_file(metadata, tensors=()):
     """Each tensor is a name, a shape and a type, and has 256 bytes of room."""
-    file = b"GGUF" + struct.pack("<IQQ", 3, len(tensors), len(metadata))
-    for key, value in metadata.items():
-        kind, payload = typed(value)
-        file += text(key) + struct.pack("<I", kind) + payload
-    for index, (name, shape, kind) in enumerate(tensors):
-        layout = f"<I{len(shape)}QIQ"
-        file += text(name) + struct.pack(layout, len(shape), *shape, kind, 256 * index)
-    return file + bytes(-len(file) % 32 + 256 * len(tensors))
+    entries = [entry(key, value) for key, value in metadata.items()]
+    table = [
+        gguf_bytes.tensor(name.encode(), shape, kind, 256 * index)
+        for index, (name, shape, kind) in enumerate(tensors)
+    ]
+    return gguf_bytes.file(*table, entries=entries, data_bytes=256 * len(tensors))
 
 
 def prefixed(prefix, keys):

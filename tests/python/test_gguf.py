@@ -10,6 +10,7 @@ import pytest
 
 import tilewright as tw
 from command import run
+from gguf_bytes import array, entry, file, header, tensor, text
 
 TYPES = "f32 f16 bf16 q4_0 q4_1 q5_0 q5_1 q8_0 q2_k q3_k q4_k q5_k q6_k iq4_nl iq4_xs mxfp4"
 
@@ -24,24 +25,6 @@ def write_with_peer(path, tensors, **options):
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-
-
-def text(data):
-    return struct.pack("<Q", len(data)) + data
-
-
-def entry(key, kind, payload):
-    return text(key) + struct.pack("<I", kind) + payload
-
-
-def tensor(name=b"w", shape=(32,), kind=0, offset=0):
-    return text(name) + struct.pack(f"<I{len(shape)}QIQ", len(shape), *shape, kind, offset)
-
-
-def file(*tensors, entries=(), version=3):
-    header = b"GGUF" + struct.pack("<IQQ", version, len(tensors), len(entries))
-    header += b"".join([*entries, *tensors])
-    return header + bytes(-len(header) % 32 + 128)
 
 
 def aligned(kind, payload):
@@ -103,13 +86,13 @@ DAMAGED = {
     "q4_k needs a multiple of 256": file(tensor(kind=12)),
     "rank is 5": file(tensor(shape=(1,) * 5)),
     'cut short: tensor "w"': file(tensor(offset=2**64 - 32)),
-    "cut short or damaged": file(entries=[entry(b"k", 9, struct.pack("<IQ", 8, 2**61))]),
+    "cut short or damaged": file(entries=[array(b"k", 8, 2**61)]),
     "not aligned": file(tensor(shape=(1,), offset=4)),
     "overlaps": file(tensor(), tensor(b"v")),
     '"w" appears twice': file(tensor(shape=(8,)), tensor(shape=(8,), offset=32)),
     '"k" appears twice': file(entries=[entry(b"k", 0, b"1")] * 2),
-    "array of arrays": file(entries=[entry(b"k", 9, struct.pack("<IQ", 9, 1))]),
-    "number of tensors": b"GGUF" + struct.pack("<IQQ", 3, 2**60, 0),
+    "array of arrays": file(entries=[array(b"k", 9, 1)]),
+    "number of tensors": header(2**60, 0),
     "version is 1": file(version=1),
     "big-endian": file(version=3 << 24),
     "Git LFS pointer": b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n",

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from command import COMMAND
+from gguf_bytes import array, header, text
 
 MIB = 2**20
 CONFIG = {"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 8, "vocab_size": 9}
@@ -48,26 +49,14 @@ def saved(name, start, size=None):
     return name
 
 
-def text(data):
-    return struct.pack("<Q", len(data)) + data
-
-
-def gguf(tensors, entries, first=b""):
-    return b"GGUF" + struct.pack("<IQQ", 3, tensors, entries) + first
-
-
-def array(key, kind, count):
-    return text(key) + struct.pack("<IIQ", 9, kind, count)
-
-
 @pytest.mark.parametrize(
     ("start", "cause"),
     [
-        (gguf(2**20 + 1, 0), "number of tensors"),
-        (gguf(0, 2**16 + 1), "number of metadata keys"),
-        (gguf(0, 1, array(b"k", 0, 2**31)), "header's size"),
-        (gguf(0, 1, array(b"k", 8, 2**25 - 8)), "number of strings"),
-        (gguf(0, 1, struct.pack("<Q", 2**27)), "length of a name"),
+        (header(2**20 + 1, 0), "number of tensors"),
+        (header(0, 2**16 + 1), "number of metadata keys"),
+        (header(0, 1) + array(b"k", 0, 2**31), "header's size"),
+        (header(0, 1) + array(b"k", 8, 2**25 - 8), "number of strings"),
+        (header(0, 1) + struct.pack("<Q", 2**27), "length of a name"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -82,7 +71,7 @@ def test_gguf(start, cause):
 def test_vocabulary(count, length, cause):
     names = array(b"tokenizer.ggml.tokens", 8, count) + text(b"a" * length) * count
     kinds = array(b"tokenizer.ggml.token_type", 5, count) + struct.pack("<i", 3) * count
-    assert cause in refusal("tokenize", saved("model.gguf", gguf(0, 2, names + kinds)), "a")
+    assert cause in refusal("tokenize", saved("model.gguf", header(0, 2) + names + kinds), "a")
 
 
 @pytest.mark.parametrize("name", ["config.json", "model.safetensors"])
@@ -104,8 +93,8 @@ def test_json(name, piece, size, cause):
 def test_safetensors(shape, offsets, cause):
     saved("config.json", json.dumps(CONFIG))
     first = {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]}
-    header = {"a": first, "b": first | {"shape": shape, "data_offsets": offsets}}
-    saved("model.safetensors", text(json.dumps(header).encode()) + bytes(16))
+    tensors = {"a": first, "b": first | {"shape": shape, "data_offsets": offsets}}
+    saved("model.safetensors", text(json.dumps(tensors).encode()) + bytes(16))
     assert cause in refusal("quantize", ".", "out.gguf", "--type=f16")
 
 
