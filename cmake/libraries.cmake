@@ -25,9 +25,10 @@ else()
   # of an inline function, such as fmt's, for a user's of another version.
   set(whole_object ${PROJECT_BINARY_DIR}/tilewright.o)
   if(TILEWRIGHT_LTO)
-    # The compiler turns the bytecode into machine code on the way.
-    set(link ${CMAKE_CXX_COMPILER} -r -flto=auto -flinker-output=nolto-rel -fPIC -fno-gnu-unique
-      -Wl,--force-group-allocation)
+    # The compiler turns the bytecode into machine code on the way. g++ 12 crashes if it has to
+    # partition a partial link.
+    set(link ${CMAKE_CXX_COMPILER} -r -flto -flto-partition=none -flinker-output=nolto-rel -fPIC
+      -fno-gnu-unique -Wl,--force-group-allocation)
   else()
     set(link ${CMAKE_LINKER} --relocatable --force-group-allocation)
   endif()
