@@ -179,3 +179,6 @@ def run_case(seed: int, device: str, ops: Sequence[str], is_timed: bool, number:
         return measure(draw, case, outcome, is_timed)
     except (RuntimeError, ValueError, TypeError, MemoryError, subprocess.SubprocessError) as error:
         return outcome._replace(failure=f"{type(error).__name__}: {error}".splitlines()[0])
+    finally:
+        if draw.is_gpu and not is_timed:
+            torch.cuda.empty_cache()  # the other jobs need the memory

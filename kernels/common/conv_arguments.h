@@ -97,7 +97,8 @@ struct WithWindows : Basic {
   bool has_depth;  // whether TMA's map of x has that axis
 };
 
-// For both depthwise kernels. A thread has a chunk of channels, and a run of places down the height.
+// For both depthwise kernels. A thread has a chunk of channels, and a run of places down the
+// height.
 struct DepthwiseConfig {
   static constexpr int threads = 256;
 

@@ -71,7 +71,8 @@ class Gemm {
   TW_INLINE void initialize_barriers() const {
     if (warp_index() == 0) {
       stages_.ring.initialize(layout.has_block_scales() ? 2 + lane_count : 2,
-                              config.warps_m * (Stages::sharing_blocks() + (layout.has_block_scales() ? lane_count : 0)));
+                              config.warps_m * (Stages::sharing_blocks() +
+                                                (layout.has_block_scales() ? lane_count : 0)));
       if (lane_index() < config.teams) {
         turn(lane_index()).initialize(config.warps_m);
       }

@@ -186,7 +186,7 @@ void forward(const tw_context* context, const tw_conv_args& args) {
   problem.y = reader.image(args.out, "out", output_shape(problem, args.x->rank), Access::write);
   std::vector<Conv> problems;
   if (problem.output[0] > 0 && problem.filters > 0) {
-    problems.push_back(problem.channels > 0 ? problem : problem.without_taps());
+    problems.push_back(problem.channels > 0 ? problem.without_gaps() : problem.without_taps());
   }
   run(call, "conv", args, problems);
 }
@@ -215,7 +215,7 @@ void backward(const tw_context* context, const tw_conv_backward_args& args) {
     problem.x = reader.image(forward.x, "x", x_shape, Access::read);
     problem.weight = reader.weight(args.d_weight, "d_weight", weight_shape, Access::write);
     if (problem.filters > 0 && problem.channels > 0) {
-      problems.push_back(problem);
+      problems.push_back(problem.without_gaps());
     }
   }
   if (args.d_bias != nullptr) {

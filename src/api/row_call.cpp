@@ -74,6 +74,24 @@ void merge_axes(RowProblem& problem, const Tensor& first) {
   problem.axes = std::max(count, 1);
 }
 
+// A gate's rows that follow each other in every operand are one long row.
+void join_rows(RowProblem& problem) {
+  const int64_t joined = problem.sizes[0].value;
+  const auto follows = [&](const RowOperand& operand) {
+    return operand.dtype == no_type ||
+           operand.strides[0] == problem.columns * operand.column_stride;
+  };
+  if (joined > 1 && joined * problem.columns <= TW_MAX_ROW_SIZE &&
+      std::ranges::all_of(problem.operands, follows)) {
+    problem.rows = static_cast<int32_t>(problem.rows / joined);
+    problem.columns = static_cast<int32_t>(problem.columns * joined);
+    problem.sizes[0] = Divisor::of(1);
+    for (RowOperand& operand : problem.operands) {
+      operand.strides[0] = 0;
+    }
+  }
+}
+
 }  // namespace
 
 RowPart::RowPart(Operands& operands, RowOp op, const tw_tensor* first, const char* name)
@@ -199,6 +217,9 @@ void RowPart::bind_places(int slot, const Tensor& tensor) {
 
 bool RowPart::finish() {
   merge_axes(problem_, first_);
+  if (problem_.op == RowOp::gate || problem_.op == RowOp::gate_backward) {
+    join_rows(problem_);
+  }
   return writes_ || !first_.is_empty();
 }
 

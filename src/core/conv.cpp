@@ -86,6 +86,18 @@ Conv Conv::by_channels() const {
   return joined;
 }
 
+Conv Conv::without_gaps() const {
+  Conv dense = *this;
+  for (int axis = 1; axis < conv_axes; ++axis) {
+    if (taps[axis] == 1 && padding[axis] == 0) {
+      dense.input[axis] = divide_up(input[axis], stride[axis]);
+      dense.x.strides[axis] *= dense.input[axis] > 1 ? stride[axis] : 0;
+      dense.stride[axis] = 1;
+    }
+  }
+  return dense;
+}
+
 Conv Conv::without_taps() const {
   Conv filling = {.groups = groups * filters,
                   .output = output,

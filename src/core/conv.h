@@ -65,6 +65,9 @@ struct Conv {
   // A depthwise problem as one group of one filter, whose tensors all have the groups as channels.
   [[nodiscard]] Conv by_channels() const;
 
+  // The same work, on a view of x that leaves out the places which a single tap strides over.
+  [[nodiscard]] Conv without_gaps() const;
+
   // y = bias, or 0: this problem with nothing to add up.
   [[nodiscard]] Conv without_taps() const;
 

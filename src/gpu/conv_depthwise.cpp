@@ -10,9 +10,9 @@ namespace {
 constexpr int threads = DepthwiseConfig::threads;
 constexpr int height_axis = width_axis - 1;
 
-// The channels in a thread's chunk.
+// The channels in a thread's chunk. Eight of 16 bits would leave registers for too few warps.
 int width_for(const Conv& problem) {
-  const int width = 16 / info(problem.multiplied()).size;
+  constexpr int width = 4;
   const bool has_chunks =
       problem.channels % width == 0 && select::has_aligned_channels(problem.y, problem.channels) &&
       (problem.x.data == nullptr || select::has_aligned_channels(problem.x, problem.channels)) &&
@@ -35,7 +35,8 @@ Conv upright(Conv problem) {
 
 DepthwiseConfig config_for(const Conv& problem) {
   DepthwiseConfig config = {.width = width_for(problem)};
-  if (config.width == 1 && problem.y.strides[height_axis] != 1) {
+  if (problem.y.strides[height_axis] != 1 &&
+      (config.width == 1 || problem.stride[height_axis] == 1)) {
     config.length = 8;
   }
   const int64_t taps = problem.taps[height_axis];
@@ -56,14 +57,13 @@ ConvSizes in_runs(ConvSizes sizes, int length) {
 DepthwiseArguments common_arguments(const Conv& problem, int64_t pitch,
                                     const DepthwiseConfig& config) {
   const int64_t chunks = problem.channels / config.width;
-  const int64_t most = config.width > 1 ? 16 : 32;
   DepthwiseArguments arguments = {};
   arguments.windows = windows_of(problem, problem.x, pitch);
   arguments.y = place_matrix(problem.y, problem.output);
   arguments.runs = place_grid(in_runs(problem.output, config.length));
   arguments.run_count = static_cast<int>(product(in_runs(problem.output, config.length)));
   arguments.across = static_cast<int>(
-      problem.y.channel_stride == 1 ? divide_up(chunks, divide_up(chunks, most)) : 1);
+      problem.y.channel_stride == 1 ? divide_up(chunks, divide_up(chunks, 32)) : 1);
   arguments.channels = static_cast<int>(problem.channels);
   arguments.taps = as_place(problem.taps);
   return arguments;

@@ -13,10 +13,12 @@ std::string arguments(RowOp op, std::span<const RowConfig> configs) {
     fmt::format_to(std::back_inserter(text),
                    ", RowConfig{{.threads = {}, .lanes = {}, .width = {}, .steps = {}, .axes = {}, "
                    ".variant = {}, .types = {:#x}, .sums = {}, "
-                   ".quantizer = {{{}, ScaleRounding{{{}}}, {}, {}}}, .is_full = {}}}",
+                   ".quantizer = {{{}, ScaleRounding{{{}}}, {}, {}}}, .is_full = {}, "
+                   ".is_strided = {}}}",
                    config.threads, config.lanes, config.width, config.steps, config.axes,
                    config.variant, config.types, config.sums, form.group,
-                   static_cast<int>(form.rounding), form.clamps, form.is_inverse, config.is_full);
+                   static_cast<int>(form.rounding), form.clamps, form.is_inverse, config.is_full,
+                   config.is_strided);
   }
   return text;
 }

@@ -260,9 +260,12 @@ class Picker {
   }
 
   // Takes the most stages, and then warps, that fit. Only copies in the background need two stages.
+  // Short sequences of f32 gain more from further blocks on a processor than from either.
   bool fit_warps(int warp_rows) {
-    for (config_.stages = target_.is_nvidia() ? 2 : 1;; --config_.stages) {
-      for (int warps = is_few_ ? 1 : 4; warps >= 1; warps /= 2) {
+    const bool is_short = size_ == 4 && std::max(problem_.queries, problem_.keys) < 64;
+    const int most_warps = is_few_ ? 1 : (is_short ? 2 : 4);
+    for (config_.stages = target_.is_nvidia() && !is_short ? 2 : 1;; --config_.stages) {
+      for (int warps = most_warps; warps >= 1; warps /= 2) {
         config_.warps = warps;
         config_.rows = warps * warp_rows;
         if (fits()) {

@@ -15,9 +15,12 @@ namespace {
 // A cluster must fit in one group of 16 or 18 processors, so large ones leave some idle.
 constexpr std::array<double, 9> share_of_processors = {0, 1, 1, 0.89, 0.91, 0.8, 0.78, 0.8, 0.91};
 
-LoopCosts loop_costs(const GemmCosts& costs, MainLoop loop, DType dtype) {
-  if (loop == MainLoop::hopper) {
+LoopCosts loop_costs(const GemmCosts& costs, const GemmConfig& config, DType dtype) {
+  if (config.loop == MainLoop::hopper) {
     return costs.wgmma;
+  }
+  if (config.split != 0) {
+    return costs.split_step;
   }
   LoopCosts portable = dtype == DType::f32 ? costs.plain_step : costs.matrix_step;
   if (dtype == DType::f64) {
@@ -38,7 +41,7 @@ class Estimate {
     waves_ = std::ceil(static_cast<double>(plan.clusters) / at_once);
     busy_ = std::min(static_cast<double>(plan.clusters), at_once) * cluster;
     const int most_blocks = is_hopper_ ? 2 : 3;
-    const int by_registers = tile_outputs_ >= 128 * 256 ? 1 : most_blocks;
+    const int by_registers = tile_outputs_ >= 128 * (is_hopper_ ? 256 : 128) ? 1 : most_blocks;
     const int resident = std::clamp(target.shared_bytes / shared_bytes(plan), 1, by_registers);
     neighbours_ = std::min<double>(resident, waves_);
     is_crowded_ = resident > 1 && waves_ == 1 && 2 * busy_ > target.processors;
@@ -157,7 +160,7 @@ class Estimate {
   const GemmShape& shape_;
   const GemmCosts& costs_;
   const bool is_hopper_ = config_.loop == MainLoop::hopper;
-  const LoopCosts loop_ = loop_costs(costs_, config_.loop, shape_.dtype);
+  const LoopCosts loop_ = loop_costs(costs_, config_, shape_.dtype);
   const bool is_split_ = plan_.layout.summing == GemmSumming::split;  // two products in a step
   const double size_ = info(plan_.a_dtype).size;
   const double out_size_ = info(shape_.out_dtype).size;

@@ -12,8 +12,12 @@ namespace {
 constexpr int access_bytes = 16;
 constexpr int least_threads = 128;
 
+bool has_columns(const RowOperand& operand) {
+  return operand.dtype != no_type && !operand.is_scalar;
+}
+
 bool is_aligned(const RowOperand& operand, int width) {
-  if (operand.dtype == no_type || operand.is_scalar) {
+  if (!has_columns(operand)) {
     return true;
   }
   int64_t strides = operand.place_stride;
@@ -101,8 +105,9 @@ RowConfig describe(const RowProblem& problem) {
                       .variant = problem.variant,
                       .quantizer = problem.settings.quantizing.form};
   for (int slot = 0; slot < max_row_operands; ++slot) {
-    config.types |= static_cast<uint64_t>(problem.operands[slot].dtype)
-                    << RowConfig::type_bits * slot;
+    const RowOperand& operand = problem.operands[slot];
+    config.types |= static_cast<uint64_t>(operand.dtype) << RowConfig::type_bits * slot;
+    config.is_strided |= has_columns(operand) && operand.column_stride != 1;
   }
   for (int sum = 0; sum < max_column_sums; ++sum) {
     config.sums |= problem.sums[sum].groups > 0 ? 1U << sum : 0;

@@ -197,8 +197,8 @@ TEST_F(ConvKernels, ThoseForLargeLayersCompileWithNoSpill) {
   };
   for (const KernelSource& kernel :
        {large(false, "hopper"), large(true, "hopper"), large(false, "portable"),
-        gpu::depthwise_kernel(DType::bf16, DType::bf16, {.width = 8, .taps = 7, .stride = 2}),
-        gpu::depthwise_weights_kernel(DType::bf16, {.width = 8, .taps = 7, .stride = 2}, true),
+        gpu::depthwise_kernel(DType::bf16, DType::bf16, {.width = 4, .length = 8, .taps = 7}),
+        gpu::depthwise_weights_kernel(DType::bf16, {.width = 4, .length = 8, .taps = 7}, true),
         gpu::place_relayout_kernel(DType::bf16, true)}) {
     EXPECT_THAT(compile_cleanly(kernel, h100()), HasSubstr(no_spill)) << kernel.type;
   }

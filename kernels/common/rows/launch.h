@@ -15,7 +15,8 @@ struct RowConfig {
   uint64_t types = 0;  // `type_bits` for each operand
   uint32_t sums = 0;   // a bit for each column sum
   QuantizerForm quantizer = {};
-  bool is_full = false;  // every thread has columns at each of its steps
+  bool is_full = false;     // every thread has columns at each of its steps
+  bool is_strided = false;  // some operand's columns are not contiguous
 
   // The steps of a long row whose loads are in flight together, in each kind of pass.
   [[nodiscard]] TW_INLINE constexpr int reading_batch() const { return width > 2 ? 4 : 8; }

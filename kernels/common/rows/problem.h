@@ -161,7 +161,7 @@ struct RowIndex {
   }
 };
 
-// The columns that one Real holds. A GPU's are always all there.
+// The columns that one Real holds. Those that a GPU gives an op are all there.
 struct Columns {
   int32_t first = 0;
   int32_t count = 0;

@@ -109,7 +109,7 @@ class AttentionLoader {
       }
     };
     fill<true>(pipeline_.firsts, config.columns * config.head_size * element_size, write_notice,
-         [&](Barrier full) { copy<true, false>(task, visit, full); });
+               [&](Barrier full) { copy<true, false>(task, visit, full); });
   }
 
   TW_INLINE void load_second(const Task<config>& task, const Visit& visit) {

@@ -18,7 +18,7 @@ class ChunkColumn {
   // Those for which exists(index) is false are zeros.
   template <class Exists>
   TW_INLINE ChunkColumn(const T* from, int64_t stride, Exists exists) {
-    using Bits = Choose<width == 1, T, Vector<uint32_t, 4>>;
+    using Bits = Choose<width == 1, T, Vector<uint32_t, divide_up<int>(width * sizeof(T), 4)>>;
 #pragma unroll
     for (int index = 0; index < count; ++index, from = step_global(from, stride * sizeof(T))) {
       Bits bits = {};
@@ -196,7 +196,8 @@ struct DepthwiseWeights {
         for (int row = 0; row < threads / arguments.across; ++row) {
           total += terms[row * columns];
         }
-        const int64_t row = arguments.tap_index({block.outer, tap.depth, tap.height + down, tap.width});
+        const int64_t row =
+            arguments.tap_index({block.outer, tap.depth, tap.height + down, tap.width});
         static_cast<float*>(arguments.weights)[row * arguments.channels + channel] = total;
       }
     }

@@ -38,7 +38,7 @@ class RowNarrower {
   TW_INLINE void store(int slot, Columns at, const Real& value) const {
     auto bytes = Narrowed<out_type, width>::of(value);
     if (at.count > 0 && (!is_packed || width > 1 || at.first % 2 == 0)) {
-      const int64_t stride = width > 1 ? 1 : row_.operand(slot).column_stride;
+      const int64_t stride = config.is_strided ? row_.operand(slot).column_stride : 1;
       const int64_t offset = row_.offset(slot) + (at.first >> (is_packed ? 1 : 0)) * stride;
       *reinterpret_cast<decltype(bytes)*>(static_cast<char*>(row_.operand(slot).data) + offset) =
           bytes;
@@ -88,8 +88,8 @@ class RowNarrower {
   static constexpr int batch = shares_scales ? smaller(group_lanes, 4) : 1;
 
   [[nodiscard]] TW_INLINE Columns columns_at(int index) const {
-    const int first = row_.begin_ + (Team::lane() + index * config.lanes) * width;
-    return {first, config.is_full || first < row_.end_ ? width : 0, config.steps > 0 ? index : 0};
+    return config.steps > 0 ? Team::columns_at(row_.begin_, row_.end_, index)
+                            : Team::columns_at(row_.begin_ + index * Team::stride, row_.end_, 0);
   }
 
   template <class Source, class Factor, class Finish>
@@ -100,7 +100,7 @@ class RowNarrower {
 #pragma unroll
     for (int index = 0; index < batch; ++index) {
       const Columns at = columns_at(first + index);
-      if (config.steps == 0 && at.count > 0) {
+      if constexpr (config.steps == 0) {
         row_.fetch(at);
       }
       values[index] = at.count > 0 ? source(at) : Real{0};

@@ -38,15 +38,9 @@ class Row {
     }
   }
 
-  static TW_INLINE constexpr bool has(int slot) {
-    return type(slot) != no_type;
-  }
-  static TW_INLINE constexpr int variant() {
-    return config.variant;
-  }
-  [[nodiscard]] TW_INLINE int columns() const {
-    return launch_->problem.columns;
-  }
+  static TW_INLINE constexpr bool has(int slot) { return type(slot) != no_type; }
+  static TW_INLINE constexpr int variant() { return config.variant; }
+  [[nodiscard]] TW_INLINE int columns() const { return launch_->problem.columns; }
 
   static TW_INLINE Real column_numbers() {
     Real numbers;
@@ -58,9 +52,8 @@ class Row {
   }
 
   [[nodiscard]] TW_INLINE Real load(int slot, Columns at) const {
-    return Io::widen(
-        slot < Op::kept ? kept_[slot][at.step] : Io::fetch(address(slot, at), type(slot)),
-        type(slot));
+    return Io::widen(slot < kept ? kept_[slot][at.step] : Io::fetch(address(slot, at), type(slot)),
+                     type(slot));
   }
 
   TW_INLINE void store(int slot, Columns at, const Real& value) const {
@@ -143,7 +136,10 @@ class Row {
 
  private:
   using Io = Access<width>;
+  using Words = typename Io::Words;
   static constexpr bool is_long = config.steps == 0;
+  // A strip of long rows fetches no next row, which leaves room for a norm's weight.
+  static constexpr int kept = Op::kept + (is_long && config.sums != 0 ? 1 : 0);
 
   static TW_INLINE constexpr DType type(int slot) {
     return static_cast<DType>(config.types >> RowConfig::type_bits * slot & 31);
@@ -157,14 +153,14 @@ class Row {
     const RowOperand& from = operand(slot);
     char* row = Io::address(from.data, type(slot),
                             index_.offset_in(from) + places_[slot] * from.place_stride);
-    return Io::address(row, type(slot), at.first * (width > 1 ? 1 : from.column_stride));
+    return Io::address(row, type(slot), at.first * (config.is_strided ? from.column_stride : 1));
   }
 
   TW_INLINE void fetch(Columns at) const {
 #pragma unroll
-    for (int slot = 0; slot < Op::kept; ++slot) {
+    for (int slot = 0; slot < kept; ++slot) {
       if (has(slot)) {
-        kept_[slot][at.step] = Io::fetch(address(slot, at), type(slot));
+        kept_[slot][at.step] = at.count > 0 ? Io::fetch(address(slot, at), type(slot)) : Words{};
       }
     }
   }
@@ -176,10 +172,12 @@ class Row {
     if constexpr (is_long) {
 #pragma unroll 1
       for (int begin = begin_; begin < end_; begin += batch * Team::stride) {
-        Team::template each<batch>(begin, end_, [&](Columns at) {
+#pragma unroll
+        for (int index = 0; index < batch; ++index) {
+          const Columns at = Team::columns_at(begin, end_, index);
           fetch(at);
           team_->fetch_sums(at);
-        });
+        }
         Team::template each<batch>(begin, end_, step);
       }
     } else {
@@ -210,8 +208,7 @@ class Row {
   int begin_;
   int end_;
   int64_t places_[max_row_operands] = {};
-  mutable typename Io::Words kept_[larger(Op::kept, 1)]
-                                  [is_long ? config.reading_batch() : config.steps] = {};
+  mutable Words kept_[larger(kept, 1)][is_long ? config.reading_batch() : config.steps] = {};
 };
 
 }  // namespace tw::portable

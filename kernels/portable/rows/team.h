@@ -16,20 +16,25 @@ class RowTeam {
   TW_INLINE RowTeam(const RowProblem& problem, const RowTask& task)
       : problem_(problem), task_(task) {}
 
+  // This thread's at one step from `begin`. Those past `end` have a count of 0.
+  static TW_INLINE Columns columns_at(int begin, int end, int step) {
+    const int first = begin + lane() * config.width + step * stride;
+    return {first, config.is_full || first < end ? config.width : 0, step};
+  }
+
   // Calls step(at) for this thread's columns from `begin` to `end`.
   template <int steps, class Step>
   static TW_INLINE void each(int begin, int end, Step&& step) {
-    const int first = begin + lane() * config.width;
     if constexpr (steps == 0) {
 #pragma unroll 1
-      for (int column = first; column < end; column += stride) {
+      for (int column = begin + lane() * config.width; column < end; column += stride) {
         step(Columns{column, config.width});
       }
     } else {
 #pragma unroll
       for (int index = 0; index < steps; ++index) {
-        if (config.is_full || first + index * stride < end) {
-          step(Columns{first + index * stride, config.width, index});
+        if (const Columns at = columns_at(begin, end, index); at.count > 0) {
+          step(Columns{at.first, config.width, index});
         }
       }
     }
@@ -74,7 +79,7 @@ class RowTeam {
 #pragma unroll
     for (int sum = 0; sum < max_column_sums; ++sum) {
       if (has_sum(sum)) {
-        sums_[sum][at.step] = partial(sum, at);
+        sums_[sum][at.step] = at.count > 0 ? partial(sum, at) : Vector<float, config.width>{};
       }
     }
   }

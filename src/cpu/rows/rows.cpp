@@ -10,7 +10,6 @@
 #include "cpu/memory.h"
 #include "cpu/rows/ports.h"
 #include "cpu/threads.h"
-#include "tilewright/rows.h"
 
 namespace tw::cpu {
 namespace {
@@ -61,23 +60,6 @@ RowLoop loop_for(const Kernels& kernels, const RowProblem& problem) {
 #endif
   // On Arm these are NEON code, which the compiler may assume.
   return portable_row_loops()[op];
-}
-
-// A gate's rows that follow each other in every operand are one long row.
-RowProblem with_joined_rows(RowProblem problem) {
-  const bool is_gate = problem.op == RowOp::gate || problem.op == RowOp::gate_backward;
-  const int64_t joined = problem.sizes[0].value;
-  const auto is_dense = [&](const RowOperand& operand) {
-    return operand.dtype == no_type ||
-           operand.strides[0] == problem.columns * operand.column_stride;
-  };
-  if (is_gate && joined > 1 && joined * problem.columns <= TW_MAX_ROW_SIZE &&
-      std::ranges::all_of(problem.operands, is_dense)) {
-    problem.rows = static_cast<int32_t>(problem.rows / joined);
-    problem.columns = static_cast<int32_t>(problem.columns * joined);
-    problem.sizes[0] = Divisor::of(1);
-  }
-  return problem;
 }
 
 int64_t elements_of(const RowProblem& problem) {
@@ -193,8 +175,7 @@ const char* run_rows(const Context& context, std::span<const RowProblem> problem
   } else if (problems.size() > 1) {
     run_many(kernels, problems, fault);
   } else {
-    const RowProblem joined = with_joined_rows(first);
-    run(loop_for(kernels, joined), joined, fault);
+    run(loop_for(kernels, first), first, fault);
   }
   if (fault != 0) {
     fail_with_fault(static_cast<Fault>(static_cast<int32_t>(fault)), static_cast<int>(fault >> 32));
