@@ -30,7 +30,7 @@ class Picker {
                           has_fine_blocks(problem),
                .mask = problem.mask.data != nullptr ? problem.mask.dtype : DType::i32};
     // Over a few keys multiply-adds err less, and on many other GPUs they are faster.
-    config_.splits_f32 = size_ == 4 && target.is_hopper() && problem.keys >= 64;
+    config_.splits_f32 = size_ == 4 && target.is_hopper() && problem.keys >= 16;
     is_few_ = config_.is_forward() && problem.queries <= few_queries;
     const bool has_keys =
         problem.keys > 0 && problem.k.data != nullptr;  // TMA needs something to map
@@ -198,7 +198,9 @@ class Picker {
     config_.columns = 32;
     AttentionConfig best = config_;
     int most = 0;
-    for (config_.warps = is_few_ ? 1 : 4; config_.warps >= 1; config_.warps /= 2) {
+    const int rows = config_.rows_are_keys() ? problem_.keys : problem_.queries;
+    for (config_.warps = is_few_ ? 1 : (rows > 32 ? 4 : 2); config_.warps >= 1;
+         config_.warps /= 2) {
       for (config_.stages = 2; config_.stages >= 1; --config_.stages) {
         config_.rows = 16 * config_.warps;
         const int warps = std::min(blocks_per_processor() * config_.warps, is_few_ ? 1 : 8);
@@ -260,12 +262,9 @@ class Picker {
   }
 
   // Takes the most stages, and then warps, that fit. Only copies in the background need two stages.
-  // Short sequences of f32 gain more from further blocks on a processor than from either.
   bool fit_warps(int warp_rows) {
-    const bool is_short = size_ == 4 && std::max(problem_.queries, problem_.keys) < 64;
-    const int most_warps = is_few_ ? 1 : (is_short ? 2 : 4);
-    for (config_.stages = target_.is_nvidia() && !is_short ? 2 : 1;; --config_.stages) {
-      for (int warps = most_warps; warps >= 1; warps /= 2) {
+    for (config_.stages = target_.is_nvidia() ? 2 : 1;; --config_.stages) {
+      for (int warps = is_few_ ? 1 : 4; warps >= 1; warps /= 2) {
         config_.warps = warps;
         config_.rows = warps * warp_rows;
         if (fits()) {
@@ -303,8 +302,8 @@ class Picker {
                               ? divide_up(problem_.queries, config_.columns) * int64_t{group_}
                               : divide_up(seen_keys(), config_.columns);
     const int64_t least_tiles = size_ == 4 ? 256 / widest() : 512 / config_.columns;
-    return static_cast<int>(
-        std::max<int64_t>(1, std::min(target_.processors / tasks, tiles / least_tiles)));
+    const int64_t room = int64_t{target_.processors} * (is_hopper() ? 1 : 4 / config_.warps);
+    return static_cast<int>(std::max<int64_t>(1, std::min(room / tasks, tiles / least_tiles)));
   }
 
   // As many heads as keep what they stream in L2.

@@ -65,7 +65,8 @@ std::optional<GemmConfig> high_tile(const ConvShape& shape, const GpuTarget& tar
     return std::nullopt;
   }
   if (!shape.is_weight_gradient) {
-    return GemmConfig{.tile_m = 128, .tile_n = 64, .teams = 2, .stages = 8};
+    return GemmConfig{
+        .tile_m = 128, .tile_n = shape.filters > 32 ? 64 : 32, .teams = 2, .stages = 8};
   }
   GemmConfig config = {.tile_m = 192, .tile_n = 64, .warps_m = 12, .stages = 6};
   const int64_t tiles =

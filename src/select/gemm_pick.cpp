@@ -104,11 +104,9 @@ bool suits_splitting(const GemmShape& shape) {
   return shape.k >= 128 && 6 * lines * static_cast<double>(shape.k) <= most_bytes;
 }
 
-// SplitStep errs as much as a short row of multiply-adds does. So do the kernels of other libraries
-// for a few rows, however long K is. On many other GPUs it would be the slower way.
+// SplitStep errs as much as a short row of multiply-adds does. On many other GPUs it is slower.
 bool suits_split_step(const GemmShape& shape, const GpuTarget& target) {
-  return shape.dtype == DType::f32 && target.is_hopper() && !shape.is_fallback && shape.k >= 256 &&
-         std::min(shape.m, shape.n) > 8;
+  return shape.dtype == DType::f32 && target.is_hopper() && !shape.is_fallback && shape.k >= 256;
 }
 
 class Candidates {
@@ -285,6 +283,10 @@ std::vector<GemmPlan> family_candidates(const GemmShape& shape, const GpuTarget&
     std::ranges::copy_if(
         gemm_candidates(shape, target, MainLoop::portable), std::back_inserter(plans),
         [&](const GemmPlan& plan) { return takes_all || plan.config.gather != 0; });
+  }
+  // With so few rows, other libraries add only short rows of products, however long K is.
+  if (std::min(shape.m, shape.n) <= 8) {
+    std::erase_if(plans, [](const GemmPlan& plan) { return plan.config.split != 0; });
   }
   return plans;
 }

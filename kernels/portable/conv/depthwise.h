@@ -163,15 +163,18 @@ struct DepthwiseWeights {
             outputs.offset(first),
         outputs.strides[2], [&](int index) { return index < count; });
     const auto add_products = [&](const auto& x) {
+      float products[config.taps * width] = {};
       static_for<config.length>([&](int index) {
         // A place past the end must not turn an infinite x into NaN.
         if (index < count) {
           static_for<config.taps * width>([&](int sum) {
-            sums[sum / width][sum % width] +=
+            products[sum] +=
                 y(index, sum % width) * x(index * config.stride + sum / width, sum % width);
           });
         }
       });
+      static_for<config.taps * width>(
+          [&](int sum) { sums[sum / width][sum % width] += products[sum]; });
     };
     if constexpr (has_x) {
       const Windows& windows = arguments.windows;
@@ -183,6 +186,19 @@ struct DepthwiseWeights {
     }
   }
 
+  // In two levels, since rounding errors grow with the terms that are added in a row.
+  static TW_INLINE float add_up(const float* terms, int stride, int count) {
+    constexpr int length = 16;
+    float total = 0;
+    for (int first = 0; first < count; first += length) {
+      float sum = 0;
+      static_for<length>(
+          [&](int index) { sum += first + index < count ? terms[(first + index) * stride] : 0; });
+      total += sum;
+    }
+    return total;
+  }
+
   static TW_INLINE void write_totals(const float* all, const Arguments& arguments,
                                      const Position& block, const Place& tap) {
     const int columns = arguments.across * width;
@@ -190,12 +206,8 @@ struct DepthwiseWeights {
       const int down = index / columns;
       const int channel = block.column + index % columns;
       if (channel < arguments.channels) {
-        const float* terms = all + down * threads * width + index % columns;
-        float total = 0;
-#pragma unroll 8
-        for (int row = 0; row < threads / arguments.across; ++row) {
-          total += terms[row * columns];
-        }
+        const float total = add_up(all + down * threads * width + index % columns, columns,
+                                   threads / arguments.across);
         const int64_t row =
             arguments.tap_index({block.outer, tap.depth, tap.height + down, tap.width});
         static_cast<float*>(arguments.weights)[row * arguments.channels + channel] = total;
