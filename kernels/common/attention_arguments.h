@@ -122,6 +122,7 @@ struct MergeArguments {
   Matrix lse_a;
   Matrix out_b;
   Matrix lse_b;
+  bool has_weights;  // each lse is a level and a weight: see store_lse()
 };
 
 }  // namespace tw

@@ -29,7 +29,7 @@ class Splits {
         launch_(merge_launch(gpu, problem, DType::f32, DType::f32, count)) {
     const size_t rows = size_t{1} * count * problem.batch * problem.heads * problem.queries;
     out_offset_ = scratch.reserve(rows * problem.value_size * sizeof(float));
-    lse_offset_ = scratch.reserve(rows * sizeof(float));
+    lse_offset_ = scratch.reserve(rows * 2 * sizeof(float));
   }
 
   // The problem that the main loop is to solve instead.
@@ -40,7 +40,7 @@ class Splits {
       return Matrix{scratch + offset, DType::f32, length, 1, problem.heads * head, head};
     };
     problem.out = dense(out_offset_, problem.value_size);
-    problem.lse = dense(lse_offset_, 1);
+    problem.lse = dense(lse_offset_, 2);
     return call;
   }
 
@@ -50,7 +50,7 @@ class Splits {
       return matrix;
     };
     const MergeArguments arguments = {
-        call, count_, parts.out, parts.lse, second(parts.out), second(parts.lse)};
+        call, count_, parts.out, parts.lse, second(parts.out), second(parts.lse), true};
     gpu_.launch(stream, launch_, &arguments);
   }
 
@@ -182,7 +182,7 @@ const char* Gpu::attention_merge(const Context& context, const AttentionMerge& m
   problem.out = merge.out;
   problem.lse = merge.lse;
   const MergeArguments arguments = {
-      describe_call(*this, problem), 2, merge.out_a, merge.lse_a, merge.out_b, merge.lse_b};
+      describe_call(*this, problem), 2, merge.out_a, merge.lse_a, merge.out_b, merge.lse_b, false};
   launch(context.stream, merge_launch(*this, problem, merge.out_a.dtype, merge.out_b.dtype, 2),
          &arguments);
   return "portable";

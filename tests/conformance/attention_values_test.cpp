@@ -140,6 +140,28 @@ TEST_P(AttentionConformance, GradientsOfRowsThatAHugeNumberMasksWhole) {
   }
 }
 
+// If the keys are split, the last part has fewer of them.
+TEST_P(AttentionConformance, ManyKeysThatAHugeNumberMasksAllWeighTheSame) {
+  for (const int64_t queries : {1, 40}) {
+    const auto run_with = [&](float number) {
+      AttentionTrial trial = make_trial(
+          {.heads = 1, .key_heads = 1, .queries = queries, .keys = 2049, .mask = Mask{DType::f32}});
+      trial["q"].fill(0);
+      trial["mask"].fill(number);
+      trial.upload();
+      expect_right(trial);
+      return trial;
+    };
+    AttentionTrial plain = run_with(0);
+    AttentionTrial masked = run_with(-1e9F);
+    for (int64_t column = 0; column < 8; ++column) {
+      const double expected = reference::load(plain["out"].on_host(), {column});
+      EXPECT_NEAR(reference::load(masked["out"].on_host(), {column}), expected,
+                  0x1p-7 * std::abs(expected) + 1e-6);
+    }
+  }
+}
+
 TEST_P(AttentionConformance, FullyMaskedRowsGiveZerosAndMinusInfinity) {
   for (const auto& [type, hidden] : {std::pair{DType::boolean, 0.0F}, {dtype(), -INFINITY}}) {
     AttentionTrial trial = make_trial(

@@ -131,7 +131,7 @@ class DecodeMerge {
       *out = narrow<Out>(total.values[0] * total.factor() / kept);
     }
     if (column == 0 && problem.lse.data != nullptr) {
-      *lse = total.lse();
+      store_lse<Out>(task, lse, total.level, total.weight);
     }
   }
 

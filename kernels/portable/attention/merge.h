@@ -39,13 +39,14 @@ class AttentionMerge {
   template <class T>
   TW_INLINE Total read(const Matrix& out, const Matrix& lse, int64_t outer, bool is_wanted) const {
     const float level = element<float>(lse, outer, head, query);
-    Total part = {is_wanted ? level : -infinity()};
-    part.weight = part.level == -infinity() ? 0 : 1;
+    const float weight = arguments.has_weights ? element<float>(lse, outer, head, query, 1) : 1;
+    Total part = {is_wanted && weight != 0 ? level : -infinity()};
+    part.weight = part.level == -infinity() ? 0 : weight;
 #pragma unroll
     for (int index = 0; index < columns; ++index) {
       const int column =
           smaller(lane_index() + index * lane_count, arguments.call.problem.value_size - 1);
-      part.values[index] = widen<float>(element<T>(out, outer, head, query, column));
+      part.values[index] = weight * widen<float>(element<T>(out, outer, head, query, column));
     }
     return part;
   }
@@ -100,7 +101,7 @@ class AttentionMerge {
       }
     }
     if (problem.lse.data != nullptr && lane_index() == 0) {
-      element<float>(problem.lse, batch, head, row) = total.lse();
+      element<float>(problem.lse, batch, head, row) = lse_of(total.level, total.weight);
     }
   }
 };

@@ -5,7 +5,23 @@
 
 namespace tw {
 
-// One thread's `columns` of it. A score of `level` has a weight of 1.
+// A score of `level` has a weight of 1, and `weight` is the sum of all.
+TW_INLINE float lse_of(float level, float weight) {
+  return level + log2_fast(weight) * ln_2;
+}
+
+// A part of split keys keeps both numbers, since in one f32 a huge level would swamp the weight.
+template <class Out, AttentionConfig config>
+TW_INLINE void store_lse(const Task<config>& task, float* to, float level, float weight) {
+  if (same_type<Out, float> && task.is_split()) {
+    to[0] = level;
+    to[1] = weight;
+  } else {
+    *to = lse_of(level, weight);
+  }
+}
+
+// One thread's `columns` of it.
 template <int columns>
 struct PartialResult {
   float level = -infinity();
@@ -32,9 +48,6 @@ struct PartialResult {
   // What turns the values into outputs.
   TW_INLINE float factor() const {
     return weight == 0 ? 0 : reciprocal_fast(weight);
-  }
-  TW_INLINE float lse() const {
-    return level + log2_fast(weight) * ln_2;
   }
 
  private:

@@ -1,7 +1,7 @@
 // The softmax of a band's rows, over tiles of keys that arrive one by one.
 #pragma once
 
-#include "portable/attention/scores.h"
+#include "portable/attention/partial_result.h"
 
 namespace tw {
 
@@ -85,8 +85,8 @@ class OnlineSoftmax {
                        ? nullptr
                        : task.template result<float>(problem.lse, row + Scores::row(slot));
       if (lse != nullptr && lane_index() % Scores::lanes_per_row == 0) {
-        *lse =
-            natural_level(slot, problem.scale * log2_e) + log2_fast(sum) * ln_2 + lse_offsets[slot];
+        store_lse<Out>(task, lse, natural_level(slot, problem.scale * log2_e) + lse_offsets[slot],
+                       sum);
       }
     }
     outputs.scale_rows(factors);

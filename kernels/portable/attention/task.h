@@ -61,11 +61,12 @@ struct Task {
     return head + (may_pack ? arguments.work.packed.remainder(row) : 0);
   }
 
+  TW_INLINE bool is_split() const { return arguments.work.grid.inner.value > 1; }
+
   // Where a row of the sequence goes in out or lse; null if there is no such row.
   template <class T>
   TW_INLINE T* result(const Matrix& matrix, int row) const {
-    const bool is_split = arguments.work.grid.inner.value > 1;
-    const int query = position(row) + (is_split ? 0 : sequence.first_query);
+    const int query = position(row) + (is_split() ? 0 : sequence.first_query);
     const int64_t offset = matrix.offset(split * problem().batch + batch, head_of(row), query, 0);
     return row < row_count() ? static_cast<T*>(matrix.data) + offset : nullptr;
   }
