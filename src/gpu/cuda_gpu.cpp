@@ -24,7 +24,7 @@ class CudaGpu final : public DriverGpu {
                .processors = attribute(processor_count),
                .shared_bytes = attribute(max_shared_bytes)};
     info_.target = target_.name;
-    info_.kernel_families = target_.is_hopper() ? "hopper portable" : "portable";
+    info_.kernel_families = target_.kernel_families();
     info_.processors = target_.processors;
     info_.cache_bytes = attribute(l2_bytes);
     api().check(api().version(&cuda_version_), "tell its version");

@@ -90,7 +90,7 @@ class HipGpu final : public DriverGpu {
       xnack_ = full_name.substr(xnack, full_name.find(':', xnack + 1) - xnack);
     }
     info_.target = target_.name;
-    info_.kernel_families = "portable";
+    info_.kernel_families = target_.kernel_families();
     info_.processors = target_.processors;
     info_.cache_bytes = attribute(l2_bytes);
   }

@@ -18,6 +18,10 @@ struct GpuTarget {
   [[nodiscard]] bool is_cdna() const;
   [[nodiscard]] bool is_rdna() const { return name.starts_with("gfx1") && name != "gfx1250"; }
 
+  [[nodiscard]] const char* kernel_families() const {
+    return is_hopper() ? "hopper portable" : "portable";
+  }
+
   // Whether the GPU's prelude has a MatrixStep for operands of this type.
   [[nodiscard]] bool has_matrix_step(DType dtype) const;
 };

@@ -69,7 +69,7 @@ class Recorder final : public gpu::Gpu {
   select::GpuTarget target_;
   DeviceInfo info_ = {.name = "Absent " + target_.name,
                       .target = target_.name,
-                      .kernel_families = target_.is_hopper() ? "hopper portable" : "portable",
+                      .kernel_families = target_.kernel_families(),
                       .processors = target_.processors,
                       .memory_bytes = uint64_t{1} << 40};
   std::atomic<uintptr_t> next_address_ = 1 << 20;
