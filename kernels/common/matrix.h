@@ -41,6 +41,11 @@ struct Epilogue {
   double beta = 0;
   Activation activation = Activation::none;
 
+  // Whether it has at most alpha and a bias that all rows share.
+  [[nodiscard]] TW_INLINE bool only_scales_and_shifts() const {
+    return c.data == nullptr && bias.row_stride == 0 && activation == Activation::none;
+  }
+
   // Whether the sums are only to be converted and stored.
   [[nodiscard]] TW_INLINE bool is_plain() const {
     return alpha == 1 && c.data == nullptr && bias.data == nullptr &&

@@ -59,10 +59,9 @@ OperandShape operand_shape(const Matrix& operand, const Coding& coding, int64_t 
 
 bool is_simple(const Epilogue& epilogue, int64_t m, int64_t n) {
   const TypeInfo& out = info(epilogue.out.dtype);
-  const bool only_scales_and_shifts = epilogue.c.data == nullptr && epilogue.bias.row_stride == 0 &&
-                                      epilogue.activation == Activation::none;
   return has_aligned_rows(epilogue.out, m, n) && n * out.size % 16 == 0 &&
-         (out.is_float() ? only_scales_and_shifts : out.dtype == DType::i32 && epilogue.is_plain());
+         (out.is_float() ? epilogue.only_scales_and_shifts()
+                         : out.dtype == DType::i32 && epilogue.is_plain());
 }
 
 GemmFinish finish_of(const GeneralMatmul& problem) {

@@ -7,8 +7,7 @@
 namespace tw::cpu {
 namespace {
 
-// Of filters and of channels: few enough that all their taps stay in the cache.
-constexpr int64_t side = 64;
+constexpr int64_t side = packed_filter_side;
 
 // Copies lines so that whichever of their axes has the smaller stride becomes contiguous.
 template <class T>
@@ -33,22 +32,20 @@ Lines gathered(const Lines& from, void* memory) {
 }  // namespace
 
 void pack_filters(const Kernels& kernels, const Conv& problem, int64_t group, Range filters,
-                  int64_t pitch, Words panel) {
+                  Range channels, int64_t pitch, Words panel) {
   const ConvTensor& weight = problem.weight;
   alignas(cache_line) std::array<std::byte, side * side * word_bytes> buffer;
-  for (int64_t channel = 0; channel < problem.channels; channel += side) {
-    for (int64_t tap = 0; tap < product(problem.taps); ++tap) {
-      ConvSizes place = unravel(tap, problem.taps);
-      place[0] = filters.first;
-      Lines lines = {weight.at(group, channel, place), weight.strides[0], weight.channel_stride,
-                     filters.count, smaller(side, problem.channels - channel)};
-      // The usual layout has the taps last, where a gather for each vector would stall.
-      if (lines.line_stride != 1 && lines.depth_stride != 1) {
-        lines = info(weight.dtype).size == 2 ? gathered<uint16_t>(lines, buffer.data())
-                                             : gathered<uint32_t>(lines, buffer.data());
-      }
-      kernels.pack_panel(lines, panel.from(tap * pitch + channel / kernels.group, 0));
+  for (int64_t tap = 0; tap < product(problem.taps); ++tap) {
+    ConvSizes place = unravel(tap, problem.taps);
+    place[0] = filters.first;
+    Lines lines = {weight.at(group, channels.first, place), weight.strides[0],
+                   weight.channel_stride, filters.count, channels.count};
+    // The usual layout has the taps last, where a gather for each vector would stall.
+    if (lines.line_stride != 1 && lines.depth_stride != 1) {
+      lines = info(weight.dtype).size == 2 ? gathered<uint16_t>(lines, buffer.data())
+                                           : gathered<uint32_t>(lines, buffer.data());
     }
+    kernels.pack_panel(lines, panel.from(tap * pitch + channels.first / kernels.group, 0));
   }
 }
 

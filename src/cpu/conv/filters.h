@@ -5,8 +5,12 @@
 
 namespace tw::cpu {
 
-// Packs up to `nr` filters of a group, with `pitch` words for each tap.
+// Of filters and of channels: few enough that all their taps stay in the cache.
+inline constexpr int64_t packed_filter_side = 64;
+
+// Packs up to that many filters and channels of a group into their part of a panel, which has
+// `pitch` words for each tap.
 void pack_filters(const Kernels& kernels, const Conv& problem, int64_t group, Range filters,
-                  int64_t pitch, Words panel);
+                  Range channels, int64_t pitch, Words panel);
 
 }  // namespace tw::cpu

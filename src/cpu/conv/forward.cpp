@@ -86,9 +86,13 @@ class Forward {
                            larger<int64_t>(stretch_words * std::ssize(chains_) / depth_, 1))) {}
 
   void run() const {
-    parallel_for(problem_.groups * panels_, workers_, [&](int64_t index, int /*worker*/) {
-      pack_filters(kernels_, problem_, index / panels_, filters_of(index % panels_), patch_.pitch(),
-                   panel(index / panels_, index % panels_));
+    const int64_t pieces = divide_up(problem_.channels, packed_filter_side);
+    parallel_for(problem_.groups * panels_ * pieces, workers_, [&](int64_t task, int /*worker*/) {
+      const int64_t group = task / pieces / panels_;
+      const int64_t index = task / pieces % panels_;
+      pack_filters(kernels_, problem_, group, filters_of(index),
+                   Range::piece(task % pieces, packed_filter_side, problem_.channels),
+                   patch_.pitch(), panel(group, index));
     });
     // Panels are shared out too if the blocks are few, although each share loads the patch again.
     const int64_t blocks = problem_.groups * blocks_.count();

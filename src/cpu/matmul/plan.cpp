@@ -129,8 +129,9 @@ void size_tiles(Plan& plan, const Matmul& problem, int64_t words) {
   if (words > plan.kc) {
     plan.mc = std::min(plan.mc, max_sums / std::min(plan.nc, problem.n));
   }
-  // Two chunks share the rest of L2. Their heights are whole numbers of tiles.
-  plan.chunk_rows = 48;
+  // Two chunks share the rest of L2. Their heights are whole numbers of tiles. With a short K the
+  // time goes to the output, of which the core can follow only so many rows at once.
+  plan.chunk_rows = words <= 32 ? 24 : 48;
   if (plan.kc > 2 * sizes.kc) {
     plan.chunk_rows = plan.kc > 4 * sizes.kc ? 8 : 24;
   }

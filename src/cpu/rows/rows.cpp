@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 #include <vector>
 
 #include "core/fault.h"
@@ -16,27 +17,47 @@ namespace {
 
 constexpr double cycles_per_element = 0.5;
 
-// The loop that is made for such rows, if any. Each limit is where the next loop catches up.
+int64_t elements_of(const RowProblem& problem) {
+  return int64_t{problem.rows} * problem.columns;
+}
+
+bool quantizes(const RowProblem& problem) {
+  return problem.op == RowOp::quantize || problem.op == RowOp::norm_quantize;
+}
+
+// Whether a vector at a time beats the general loop, whose runs have four, whose ends take a call,
+// and whose prefetches are wasted on what a cache holds. Each limit is where that catches up.
+[[maybe_unused]] bool suits_short_runs(const RowProblem& problem, int lanes) {
+  const int run = 4 * lanes;
+  if (problem.columns < (quantizes(problem) ? run : 4 * run)) {
+    return true;
+  }
+  const bool has_ends = problem.columns % run != 0 && problem.columns < 32 * run;
+  const bool is_cached = problem.operands[0].dtype == DType::f32 && problem.columns <= 256 * run &&
+                         elements_of(problem) < 4 << 20;
+  return !problem.is_elementwise && !quantizes(problem) && (has_ends || is_cached);
+}
+
+// The loop that is made for such rows, if any.
 RowLoop special_loop_for([[maybe_unused]] const Kernels& kernels, const RowProblem& problem) {
   const DType dtype = problem.operands[0].dtype;
   const auto is_plain = [&](const RowOperand& operand) {
     return operand.dtype == no_type || operand.is_scalar ||
-           (operand.dtype == dtype && operand.column_stride == 1);
+           ((operand.dtype == dtype || quantizes(problem)) && operand.column_stride == 1);
   };
   if (!std::ranges::all_of(problem.operands, is_plain)) {
     return nullptr;
   }
 #ifdef TW_AVX512
-  const bool is_bf16 = kernels.goes_by("avx512 bf16") && dtype == DType::bf16;
-  if (kernels.family() == "avx512" && problem.columns < (is_bf16 ? 64 : 256)) {
-    return avx512_short_row_loop(problem.op, dtype);
-  }
-  if (is_bf16) {
+  if (kernels.goes_by("avx512 bf16") && dtype == DType::bf16 && problem.columns >= 64) {
     return avx512_bf16_row_loop(problem.op);
+  }
+  if (kernels.family() == "avx512" && suits_short_runs(problem, kernels.sizes.lanes)) {
+    return avx512_short_row_loop(problem.op, dtype);
   }
 #endif
 #ifdef TW_X86_64
-  if (kernels.family() == "avx2" && problem.columns < 128) {
+  if (kernels.family() == "avx2" && suits_short_runs(problem, kernels.sizes.lanes)) {
     return avx2_short_row_loop(problem.op, dtype);
   }
 #endif
@@ -62,19 +83,21 @@ RowLoop loop_for(const Kernels& kernels, const RowProblem& problem) {
   return portable_row_loops()[op];
 }
 
-int64_t elements_of(const RowProblem& problem) {
-  return int64_t{problem.rows} * problem.columns;
-}
-
 // The strips follow from the shape alone, so column sums do not depend on the number of threads.
 // `elements` is how many the whole call has.
 RowTasks tasks_for(const RowProblem& problem, int64_t elements) {
   // A task starts with nothing fetched, so it is as long as leaves enough of them to share out.
   const int64_t task_elements = std::clamp<int64_t>(elements >> 21, 1, 8) << 15;
+  const int64_t rows = std::max(problem.rows, 1);
   int64_t strip_rows = divide_up(task_elements, std::max(problem.columns, 1));
-  if (problem.groups > 0) {
+  if (problem.groups == 0) {
+    const auto strips = static_cast<uint64_t>(divide_up(rows, strip_rows));
+    strip_rows = divide_up<int64_t>(rows, std::bit_ceil(strips));  // which threads share evenly
+  } else {
+    strip_rows = std::max({strip_rows, std::clamp<int64_t>(rows / 16, 8, 32), rows / 256});
+    // In f32, the rounding errors of a longer row of additions would show.
     strip_rows =
-        std::max<int64_t>({strip_rows, std::clamp(problem.rows / 16, 8, 32), problem.rows / 256});
+        problem.operands[0].dtype == DType::f32 ? std::min<int64_t>(strip_rows, 64) : strip_rows;
   }
   return RowTasks::of(problem, strip_rows, task_elements);
 }
@@ -90,14 +113,15 @@ void add_strips(const RowProblem& problem, const ColumnSum& sum, int64_t strips,
     const int64_t group = index / tiles;
     const int64_t first = index % tiles * tile;
     const int64_t count = std::min(tile, columns - first);
-    std::array<float, tile> totals = {};
+    std::array<double, tile> totals = {};
     for (int64_t strip = group * group_strips; strip < (group + 1) * group_strips; ++strip) {
       const float* partials = sum.partials + strip * pitch + first;
       std::transform(partials, partials + count, totals.begin(), totals.begin(), std::plus());
     }
     with_type(sum.dtype, [&]<class T>(T) {
       T* to = static_cast<T*>(sum.data) + group * columns + first;
-      std::transform(totals.begin(), totals.begin() + count, to, narrow<T, float>);
+      std::transform(totals.begin(), totals.begin() + count, to,
+                     [](double total) { return narrow<T>(static_cast<float>(total)); });
     });
   });
 }

@@ -119,24 +119,43 @@ struct PortableRounding {
   }
 };
 
-// The commonest case: sums that are only to be rounded, into contiguous rows.
-template <class Out, class Rounding>
-HWY_NOINLINE void store_rows(const Matrix& out, const Sums& block) {
+// The commonest cases: sums that are only to be rounded into contiguous rows, perhaps after a bias,
+// which is given in f32 and in whole vectors.
+template <class Out, class Rounding, class... Bias>
+HWY_NOINLINE void store_rows(const Matrix& out, const Sums& block, const Bias*... bias) {
   using Sum = std::conditional_t<same_type<Out, int32_t>, int32_t, float>;
   const Sums sums = block;
   const int64_t stride = out.row_stride;
   Out* to = static_cast<Out*>(out.data) + out.offset(0, 0, sums.row, sums.column);
   const int64_t whole = sums.columns / lanes * lanes;
   for (int64_t row = 0; row < sums.rows; ++row, to += stride) {
+    const auto store = [&](int64_t column, int64_t count) HWY_ATTR {
+      auto values = load_words<Sum>(sums.words.from(row, column).data);
+      ((values = hn::Add(values, hn::Load(Tag<Sum>(), bias + column))), ...);
+      store_bits<lanes>(Rounding::template to_bits<Out>(values), to + column, 1, count);
+    };
     for (int64_t column = 0; column < whole; column += lanes) {
-      const auto values = load_words<Sum>(sums.words.from(row, column).data);
-      store_bits<lanes>(Rounding::template to_bits<Out>(values), to + column, 1, lanes);
+      store(column, lanes);
     }
     if (whole < sums.columns) {
-      const auto values = load_words<Sum>(sums.words.from(row, whole).data);
-      store_bits<lanes>(Rounding::template to_bits<Out>(values), to + whole, 1,
-                        sums.columns - whole);
+      store(whole, sums.columns - whole);
     }
+  }
+}
+
+template <class Out, class Rounding>
+void store_rows_with_bias(const Epilogue& epilogue, const Sums& sums) {
+  alignas(cache_line) std::array<float, 256> bias;
+  for (int64_t first = 0; first < sums.columns; first += bias.size()) {
+    const int64_t count = smaller<int64_t>(bias.size(), sums.columns - first);
+    for (int64_t column = 0; column < count; column += lanes) {
+      hn::Store(Output<Out>::load(epilogue.bias, 0, sums.column + first + column, count - column),
+                Tag<float>(), &bias[column]);
+    }
+    store_rows<Out, Rounding>(
+        epilogue.out,
+        {sums.words.from(0, first), sums.dtype, sums.row, sums.column + first, sums.rows, count},
+        bias.data());
   }
 }
 
@@ -144,11 +163,17 @@ template <class Out, class Rounding>
 HWY_INLINE void finish_as(const Epilogue& epilogue, const Sums& sums) {
   constexpr bool is_integer = same_type<Out, int32_t>;
   const bool is_contiguous = epilogue.out.column_stride == 1 || epilogue.out.column_stride == 0;
-  if (epilogue.is_plain() && is_contiguous && is_integer == (sums.dtype == DType::i32)) {
-    store_rows<Out, Rounding>(epilogue.out, sums);
-  } else {
-    finish_rows<Out>(epilogue, sums);
+  if (is_contiguous && is_integer == (sums.dtype == DType::i32)) {
+    if (epilogue.is_plain()) {
+      return store_rows<Out, Rounding>(epilogue.out, sums);
+    }
+    if constexpr (!is_integer) {
+      if (epilogue.alpha == 1 && epilogue.only_scales_and_shifts()) {
+        return store_rows_with_bias<Out, Rounding>(epilogue, sums);
+      }
+    }
   }
+  finish_rows<Out>(epilogue, sums);
 }
 
 template <class Rounding>

@@ -34,13 +34,14 @@ void transpose_then_finish(const Epilogue& epilogue, const Sums& sums, Words buf
                            {buffer, sums.dtype, sums.column, sums.row, sums.columns, sums.rows});
 }
 
-// For an output whose columns are contiguous, a piece at a time.
+// For an output whose columns are contiguous, or nearly so, a piece at a time.
 template <class Rounding>
 void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
   constexpr int64_t side = 64;
   alignas(cache_line) std::array<std::byte, side * side * word_bytes> buffer;
   const bool reads_columns = epilogue.c.data != nullptr || epilogue.bias.row_stride != 0;
-  const int64_t whole = reads_columns ? 0 : sums.rows - sums.rows % (2 * lanes);
+  const int64_t whole =
+      reads_columns || epilogue.out.row_stride != 1 ? 0 : sums.rows - sums.rows % (2 * lanes);
   for (int64_t row = 0, rows = 0; row < sums.rows; row += rows) {
     rows = smaller(side, (row < whole ? whole : sums.rows) - row);
     for (int64_t column = 0; column < sums.columns; column += side) {
@@ -56,7 +57,9 @@ void finish_by_columns(const Epilogue& epilogue, const Sums& sums) {
 
 template <class Rounding>
 void finish(const Epilogue& epilogue, const Sums& sums) {
-  if (epilogue.out.column_stride != 1 && epilogue.out.row_stride == 1) {
+  if (const Matrix& out = epilogue.out;
+      out.column_stride != 1 &&
+      (out.row_stride == 1 || (out.row_stride > 1 && out.row_stride < out.column_stride))) {
     finish_by_columns<Rounding>(epilogue, sums);
   } else {
     finish_by_rows<Rounding>(epilogue, sums);

@@ -12,8 +12,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tw::cpu::HWY_NAMESPACE {
 
-// A short row is all ends and bookkeeping. So it takes one vector at a time, under a mask that
-// costs no call, and the core overlaps it with the next rows and fetches those by itself.
+// For rows that are short, or in the cache: one vector at a time, under a mask that costs no call.
+// The core overlaps a row with the next ones, and fetches those by itself.
 template <class T>
 struct ShortRuns {
   static HWY_INLINE Run<Floats, 1> load(const RowView<1>& view, Columns at) {
@@ -22,6 +22,18 @@ struct ShortRuns {
 
   static HWY_INLINE void store(const RowView<1>& view, Columns at, const Run<Floats, 1>& values) {
     view.store_as<T>(at.first, 1, at.count, values, false);
+  }
+};
+
+// For the quantisers, whose operands differ in type.
+template <>
+struct ShortRuns<void> {
+  static HWY_INLINE Run<Floats, 1> load(const RowView<1>& view, Columns at) {
+    return view.load_any(at.first, 1, at.count);
+  }
+
+  static HWY_INLINE void store(const RowView<1>& view, Columns at, const Run<Floats, 1>& values) {
+    view.store_any(at.first, 1, at.count, values, false);
   }
 };
 
@@ -393,6 +405,12 @@ RowLoop special_row_loop(RowOp op) {
 
 template <template <class> class Runs>
 RowLoop special_row_loop(RowOp op, DType dtype) {
+  if (op == RowOp::quantize) {
+    return run_task<rows::Quantize, Runs<void>>;
+  }
+  if (op == RowOp::norm_quantize) {
+    return run_task<rows::NormQuantize, Runs<void>>;
+  }
   return dtype == DType::bf16  ? special_row_loop<Runs<BF16>>(op)
          : dtype == DType::f32 ? special_row_loop<Runs<float>>(op)
                                : special_row_loop<Runs<F16>>(op);

@@ -105,7 +105,6 @@ struct RowView {
     }
   }
 
- private:
   [[nodiscard]] HWY_INLINE Real load_any(int64_t first, int64_t step, int count) const {
     return dtype == DType::bf16  ? load_as<BF16>(first, step, count)
            : dtype == DType::f32 ? load_as<float>(first, step, count)
@@ -119,6 +118,7 @@ struct RowView {
                                  : store_as<F16>(first, step, count, values, streams);
   }
 
+ private:
   // The end of a row, or a row that is not contiguous.
   static HWY_NOINLINE Real load_rare(RowView view, Columns at) {
     return view.load_any(at.first, view.stride, at.count);

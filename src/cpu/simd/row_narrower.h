@@ -116,11 +116,7 @@ class RowNarrower {
   HWY_INLINE void store_bytes(int slot, Columns at, const uint8_t* bytes) const {
     const auto& view = row_.views_[slot];
     uint8_t* to = reinterpret_cast<uint8_t*>(view.data) + at.first * view.stride;
-    if (HWY_LIKELY(view.stride == 1 && at.count == whole)) {
-      std::memcpy(to, bytes, whole);
-    } else {
-      copy_strided(bytes, 1, to, view.stride, at.count);
-    }
+    store_bits<whole>(hn::LoadU(Tag<uint8_t, whole>(), bytes), to, view.stride, at.count);
   }
 
   Row& row_;
