@@ -103,13 +103,14 @@ RowTasks tasks_for(const RowProblem& problem, int64_t elements) {
 }
 
 // Adds up each group's strips, and rounds the totals into the output.
-void add_strips(const RowProblem& problem, const ColumnSum& sum, int64_t strips, int workers) {
+void add_strips(const Kernels& kernels, const RowProblem& problem, const ColumnSum& sum,
+                int64_t strips, int workers) {
   const int64_t columns = problem.columns;
   const int64_t pitch = strip_pitch(problem);
   constexpr int64_t tile = 1024;
   const int64_t tiles = divide_up(columns, tile);
   const int64_t group_strips = strips / sum.groups;
-  parallel_for(sum.groups * tiles, workers, [=](int64_t index, int /*worker*/) {
+  parallel_for(sum.groups * tiles, workers, [&](int64_t index, int /*worker*/) {
     const int64_t group = index / tiles;
     const int64_t first = index % tiles * tile;
     const int64_t count = std::min(tile, columns - first);
@@ -118,11 +119,11 @@ void add_strips(const RowProblem& problem, const ColumnSum& sum, int64_t strips,
       const float* partials = sum.partials + strip * pitch + first;
       std::transform(partials, partials + count, totals.begin(), totals.begin(), std::plus());
     }
-    with_type(sum.dtype, [&]<class T>(T) {
-      T* to = static_cast<T*>(sum.data) + group * columns + first;
-      std::transform(totals.begin(), totals.begin() + count, to,
-                     [](double total) { return narrow<T>(static_cast<float>(total)); });
-    });
+    std::array<float, tile> rounded;
+    std::ranges::copy(totals, rounded.begin());
+    kernels.finish(
+        {.out = {sum.data, sum.dtype, columns, 1}, .c = {}, .bias = {}},
+        {{std::as_bytes(std::span(rounded)).data(), 0}, DType::f32, group, first, 1, count});
   });
 }
 
@@ -165,7 +166,8 @@ void run_many(const Kernels& kernels, std::span<const RowProblem> problems,
                });
 }
 
-void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
+void run(const Kernels& kernels, RowProblem problem, std::atomic<uint64_t>& fault) {
+  const RowLoop loop = loop_for(kernels, problem);
   const RowTasks tasks = tasks_for(problem, elements_of(problem));
   const int workers = workers_for(cycles_per_element * problem.rows * problem.columns);
   std::array<Memory, max_column_sums> partials;
@@ -180,7 +182,7 @@ void run(RowLoop loop, RowProblem problem, std::atomic<uint64_t>& fault) {
   });
   for (const ColumnSum& sum : problem.sums) {
     if (sum.groups > 0) {
-      add_strips(problem, sum, tasks.strips, workers);
+      add_strips(*find_kernels(DType::f32, kernels.family()), problem, sum, tasks.strips, workers);
     }
   }
 }
@@ -195,11 +197,11 @@ const char* run_rows(const Context& context, std::span<const RowProblem> problem
     const Memory totals = allocate_memory(*bytes);
     const std::vector<RowProblem> placed = with_totals(problems, totals.get());
     run_many(kernels, std::span(placed).first(placed.size() - 1), fault);
-    run(loop_for(kernels, placed.back()), placed.back(), fault);
+    run(kernels, placed.back(), fault);
   } else if (problems.size() > 1) {
     run_many(kernels, problems, fault);
   } else {
-    run(loop_for(kernels, first), first, fault);
+    run(kernels, first, fault);
   }
   if (fault != 0) {
     fail_with_fault(static_cast<Fault>(static_cast<int32_t>(fault)), static_cast<int>(fault >> 32));

@@ -317,18 +317,26 @@ class Row {
   template <class How, class Step>
   HWY_INLINE auto reduce(Step&& step) const {
     constexpr int count = parts_in<decltype(step(Columns{}))>;
+    // Rounding errors grow with the terms that are added in a row.
+    constexpr int chain = 16 * width;
+    Run<Floats, count> earlier = How::start;
     Run<Floats, count> totals = How::start;
     each([&](Columns at) TW_STEP {
       const auto values = step(at);
       TW_UNROLL
       for (int index = 0; index < count; ++index) {
         totals.parts[index] = How::combine(totals.parts[index], fold<How>(values.parts[index], at));
+        if (same_type<How, Adding> && (at.first & (chain - width)) == chain - width) {
+          earlier.parts[index] = earlier.parts[index] + totals.parts[index];
+          totals.parts[index] = 0.0F;
+        }
       }
     });
     Run<float, count> results;
     TW_UNROLL
     for (int index = 0; index < count; ++index) {
-      results.parts[index] = hn::GetLane(How::across(totals.parts[index]).vector);
+      const Floats all = How::combine(earlier.parts[index], totals.parts[index]);
+      results.parts[index] = hn::GetLane(How::across(all).vector);
     }
     return results;
   }
