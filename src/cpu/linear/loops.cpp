@@ -19,6 +19,10 @@ constexpr int64_t max_batch_bytes = 4 << 20;
 // Each worker prepares up to this many rows for itself, which is quicker than a second fork.
 constexpr int64_t max_private_rows = 2;
 
+// Weights of up to this size stay in L2, beside that many rows.
+constexpr int64_t max_cached_bytes = 512 << 10;
+constexpr int64_t cached_rows = 32;
+
 // Taking a task and waiting for its first weights costs about a fortieth of this.
 constexpr double min_task_cycles = 200000;
 
@@ -140,9 +144,27 @@ void run_with_shared_rows(const Layer& layer, Range batch) {
   });
 }
 
+// Each task takes a few rows through all the strips, so no row leaves the core that prepared it.
+void run_by_rows(const Layer& layer) {
+  const Plan plan(layer.weights, layer.m);
+  const int64_t tasks = divide_up(layer.m, cached_rows);
+  const int64_t worker_bytes = cached_rows * layer.prepared_bytes + layer.buffer_bytes;
+  std::byte* scratch = scratch_memory(plan.workers * worker_bytes);
+  parallel_for(tasks, plan.workers, [=](int64_t task, int worker) {
+    const Rows rows = {Range{0, layer.m}.part(tasks, task), scratch + worker * worker_bytes,
+                       layer.prepared_bytes};
+    prepare(layer, rows, rows.prepared + cached_rows * rows.stride);
+    multiply(layer, rows, {0, plan.strips});
+  });
+}
+
 }  // namespace
 
 void run_layer(const Layer& layer) {
+  if (layer.weights.strips * layer.weights.strip_bytes <= max_cached_bytes &&
+      layer.m >= 2 * cached_rows * Plan(layer.weights, layer.m).workers) {
+    return run_by_rows(layer);
+  }
   const int64_t most_rows = std::max<int64_t>(max_batch_bytes / layer.prepared_bytes, 1);
   const int64_t batches = divide_up(layer.m, most_rows);
   for (int64_t index = 0; index < batches; ++index) {
