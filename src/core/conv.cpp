@@ -181,4 +181,22 @@ std::optional<Matmul> Conv::as_matmul() const {
       .epilogue = {.out = matrix(y, *y_stride, true), .c = {}, .bias = matrix(bias, 0, false)}};
 }
 
+std::optional<Matmul> Conv::weight_gradient_as_matmul() const {
+  const std::optional<int64_t> x_stride = x.joined_stride(input);
+  const std::optional<int64_t> y_stride = y.joined_stride(output);
+  if (!is_weight_gradient || is_depthwise() || !is_pointwise() || !x_stride || !y_stride) {
+    return std::nullopt;
+  }
+  Matmul sums = {.m = filters,
+                 .n = channels,
+                 .k = product(output),
+                 .batch = {1, groups},
+                 .a = {y.data, y.dtype, y.channel_stride, *y_stride, 0, y.group_stride},
+                 .b = {x.data, x.dtype, *x_stride, x.channel_stride, 0, x.group_stride},
+                 .epilogue = {}};
+  sums.epilogue.out = {weight.data, weight.dtype,       weight.strides[0], weight.channel_stride,
+                       0,           weight.group_stride};
+  return sums;
+}
+
 }  // namespace tw

@@ -79,6 +79,9 @@ struct Conv {
 
   // The same work as a product, if it is a plain one of a good shape.
   [[nodiscard]] std::optional<Matmul> as_matmul() const;
+
+  // The same for a weight gradient, whose K is then all the places.
+  [[nodiscard]] std::optional<Matmul> weight_gradient_as_matmul() const;
 };
 
 // The place that comes `index`th in row-major order.

@@ -54,8 +54,6 @@ struct BasicWords {
 using Words = BasicWords<std::byte>;
 using ConstWords = BasicWords<const std::byte>;
 
-inline constexpr int run_unit = 4;
-
 // sums = a * b + earlier, for one tile of registers.
 struct Tile {
   ConstWords a;  // as rows
@@ -65,8 +63,12 @@ struct Tile {
   ConstWords earlier;                // if its data is not null; may be `sums`
   Words sums;
 
-  // For Kernels::multiply alone: K may be several runs of `words`, a multiple of run_unit, which
-  // follow each other in B and lie `run_step` bytes apart in A.
+  // Not for a kernel that packs or takes dots: this many tiles lie one below the other. With a
+  // short K, a call for each would take as long as its arithmetic.
+  int64_t count = 1;
+
+  // For Kernels::multiply alone: K may be several runs of `words`, which follow each other in B and
+  // lie `run_step` bytes apart in A.
   int64_t runs = 1;
   int64_t run_step = 0;
 };

@@ -27,21 +27,21 @@ class Prefetcher {
       runs = 1;
     }
     const bool is_aligned = (next_ | stride) % cache_line == 0;
-    run_bytes_ = left_ = round_up(run_bytes + (is_aligned ? 0 : cache_line - 1), cache_line);
+    run_bytes_ = round_up(run_bytes + (is_aligned ? 0 : cache_line - 1), cache_line);
     gap_ = stride - run_bytes_;
     const int64_t per_step = divide_up(runs * run_bytes_, larger<int64_t>(steps, 1));
     count_ = smaller(divide_up(per_step, cache_line), max_count);
     advance_ = count_ > 1 ? smaller(divide_up(per_step, count_), cache_line) : per_step;
+    left_ = run_bytes_ - advance_ - 1;
   }
 
   [[gnu::always_inline]] void step() {
     for (int64_t index = 0; index < count_; ++index) {
       prefetch_line(reinterpret_cast<const void*>(next_));
-      left_ -= advance_;
       // All ones at the end of a run, where a branch would be mispredicted.
-      const int64_t is_at_end = (left_ - 1) >> 63;
+      const int64_t is_at_end = left_ >> 63;
       next_ += advance_ + (is_at_end & gap_);
-      left_ += is_at_end & run_bytes_;
+      left_ = (left_ - advance_) + (is_at_end & run_bytes_);
     }
   }
 
@@ -55,7 +55,7 @@ class Prefetcher {
   static constexpr int64_t max_count = 8;
 
   intptr_t next_ = 0;  // not a pointer, as it may end up just past the operand
-  int64_t left_ = 0;   // bytes of this run
+  int64_t left_ = 0;   // bytes of this run after the next prefetch, less one
   int64_t run_bytes_ = 0;
   int64_t gap_ = 0;      // from the end of one run to the next
   int64_t count_ = 0;    // prefetches in a step

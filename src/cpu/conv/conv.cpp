@@ -19,8 +19,11 @@ std::string_view run(const Kernels& kernels, const Conv& problem) {
     pass(widening_kernels(kernels, kernels.dtype), problem.by_channels());
     return loops[1];
   }
-  if (const std::optional<Matmul> product = problem.as_matmul()) {
-    matmul({.kernel = kernels.name}, *product);
+  // Matmul adds longer chains than a small weight gradient may.
+  const bool has_many_places = problem.is_weight_gradient && product(problem.output) > few_places;
+  if (const std::optional<Matmul> plain =
+          has_many_places ? problem.weight_gradient_as_matmul() : problem.as_matmul()) {
+    matmul({.kernel = kernels.name}, *plain);
     return loops[2];
   }
   (problem.is_weight_gradient ? find_weight_gradient : convolve)(kernels, problem);

@@ -12,9 +12,10 @@ namespace {
 
 constexpr int64_t block_places = 256;
 
-// Where the channels lie last, many of them make long runs of memory.
+// Where the channels lie last, many of them make long runs of memory. But a tile's windows have to
+// stay in L1.
 int64_t width_for(const Kernels& kernels, const Conv& problem) {
-  constexpr int64_t most = 192;
+  const int64_t most = product(problem.taps) > 16 ? 64 : 192;
   const int64_t unit = int64_t{kernels.sizes.lanes} * lane_vectors;
   return problem.y.channel_stride == 1 ? round_up(even_size(problem.channels, most), unit) : unit;
 }

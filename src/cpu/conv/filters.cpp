@@ -29,23 +29,59 @@ Lines gathered(const Lines& from, void* memory) {
           from.count, from.depth};
 }
 
+// Filters of up to this many taps fit the buffer, two channels at a time.
+constexpr int64_t most_joined_taps = side;
+
+// Where each filter's channels and taps are one run, as in the usual layout, it is transposed in
+// registers. `to` has a row for each word of the channels, and `tap_rows` for each tap.
+void pack_runs(const Kernels& kernels, const Lines& runs, int64_t taps, Words to, int64_t tap_rows,
+               std::byte* buffer) {
+  const int64_t size = info(kernels.dtype).size;
+  if (kernels.group == 1) {
+    for (int64_t channel = 0; channel * taps < runs.depth; ++channel) {
+      kernels.pack_panel({runs.data + channel * taps * size, runs.line_stride, 1, runs.count, taps},
+                         {to.from(channel, 0).data, to.stride * tap_rows});
+    }
+    return;
+  }
+  // A word holds two channels, so the filters first become the contiguous axis.
+  const int64_t step = 2 * (most_joined_taps / taps) * taps;
+  for (int64_t first = 0; first < runs.depth; first += step) {
+    const int64_t length = smaller(step, runs.depth - first);
+    kernels.pack_rows({runs.data + first * size, 1, runs.line_stride, length, runs.count},
+                      {buffer, side * size});
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      kernels.pack_panel({buffer + tap * side * size, 1, taps * side, runs.count, length / taps},
+                         to.from(tap * tap_rows + first / taps / 2, 0));
+    }
+  }
+}
+
 }  // namespace
 
 void pack_filters(const Kernels& kernels, const Conv& problem, int64_t group, Range filters,
                   Range channels, int64_t pitch, Words panel) {
   const ConvTensor& weight = problem.weight;
+  const int64_t taps = product(problem.taps);
+  const Words to = panel.from(channels.first / kernels.group, 0);
   alignas(cache_line) std::array<std::byte, side * side * word_bytes> buffer;
-  for (int64_t tap = 0; tap < product(problem.taps); ++tap) {
+  if (taps > 4 && taps <= most_joined_taps && weight.joined_stride(problem.taps) == 1 &&
+      weight.channel_stride == taps) {
+    const Lines runs = {weight.at(group, channels.first, {filters.first}), weight.strides[0], 1,
+                        filters.count, channels.count * taps};
+    return pack_runs(kernels, runs, taps, to, pitch, buffer.data());
+  }
+  for (int64_t tap = 0; tap < taps; ++tap) {
     ConvSizes place = unravel(tap, problem.taps);
     place[0] = filters.first;
     Lines lines = {weight.at(group, channels.first, place), weight.strides[0],
                    weight.channel_stride, filters.count, channels.count};
-    // The usual layout has the taps last, where a gather for each vector would stall.
+    // With the taps last, a gather for each vector would stall.
     if (lines.line_stride != 1 && lines.depth_stride != 1) {
       lines = info(weight.dtype).size == 2 ? gathered<uint16_t>(lines, buffer.data())
                                            : gathered<uint32_t>(lines, buffer.data());
     }
-    kernels.pack_panel(lines, panel.from(tap * pitch + channels.first / kernels.group, 0));
+    kernels.pack_panel(lines, to.from(tap * pitch, 0));
   }
 }
 

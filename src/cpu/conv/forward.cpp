@@ -33,7 +33,7 @@ struct Chain {
 std::vector<Chain> chains_of(const Kernels& kernels, const Conv& problem, const Patch& patch) {
   const int64_t run = patch.joined_taps() * patch.pitch();
   const int64_t rows = problem.taps[width_axis - 1];
-  const bool joins_rows = patch.joined_taps() == problem.taps[width_axis] && run % run_unit == 0 &&
+  const bool joins_rows = patch.joined_taps() == problem.taps[width_axis] &&
                           run * rows <= longest_chain(kernels, problem);
   const int64_t runs = joins_rows ? rows : 1;
   const int64_t length = even_size(run * runs, longest_chain(kernels, problem));
@@ -50,7 +50,10 @@ std::vector<Chain> chains_of(const Kernels& kernels, const Conv& problem, const 
 
 int64_t most_places(const Kernels& kernels, const Conv& problem) {
   const int64_t spacing = smaller<int64_t>(problem.stride[2] * problem.stride[3], 4);
-  return std::clamp<int64_t>(patch_words / (kernels.words_in(problem.channels) * spacing), 64, 448);
+  const int64_t words = kernels.words_in(problem.channels);
+  const int64_t for_threads =
+      product(problem.output) * problem.groups * divide_up(problem.filters, kernels.sizes.nr) / 8;
+  return std::clamp<int64_t>(smaller(patch_words / (words * spacing), for_threads), 64, 448);
 }
 
 // A tile lies within one row of places. If those are so short that the tiles of a full panel would
@@ -98,7 +101,7 @@ class Forward {
     const int64_t blocks = problem_.groups * blocks_.count();
     const int64_t wanted = workers_ == 1 ? 1 : 4 * int64_t{workers_};
     const int64_t down = smaller(blocks, wanted);
-    const int64_t across = smaller(panels_, divide_up(wanted, down));
+    const int64_t across = divide_up(panels_, larger<int64_t>(panels_ * down / wanted, 1));
     parallel_for(down * across, workers_, [&](int64_t task, int worker) {
       run_task(Range::tapered(task / across, down, blocks),
                Range::share(task % across, across, panels_), scratch_.of(worker));
@@ -178,12 +181,15 @@ class Forward {
                      .sums = step.sums.from(row * block.width(), 0),
                      .runs = chain.runs,
                      .run_step = patch_.tap_step(width_axis - 1)};
-        for (int64_t index = 0; index < tiles; ++index) {
-          const int64_t rows = index < higher_tiles ? height + 1 : height;
-          tile.earlier = {chain.words.first == 0 ? nullptr : tile.sums.data, tile.sums.stride};
-          kernels_.multiply[vectors - 1][rows - 1](tile, ahead);
-          tile.a = tile.a.from(rows, 0);
-          tile.sums = tile.sums.from(rows, 0);
+        for (const auto& [rows, count] :
+             {std::pair{height + 1, higher_tiles}, {height, tiles - higher_tiles}}) {
+          if (count > 0) {
+            tile.count = count;
+            tile.earlier = {chain.words.first == 0 ? nullptr : tile.sums.data, tile.sums.stride};
+            kernels_.multiply[vectors - 1][rows - 1](tile, ahead);
+            tile.a = tile.a.from(rows * count, 0);
+            tile.sums = tile.sums.from(rows * count, 0);
+          }
         }
       }
     }

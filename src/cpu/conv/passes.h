@@ -15,13 +15,17 @@ void find_depthwise_weight_gradient(const Kernels& kernels, const Conv& problem)
 // The kernels of the same family that widen `dtype` to f32.
 const Kernels& widening_kernels(const Kernels& kernels, DType dtype);
 
+inline constexpr int64_t few_places = 1024;
+
 // Rounding errors grow with the words that are added in a row: see matmul's plan. PyTorch takes one
-// small image by another route, which errs less.
+// small image by another route, which errs less, and so does its weight gradient over few places.
 inline int64_t longest_chain(const Kernels& kernels, const Conv& problem) {
   if (kernels.dtype != DType::f32) {
     return 512;
   }
-  return problem.output[0] == 1 && product(problem.output) * problem.channels <= 32768 ? 48 : 200;
+  const int64_t places = product(problem.output);
+  const bool is_small = problem.output[0] == 1 && places * problem.channels <= 32768;
+  return is_small || (problem.is_weight_gradient && places <= few_places) ? 48 : 200;
 }
 
 // Threads for this many multiply-adds of whole words, or as many lanes of other work.

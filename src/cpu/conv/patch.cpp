@@ -141,8 +141,13 @@ void Patch::load_run(const Run& run, const std::byte* from, int64_t channels, st
       }
     };
     const int64_t whole = channels - channels % (int64_t{kernels_.sizes.lanes} * kernels_.group);
-    pack(whole, channels - whole);
-    pack(0, whole);
+    if (x.channel_stride == 1 && x.strides[width_axis] * run.spacing == channels &&
+        pitch_ * kernels_.group == channels) {
+      kernels_.pack_rows({from, 0, 1, 1, (end - begin) * channels}, words.from(begin, 0));
+    } else {
+      pack(whole, channels - whole);
+      pack(0, whole);
+    }
   }
   std::memset(words.from(end, 0).data, 0, (run.count - end) * words.stride);
 }

@@ -28,6 +28,9 @@ constexpr int64_t cached_words = 1 << 16;
 // A tile that sums this many words takes long enough to hide the last one's epilogue.
 constexpr int64_t min_hiding_words = 96;
 
+// Up to this K, a large output is harder for the hardware to fetch than the operands are.
+constexpr int64_t max_output_bound_words = 128;
+
 constexpr int64_t max_block_rows = 4096;
 constexpr int64_t max_block_columns = 2048;
 
@@ -129,9 +132,8 @@ void size_tiles(Plan& plan, const Matmul& problem, int64_t words) {
   if (words > plan.kc) {
     plan.mc = std::min(plan.mc, max_sums / std::min(plan.nc, problem.n));
   }
-  // Two chunks share the rest of L2. Their heights are whole numbers of tiles. With a short K the
-  // time goes to the output, of which the core can follow only so many rows at once.
-  plan.chunk_rows = words <= 32 ? 24 : 48;
+  // Two chunks share the rest of L2. Their heights are whole numbers of tiles.
+  plan.chunk_rows = 48;
   if (plan.kc > 2 * sizes.kc) {
     plan.chunk_rows = plan.kc > 4 * sizes.kc ? 8 : 24;
   }
@@ -239,6 +241,9 @@ Plan make_plan(const Kernels& kernels, const Matmul& problem, Loop loop) {
   plan.finishes_tiles = 4 * m * n > cached_words && words >= min_hiding_words &&
                         problem.epilogue.out.column_stride == 1;
   plan.prefetches = (m + n) * words > cached_words && !(plan.reads_strips && is_light(problem));
+  plan.prefetches_output = words <= max_output_bound_words && m * n > (m + n) * words &&
+                           static_cast<double>(matrices) * m * n > 4 * cached_words &&
+                           problem.epilogue.out.column_stride == 1;
   cut_into_parts(plan, problem, static_cast<double>(matrices) * m * n);
   size_blocks(plan, problem);
   share_out(plan, problem, matrices * plan.parts);

@@ -27,11 +27,12 @@ struct Plan {
   int64_t parts = 1;
 
   int workers = 1;
-  bool has_half_panel = false;  // whether B is so narrow as to suit Kernels::multiply_half
-  bool reads_strips = false;    // whether B is fetched by its rows, not by its panels
-  bool reads_in_place = false;  // whether B's whole, aligned panels are used with no packing
-  bool finishes_tiles = false;  // one by one, so that their stores hide behind the next tile
-  bool prefetches = false;      // whether the operands are too large to be in the cache already
+  bool has_half_panel = false;     // whether B is so narrow as to suit Kernels::multiply_half
+  bool reads_strips = false;       // whether B is fetched by its rows, not by its panels
+  bool reads_in_place = false;     // whether B's whole, aligned panels are used with no packing
+  bool finishes_tiles = false;     // one by one, so that their stores hide behind the next tile
+  bool prefetches = false;         // whether the operands are too large to be in the cache already
+  bool prefetches_output = false;  // in place of the operands
 
   // A worker's scratch, each a whole number of cache lines.
   int64_t rows_bytes = 0;

@@ -18,12 +18,15 @@ Route route_few_rows(const Kernels& kernels, const Matmul& problem) {
   if (!has_columns_along_k(problem)) {
     return {Loop::stream, false};
   }
-  // Each dot product ends in a sum over the lanes, which only a long K makes up for.
-  if (problem.m <= max_dot_rows && words >= lanes * problem.m) {
+  // Transposed, the large operand needs no packing. But the few rows are padded to vectors, and an
+  // output that lies along them has to be transposed back, which only a long K makes up for.
+  const bool turns_output = problem.epilogue.out.column_stride == 1;
+  // So does the sum over the lanes that ends each dot product.
+  if (problem.m <= max_dot_rows && words >= lanes * (turns_output ? 1 : problem.m)) {
     return {Loop::dot, false};
   }
-  // Transposed, the large operand needs no packing, but the few rows are padded to vectors.
-  if (problem.m <= lanes || kernels.padded(problem.m) - problem.m <= lanes / 2) {
+  if (problem.m <= lanes ||
+      (kernels.padded(problem.m) - problem.m <= lanes / 2 && (words >= 512 || !turns_output))) {
     return {Loop::tiled, true};
   }
   return {Loop::stream, false};

@@ -140,6 +140,16 @@ class TileLoop {
     }
   }
 
+  // Stores end in order, so one that misses the cache holds up those of all later tiles.
+  void aim_at_output() {
+    const Matrix& out = block_.epilogue.out;
+    const int64_t size = info(out.dtype).size;
+    const bool is_last = column_ + nr_ >= block_.columns;
+    prefetcher_.aim(address_of(out, block_.row + row_ + (is_last ? rows_ : 0),
+                               block_.column + (is_last ? 0 : column_ + nr_)),
+                    rows_, nr_ * size, out.row_stride * size, steps());
+  }
+
   // Sums that outlive a block of K each have their own place; others share one that stays in L1.
   // The last block writes straight to the output if it can.
   void place_sums() {
@@ -161,17 +171,22 @@ class TileLoop {
     }
     load_panel();
     place_sums();
-    if (plan_.prefetches) {
+    if (plan_.prefetches_output) {
+      aim_at_output();
+    } else if (plan_.prefetches) {
       aim_prefetcher();
     }
     const int64_t taller_tiles = rows_ - height_ * tiles_;
-    for (int64_t index = 0, row = 0; index < tiles_; ++index) {
-      const int64_t rows = index < taller_tiles ? height_ + 1 : height_;
-      multiply_tile(row, rows);
+    const bool joins_tiles = words_ <= plan_.chain && !plan_.finishes_tiles;
+    for (int64_t index = 0, row = 0, count = 0; index < tiles_; index += count) {
+      const bool is_taller = index < taller_tiles;
+      const int64_t rows = is_taller ? height_ + 1 : height_;
+      count = joins_tiles && !packs(row) ? (is_taller ? taller_tiles : tiles_) - index : 1;
+      multiply_tiles(row, rows, count);
       if (needs_finish_ && plan_.finishes_tiles) {
         finish(row, rows);
       }
-      row += rows;
+      row += rows * count;
     }
     if (needs_finish_ && !plan_.finishes_tiles) {
       finish(0, rows_);
@@ -183,20 +198,24 @@ class TileLoop {
                                       block_.column + column_, rows, width_from(column_)});
   }
 
-  void multiply_tile(int64_t row, int64_t rows) {
+  [[nodiscard]] bool packs(int64_t row) const { return row == 0 && unpacked_.data != nullptr; }
+
+  void multiply_tiles(int64_t row, int64_t rows, int64_t count) {
     const auto& multiply =
         plan_.has_half_panel ? kernels_.multiply_half : kernels_.multiply[vectors_ - 1];
-    const bool packs = row == 0 && unpacked_.data != nullptr;
+    const bool is_packing = packs(row);
     for (int64_t word = 0; word == 0 || word < words_; word += plan_.chain) {
       const bool is_first = k_ == 0 && word == 0;
       const bool is_last = word + plan_.chain >= words_;
-      const Tile tile = {.a = a_.from(row, word),
-                         .b = packs ? unpacked_.from(word * kernels_.group, 0) : b_.from(word, 0),
-                         .words = is_last ? words_ - word : plan_.chain,
-                         .offsets = word == 0 ? &offsets_[row] : nullptr,
-                         .earlier = {is_first ? nullptr : sums_.from(row, 0).data, sums_.stride},
-                         .sums = (is_last ? result_ : sums_).from(row, 0)};
-      if (packs) {
+      const Tile tile = {
+          .a = a_.from(row, word),
+          .b = is_packing ? unpacked_.from(word * kernels_.group, 0) : b_.from(word, 0),
+          .words = is_last ? words_ - word : plan_.chain,
+          .offsets = word == 0 ? &offsets_[row] : nullptr,
+          .earlier = {is_first ? nullptr : sums_.from(row, 0).data, sums_.stride},
+          .sums = (is_last ? result_ : sums_).from(row, 0),
+          .count = count};
+      if (is_packing) {
         kernels_.multiply_and_pack[rows - 1](tile, copy_ + word * b_.stride, prefetcher_);
       } else {
         multiply[rows - 1](tile, prefetcher_);

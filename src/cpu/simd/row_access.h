@@ -10,10 +10,6 @@
 #include "core/dtype.h"
 #include "cpu/rows/ports.h"
 
-// A step that is called passes its vectors through memory, and computes those that nothing reads.
-#ifndef TW_MSVC
-#define TW_STEP HWY_ATTR __attribute__((always_inline))
-#endif
 #undef TW_INLINE
 #define TW_INLINE HWY_INLINE
 HWY_BEFORE_NAMESPACE();

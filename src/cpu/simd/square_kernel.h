@@ -82,30 +82,20 @@ class Squares {
 template <class Step, int rows, int vectors, int words_per_step>
 void multiply_squares(const Tile& tile, Prefetcher& ahead) {
   static_assert(!Step::is_biased);
-  Squares<Step, rows, vectors> squares;
   Prefetcher prefetcher = ahead;
-  ConstWords a = tile.a;
-  ConstWords b = tile.b;
-  int64_t left = 0;
-  for (int64_t run = 0; run < tile.runs; ++run) {
-    a.data = tile.a.data + run * tile.run_step;
-    for (left = tile.words; left >= words_per_step; left -= words_per_step) {
-      prefetcher.step();
+  for (int64_t row = 0; row < tile.count * rows; row += rows) {
+    Squares<Step, rows, vectors> squares;
+    for_each_step<words_per_step>(tile, row, prefetcher, [&](ConstWords& a, ConstWords& b) TW_STEP {
       TW_UNROLL
       for (int word = 0; word < words_per_step; word += 2, a = a.from(0, 2), b = b.from(2, 0)) {
         squares.multiply_add(a, b);
       }
-    }
+    });
+    Accumulators<Step, rows, vectors> sums(nullptr, row);
+    squares.move_to(sums);
+    finish_tile<words_per_step>(tile, row, sums);
   }
   ahead.catch_up(prefetcher);
-
-  Accumulators<Step, rows, vectors> sums(nullptr);
-  squares.move_to(sums);
-#pragma GCC unroll 1
-  for (; left > 0; --left) {
-    multiply_word(sums, a, b);
-  }
-  sums.store(tile);
 }
 
 }  // namespace tw::cpu::HWY_NAMESPACE

@@ -36,4 +36,12 @@ using Vec = hn::Vec<Tag<T, count>>;
 // Loops over registers must be unrolled whole, or their arrays end up in memory.
 #define TW_UNROLL _Pragma("GCC unroll 16")
 
+// Marks a lambda that is a step of a loop. One that is called passes its vectors through memory,
+// and computes those that nothing reads.
+#ifdef TW_MSVC
+#define TW_STEP
+#else
+#define TW_STEP HWY_ATTR __attribute__((always_inline))
+#endif
+
 }  // namespace tw::cpu::HWY_NAMESPACE

@@ -22,10 +22,11 @@ class Accumulators {
   using Sum = typename Step::Sum;
   using Vector = typename Step::Vector;
 
-  HWY_INLINE explicit Accumulators(const int32_t* offsets) {
+  HWY_INLINE explicit Accumulators(const int32_t* offsets, int64_t first_row = 0)
+      : first_row_(first_row) {
     TW_UNROLL
     for (int row = 0; row < rows; ++row) {
-      const Sum start = Step::is_biased && offsets != nullptr ? offsets[row] : 0;
+      const Sum start = Step::is_biased && offsets != nullptr ? offsets[first_row + row] : 0;
       TW_UNROLL
       for (int index = 0; index < vectors; ++index) {
         sums_[row][index] = hn::Set(Tag<Sum>(), start);
@@ -57,9 +58,9 @@ class Accumulators {
   // Earlier sums are added last, so that rounding errors grow only within one call.
   HWY_INLINE void store(const Tile& tile) {
     if (tile.earlier.data != nullptr) {
-      add(tile.earlier);
+      add(tile.earlier.from(first_row_, 0));
     }
-    const Words to = tile.sums;
+    const Words to = tile.sums.from(first_row_, 0);
     TW_UNROLL
     for (int row = 0; row < rows; ++row) {
       TW_UNROLL
@@ -81,6 +82,7 @@ class Accumulators {
     }
   }
 
+  int64_t first_row_;
   std::array<std::array<Vector, vectors>, rows> sums_;
 };
 
@@ -97,29 +99,48 @@ HWY_INLINE void multiply_word(Accumulators<Step, rows, vectors>& sums, ConstWord
   b = b.from(1, 0);
 }
 
+// Calls step(a, b) for each whole step along K, of the tile that begins at `row`. It moves both on.
+template <int words_per_step, class Visit>
+HWY_INLINE void for_each_step(const Tile& tile, int64_t row, Prefetcher& prefetcher, Visit step) {
+  for (int64_t run = 0; run < tile.runs; ++run) {
+    ConstWords a = {tile.a.from(row, 0).data + run * tile.run_step, tile.a.stride};
+    ConstWords b = tile.b.from(run * tile.words, 0);
+    for (int64_t left = tile.words; left >= words_per_step; left -= words_per_step) {
+      prefetcher.step();
+      step(a, b);
+    }
+  }
+}
+
+// Adds the words that those steps leave, and stores the sums.
+template <int words_per_step, class Sums>
+HWY_INLINE void finish_tile(const Tile& tile, int64_t row, Sums& sums) {
+  const int64_t whole = tile.words & -words_per_step;
+  for (int64_t run = 0; whole < tile.words && run < tile.runs; ++run) {
+    ConstWords a = {tile.a.from(row, whole).data + run * tile.run_step, tile.a.stride};
+    ConstWords b = tile.b.from(run * tile.words + whole, 0);
+#pragma GCC unroll 1
+    for (int64_t word = whole; word < tile.words; ++word) {
+      multiply_word(sums, a, b);
+    }
+  }
+  sums.store(tile);
+}
+
 template <class Step, int rows, int vectors, int words_per_step>
 void multiply(const Tile& tile, Prefetcher& ahead) {
-  Accumulators<Step, rows, vectors> sums(tile.offsets);
   Prefetcher prefetcher = ahead;
-  ConstWords a = tile.a;
-  ConstWords b = tile.b;
-  int64_t left = 0;
-  for (int64_t run = 0; run < tile.runs; ++run) {
-    a.data = tile.a.data + run * tile.run_step;
-    for (left = tile.words; left >= words_per_step; left -= words_per_step) {
-      prefetcher.step();
+  for (int64_t row = 0; row < tile.count * rows; row += rows) {
+    Accumulators<Step, rows, vectors> sums(tile.offsets, row);
+    for_each_step<words_per_step>(tile, row, prefetcher, [&](ConstWords& a, ConstWords& b) TW_STEP {
       TW_UNROLL
       for (int word = 0; word < words_per_step; ++word) {
         multiply_word(sums, a, b);
       }
-    }
+    });
+    finish_tile<words_per_step>(tile, row, sums);
   }
   ahead.catch_up(prefetcher);
-#pragma GCC unroll 1
-  for (; left > 0; --left) {
-    multiply_word(sums, a, b);
-  }
-  sums.store(tile);
 }
 
 // A panel of half a vector would leave half the lanes idle. So each line gets two lanes, for its
@@ -132,40 +153,34 @@ void multiply_half(const Tile& tile, Prefetcher& ahead) {
   const auto half =
       hn::Mul(hn::And(lane, hn::Set(Tag<int32_t>(), 1)), hn::Set(Tag<int32_t>(), lanes / 2));
   const auto zip_halves = hn::IndicesFromVec(tag, hn::Add(hn::ShiftRight<1>(lane), half));
-  std::array<typename Step::Vector, rows> pairs;
-  TW_UNROLL
-  for (int row = 0; row < rows; ++row) {
-    pairs[row] = hn::Zero(tag);
-  }
   Prefetcher prefetcher = ahead;
-  ConstWords a = tile.a;
-  ConstWords b = tile.b;
-  int64_t left = tile.words;
-  for (; left >= words_per_step; left -= words_per_step) {
-    prefetcher.step();
+  for (int64_t first = 0; first < tile.count * rows; first += rows) {
+    std::array<typename Step::Vector, rows> pairs;
     TW_UNROLL
-    for (int word = 0; word < words_per_step; word += 2, a = a.from(0, 2), b = b.from(2, 0)) {
-      const auto lines = hn::TableLookupLanes(load_words<Sum>(b.data), zip_halves);
-      TW_UNROLL
-      for (int row = 0; row < rows; ++row) {
-        const auto two =
-            hn::Set(Tag<uint64_t, lanes / 2>(), read_word<uint64_t>(a.from(row, 0).data));
-        pairs[row] = Step::multiply_add(hn::BitCast(tag, two), lines, pairs[row]);
-      }
+    for (int row = 0; row < rows; ++row) {
+      pairs[row] = hn::Zero(tag);
     }
+    const auto step = [&](ConstWords& a, ConstWords& b) TW_STEP {
+      TW_UNROLL
+      for (int word = 0; word < words_per_step; word += 2, a = a.from(0, 2), b = b.from(2, 0)) {
+        const auto lines = hn::TableLookupLanes(load_words<Sum>(b.data), zip_halves);
+        TW_UNROLL
+        for (int row = 0; row < rows; ++row) {
+          const auto two =
+              hn::Set(Tag<uint64_t, lanes / 2>(), read_word<uint64_t>(a.from(row, 0).data));
+          pairs[row] = Step::multiply_add(hn::BitCast(tag, two), lines, pairs[row]);
+        }
+      }
+    };
+    for_each_step<words_per_step>(tile, first, prefetcher, step);
+    Accumulators<Step, rows, 1> sums(tile.offsets, first);
+    TW_UNROLL
+    for (int row = 0; row < rows; ++row) {
+      sums.add_pairs(row, pairs[row]);
+    }
+    finish_tile<words_per_step>(tile, first, sums);
   }
   ahead.catch_up(prefetcher);
-
-  Accumulators<Step, rows, 1> sums(tile.offsets);
-  TW_UNROLL
-  for (int row = 0; row < rows; ++row) {
-    sums.add_pairs(row, pairs[row]);
-  }
-#pragma GCC unroll 1
-  for (; left > 0; --left) {
-    multiply_word(sums, a, b);
-  }
-  sums.store(tile);
 }
 
 // Packing on its own would leave both the multipliers and the prefetcher idle.
