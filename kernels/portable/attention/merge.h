@@ -39,9 +39,10 @@ class AttentionMerge {
   template <class T>
   TW_INLINE Total read(const Matrix& out, const Matrix& lse, int64_t outer, bool is_wanted) const {
     const float level = element<float>(lse, outer, head, query);
-    const float weight = arguments.has_weights ? element<float>(lse, outer, head, query, 1) : 1;
-    Total part = {is_wanted && weight != 0 ? level : -infinity()};
-    part.weight = part.level == -infinity() ? 0 : weight;
+    const float weight = arguments.has_weights ? element<float>(lse, outer, head, query, 1)
+                                               : (level == -infinity() ? 0 : 1);
+    Total part = {.weight = is_wanted ? weight : 0};
+    part.level = part.weight == 0 ? -infinity() : level;
 #pragma unroll
     for (int index = 0; index < columns; ++index) {
       const int column =
