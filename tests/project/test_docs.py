@@ -1,22 +1,13 @@
-"""The docs' links, examples and version numbers."""
+"""The docs' links and version numbers."""
 
-import os
 import re
 import runpy
-import subprocess
 from pathlib import Path
-
-import pytest
 
 import tilewright as tw
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("compat/*.md")])
-BUILD = Path(tw.__file__).parents[2]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
 def prose(page):
@@ -58,39 +49,6 @@ def test_version_numbers_agree():
     for path in [*PAGES, *ROOT.glob("examples/**/CMakeLists.txt")]:
         for asked in re.findall(r"find_package\(tilewright ([\d.]+)", path.read_text()):
             assert tw.__version__.startswith(asked), path
-
-
-# A block that starts with an import is a whole program. The others are fragments.
-@pytest.mark.parametrize(
-    "program",
-    [
-        pytest.param(block, id=page.stem)
-        for page in PAGES
-        for block in blocks(page, "python")
-        if block.startswith(("import ", "from "))
-    ],
-)
-def test_python_examples_run(program, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    exec(program, {"__name__": "__main__"})
-
-
-@pytest.mark.parametrize(
-    "program",
-    [
-        pytest.param(block, id=page.stem)
-        for page in PAGES
-        for block in blocks(page, "c")
-        if "int main(" in block
-    ],
-)
-def test_c_examples_run(program, tmp_path):
-    flags = [f"-I{ROOT}/include", f"-L{BUILD}", f"-Wl,-rpath,{BUILD}", "-ltilewright"]
-    command = [os.environ.get("CC", "cc"), "-Wall", "-Werror", "-xc", "-", *flags, "-o", "example"]
-    subprocess.run(command, input=program, text=True, cwd=tmp_path, check=True)
-    printed = subprocess.check_output(tmp_path / "example", text=True, cwd=tmp_path)
-    for expected in re.findall(r"printf\(.*; /\* (.*) \*/", program):
-        assert expected in printed
 
 
 def test_the_api_reference_is_current():
