@@ -16,7 +16,7 @@ std::mt19937 generator;
 
 // Small whole numbers, whose products and sums are exact in every type.
 struct Operand {
-  static constexpr int64_t depth = 44;  // an odd number of words of i8
+  static constexpr int64_t depth = 60;  // in three runs, an odd number of words of i8
   static constexpr int64_t words_room = 64;
   std::vector<int> values;
   std::vector<std::byte> elements;
@@ -49,18 +49,24 @@ struct Operand {
   }
 };
 
-bool multiplies(const Kernels& kernels, int rows, int vectors) {
+// Takes two tiles in one call, and K as `runs` runs.
+bool multiplies(const Kernels& kernels, int tile_rows, int vectors, int64_t runs) {
+  const int rows = 2 * tile_rows;
   const int columns = vectors * kernels.sizes.lanes;
+  const int64_t words = kernels.words_in(Operand::depth) / runs;
   Operand a(kernels.dtype, rows);
   Operand b(kernels.dtype, columns);
   std::vector<Word> sums(rows * columns);
   Prefetcher idle;
-  kernels.multiply[vectors - 1][rows - 1](
+  kernels.multiply[vectors - 1][tile_rows - 1](
       {.a = a.packed_by(kernels.pack_rows),
        .b = b.packed_by(kernels.pack_panel),
-       .words = kernels.words_in(Operand::depth),
+       .words = words,
        .earlier = {},
-       .sums = {reinterpret_cast<std::byte*>(sums.data()), columns * word_bytes}},
+       .sums = {reinterpret_cast<std::byte*>(sums.data()), columns * word_bytes},
+       .count = 2,
+       .runs = runs,
+       .run_step = words * word_bytes},
       idle);
   for (int index = 0; index < rows * columns; ++index) {
     const int* row = &a.values[index / columns * Operand::depth];
@@ -77,7 +83,7 @@ bool multiplies(const Kernels& kernels, int rows, int vectors) {
 bool multiplies_every_tile(const Kernels& kernels) {
   for (int vectors = 1; vectors * kernels.sizes.lanes <= kernels.sizes.nr; ++vectors) {
     for (int rows = 1; rows <= kernels.sizes.mr[vectors - 1]; ++rows) {
-      if (!multiplies(kernels, rows, vectors)) {
+      if (!multiplies(kernels, rows, vectors, 1) || !multiplies(kernels, rows, vectors, 3)) {
         return false;
       }
     }

@@ -18,7 +18,9 @@ class ConvOrdering : public ConvConformance {
     const std::vector<ConvCase> cases = {
         {.batch = 8, .channels = 64, .filters = 40, .size = {24, 24}, .stride = {2}, .bias = true},
         {.batch = 8, .channels = 24, .filters = 24, .size = {24, 24}, .groups = 24},
-        {.channels = 33, .size = {12, 12}, .taps = {1}}};
+        {.channels = 33, .size = {12, 12}, .taps = {1}},
+        ConvCase{.batch = 16, .channels = 8, .size = {24, 24}, .taps = {1}}.laid_out(
+            channels_last)};
     for (const ConvCase& problem : cases) {
       SCOPED_TRACE(problem.label());
       ConvTrial trial = make_trial(problem);

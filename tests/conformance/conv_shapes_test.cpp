@@ -92,13 +92,13 @@ TEST_P(ConvConformance, Pointwise) {
 // On a GPU, the weight gradient of each image is then a matmul.
 TEST_P(ConvConformance, PointwiseOnManyImages) {
   for (const Sizes& size : {Sizes{12, 12}, {131}}) {
-    expect_right({.batch = 16,
-                  .channels = 24,
-                  .filters = 38,
-                  .size = size,
-                  .taps = {1},
-                  .groups = 2,
-                  .bias = true});
+    expect_right_in_both_layouts({.batch = 16,
+                                  .channels = 24,
+                                  .filters = 38,
+                                  .size = size,
+                                  .taps = {1},
+                                  .groups = 2,
+                                  .bias = true});
   }
 }
 

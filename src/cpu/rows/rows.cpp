@@ -114,13 +114,14 @@ void add_strips(const Kernels& kernels, const RowProblem& problem, const ColumnS
     const int64_t group = index / tiles;
     const int64_t first = index % tiles * tile;
     const int64_t count = std::min(tile, columns - first);
-    std::array<double, tile> totals = {};
+    std::array<double, tile> totals;
+    std::fill_n(totals.begin(), count, 0);
     for (int64_t strip = group * group_strips; strip < (group + 1) * group_strips; ++strip) {
       const float* partials = sum.partials + strip * pitch + first;
       std::transform(partials, partials + count, totals.begin(), totals.begin(), std::plus());
     }
     std::array<float, tile> rounded;
-    std::ranges::copy(totals, rounded.begin());
+    std::copy_n(totals.begin(), count, rounded.begin());
     kernels.finish(
         {.out = {sum.data, sum.dtype, columns, 1}, .c = {}, .bias = {}},
         {{std::as_bytes(std::span(rounded)).data(), 0}, DType::f32, group, first, 1, count});
