@@ -105,7 +105,6 @@ std::vector<std::pair<std::string, double*>> constants_of(GemmCosts& costs) {
   add("wgmma", costs.wgmma);
   add("matrix_step", costs.matrix_step);
   add("plain_step", costs.plain_step);
-  add("split_step", costs.split_step);
   return constants;
 }
 

@@ -21,9 +21,8 @@ struct GemmConfig {
   int teams = 1;        // Hopper: sets of such warps, which take alternate tiles
   int store_slots = 2;  // Hopper: TMA stores that each warp keeps in flight
 
-  // Compiled into the portable loop only.
-  int stages = 4;  // tiles of K in shared memory
-  int split = 0;   // 1: f32 goes to NVIDIA's tensor cores, by SplitStep
+  // Tiles of K in shared memory. Compiled into the portable loop only.
+  int stages = 4;
 
   // Read at run time, so changing one compiles nothing.
   int cluster_m = 1;  // Hopper: blocks that share each tile of B

@@ -57,10 +57,8 @@ class Gemm {
   }
 
  private:
-  static constexpr bool splits = config.split != 0;
-  using Step = Choose<splits, SplitStep<false, !layout.a_k_major && !layout.b_k_major>,
-                      Choose<MatrixStep<T>::exists, MatrixStep<T>,
-                             PlainStep<T, layout.a_k_major, layout.b_k_major>>>;
+  using Step = Choose<MatrixStep<T>::exists, MatrixStep<T>,
+                      PlainStep<T, layout.a_k_major, layout.b_k_major>>;
   using Sum = typename Step::Sum;
   using TileA = SharedTile<T, config.tile_m, config.tile_k, layout.a_k_major>;
   using TileB = SharedTile<T, config.tile_n, config.tile_k, layout.b_k_major>;
@@ -73,10 +71,9 @@ class Gemm {
   static constexpr int steps_k = config.tile_k / Step::k;
   static constexpr int sum_count = steps_m * steps_n * Step::sum_count;
   static constexpr int run_steps =
-      same_type<T, float> && !splits && sum_count <= 32 ? divide_up(32, config.tile_k) : 0;
+      same_type<T, float> && sum_count <= 32 ? divide_up(32, config.tile_k) : 0;
   static_assert(warp_m % Step::m == 0 && warp_n % Step::n == 0);
-  static_assert(splits ? steps_k == 1
-                       : steps_k % 2 == 0 || (steps_k == 1 && !copies_in_background));
+  static_assert(steps_k % 2 == 0 || (steps_k == 1 && !copies_in_background));
   static_assert(Step::m <= max_step_rows);
 
   struct Fragments {
@@ -112,17 +109,6 @@ class Gemm {
     }
   }
 
-  // Its fragments are too large to load ahead, so other warps hide their loads.
-  TW_INLINE void accumulate_split_stage() {
-    typename Step::Fragment b[steps_n];
-    static_for<steps_n>(
-        [&](int j) { b[j] = Step::load_b(tile_b(reading_, warp_column_), j * Step::n, 0); });
-    static_for<steps_m>([&](int i) {
-      const auto a = Step::load_a(tile_a(reading_, warp_row_), i * Step::m, 0);
-      static_for<steps_n>([&](int j) { Step::multiply(sums_[i][j], a, b[j]); });
-    });
-  }
-
   struct Loaders {
     Choose<layout.gathers_a, TileGatherer<T, TileA, threads>,
            typename Plug::template LoaderOfA<T, TileA, threads>>
@@ -142,20 +128,10 @@ class Gemm {
     sync_block();
   }
 
-  TW_INLINE void move_to_next_stage() {
-    reading_ = reading_ == stages - 1 ? 0 : reading_ + 1;
-  }
-
   // Multiplies one stage, and starts to fill the one before it.
   template <bool whole>
   TW_INLINE void take_step(Loaders& loaders) {
     const int vacant = reading_ == 0 ? stages - 1 : reading_ - 1;
-    if constexpr (splits) {
-      fill<whole>(loaders, vacant);
-      accumulate_split_stage();
-      wait_for_next_stage();
-      return move_to_next_stage();
-    }
     if constexpr (steps_k == 1) {
       fill<whole>(loaders, vacant);  // the barrier comes at once, and this may be the next stage
     }
@@ -163,7 +139,7 @@ class Gemm {
     for (int part = 0; part < steps_k; ++part) {
       if (part == steps_k - 1) {
         wait_for_next_stage();
-        move_to_next_stage();
+        reading_ = reading_ == stages - 1 ? 0 : reading_ + 1;
       }
       load(fragments_[(part + 1) % 2], reading_, (part + 1) % steps_k * Step::k);
       if (part == 0 && steps_k > 1) {
@@ -215,9 +191,7 @@ class Gemm {
       fill<false>(loaders, stage);
     }
     wait_for_next_stage();
-    if constexpr (!splits) {
-      load(fragments_[0], 0, 0);
-    }
+    load(fragments_[0], 0, 0);
 
     // Checking each copy against the edges takes more instructions than the copy, so most steps do
     // not. A copy through registers has that shortcut in itself.

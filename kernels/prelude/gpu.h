@@ -67,7 +67,7 @@ struct MatrixStep {
 
 // The same for f32 on Hopper, with products that are not exact. With `is_swapped`, B times A gives
 // the bits that A times B does without.
-template <bool is_swapped, bool pairs_k>
+template <bool is_swapped>
 struct SplitStep;
 
 }  // namespace tw

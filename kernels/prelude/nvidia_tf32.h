@@ -7,9 +7,7 @@
 
 namespace tw {
 
-// `pairs_k`: each lane takes neighbouring elements of K from a tile that is not K-major. That is
-// the order of sums, and spares bank conflicts, but cannot meet a K-major tile.
-template <bool is_swapped, bool pairs_k>
+template <bool is_swapped>
 struct SplitStep : MmaStep<float, 8> {
   static constexpr int parts = 4;  // of K, each for one instruction
   static constexpr int k = parts * MmaStep::k;
@@ -22,23 +20,21 @@ struct SplitStep : MmaStep<float, 8> {
 
   template <class Tile>
   static TW_INLINE Fragment load_a(const Tile& tile, int row, int first_k) {
-    return split([&](int its_k) {
-      if constexpr (Tile::k_major) {
-        return MmaStep::load_a(tile, row, first_k + its_k);
-      } else {
-        const Part part = load_across(tile, row, first_k + its_k);
-        return Part{part[0], part[2], part[1], part[3]};
-      }
-    });
+    return split([&](int its_k) { return MmaStep::load_a(tile, row, first_k + its_k); });
   }
 
+  // A tile that is not K-major can meet only an A that came from sums, and gives K in their order.
   template <class Tile>
   static TW_INLINE Fragment load_b(const Tile& tile, int column, int first_k) {
     return split([&](int its_k) {
       if constexpr (Tile::k_major) {
         return MmaStep::load_b(tile, column, first_k + its_k);
       } else {
-        return load_across(tile, column, first_k + its_k);
+        const auto read = [&](int across, int down) {
+          return bit_cast<uint32_t>(tile.template read<1>(column + across, first_k + its_k + down,
+                                                          lane_index() / 4, lane_index() % 4 * 2));
+        };
+        return Part{read(0, 0), read(0, 1), read(8, 0), read(8, 1)};
       }
     });
   }
@@ -77,17 +73,6 @@ struct SplitStep : MmaStep<float, 8> {
   // TF32 drops 13 bits. Growing a value first by about half of the last that stays makes that a
   // rounding, and one that overflows nowhere.
   static constexpr float rounding = 1 + 0x1.6p-12F;
-
-  // In B's order.
-  template <class Tile>
-  static TW_INLINE Part load_across(const Tile& tile, int line, int first_k) {
-    const auto read = [&](int across, int half) {
-      return bit_cast<uint32_t>(
-          tile.template read<1>(line + across, first_k + half * (pairs_k ? 1 : 4), lane_index() / 4,
-                                lane_index() % 4 * (pairs_k ? 2 : 1)));
-    };
-    return {read(0, 0), read(0, 1), read(8, 0), read(8, 1)};
-  }
 
   template <class Load>
   static TW_INLINE Fragment split(Load load) {

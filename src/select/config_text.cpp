@@ -26,7 +26,6 @@ constexpr std::array fields = {
     Field{{"teams", &GemmConfig::teams, 1, 2}, Compiled::in_hopper},
     Field{{"store_slots", &GemmConfig::store_slots, 1, 8}, Compiled::in_hopper},
     Field{{"stages", &GemmConfig::stages, 2, hopper::max_stages}, Compiled::in_portable},
-    Field{{"split", &GemmConfig::split, 0, 1}, Compiled::in_portable},
     Field{{"cluster_m", &GemmConfig::cluster_m, 1, 4}, Compiled::never},
     Field{{"cluster_n", &GemmConfig::cluster_n, 1, 4}, Compiled::never},
     Field{{"cluster_k", &GemmConfig::cluster_k, 1, 8}, Compiled::never},

@@ -15,12 +15,9 @@ namespace {
 // A cluster must fit in one group of 16 or 18 processors, so large ones leave some idle.
 constexpr std::array<double, 9> share_of_processors = {0, 1, 1, 0.89, 0.91, 0.8, 0.78, 0.8, 0.91};
 
-LoopCosts loop_costs(const GemmCosts& costs, const GemmConfig& config, DType dtype) {
-  if (config.loop == MainLoop::hopper) {
+LoopCosts loop_costs(const GemmCosts& costs, MainLoop loop, DType dtype) {
+  if (loop == MainLoop::hopper) {
     return costs.wgmma;
-  }
-  if (config.split != 0) {
-    return costs.split_step;
   }
   LoopCosts portable = dtype == DType::f32 ? costs.plain_step : costs.matrix_step;
   if (dtype == DType::f64) {
@@ -160,7 +157,7 @@ class Estimate {
   const GemmShape& shape_;
   const GemmCosts& costs_;
   const bool is_hopper_ = config_.loop == MainLoop::hopper;
-  const LoopCosts loop_ = loop_costs(costs_, config_, shape_.dtype);
+  const LoopCosts loop_ = loop_costs(costs_, config_.loop, shape_.dtype);
   const bool is_split_ = plan_.layout.summing == GemmSumming::split;  // two products in a step
   const double size_ = info(plan_.a_dtype).size;
   const double out_size_ = info(shape_.out_dtype).size;

@@ -58,17 +58,6 @@ struct GemmCosts {
                           .tile = 1.07,
                           .second_kernel = 2.52,
                           .crowding = 0.304};
-  LoopCosts split_step = {.launch = 1.13,
-                          .product = 1.7e-6,
-                          .shared_byte = 3.02e-7,
-                          .l2_byte = 1.2e-8,
-                          .memory_byte = 3.25e-7,
-                          .load_latency = 0.687,
-                          .step = 0.0107,
-                          .patch_output = 5.60e-6,
-                          .tile = 1.23,
-                          .second_kernel = 2.52,
-                          .crowding = 0.349};
   double f64_product = 1.1e-6;  // otherwise f64 has matrix_step's
   double f64_shared_byte = 1e-6;
   double tma_output_byte = 3.02e-6;

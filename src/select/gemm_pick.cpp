@@ -65,10 +65,6 @@ constexpr std::array plain_step_tiles = {
     portable_tile(128, 32, 64, 4, 1),
 };
 
-constexpr std::array split_step_tiles = {portable_tile(64, 64, 128, 2, 2),
-                                         portable_tile(128, 32, 128, 4, 1),
-                                         portable_tile(64, 16, 128, 4, 1)};
-
 constexpr std::array f64_tiles = {
     portable_tile(128, 128, 128, 2, 4), portable_tile(128, 64, 128, 4, 2),
     portable_tile(64, 64, 128, 2, 2),   portable_tile(32, 64, 128, 2, 2),
@@ -102,11 +98,6 @@ bool suits_splitting(const GemmShape& shape) {
   const double lines = static_cast<double>(shape.m) * static_cast<double>(shape.a.copies) +
                        static_cast<double>(shape.n) * static_cast<double>(shape.b.copies);
   return shape.k >= 128 && 6 * lines * static_cast<double>(shape.k) <= most_bytes;
-}
-
-// SplitStep errs as much as a short row of multiply-adds does. On many other GPUs it is slower.
-bool suits_split_step(const GemmShape& shape, const GpuTarget& target) {
-  return shape.dtype == DType::f32 && target.is_hopper() && !shape.is_fallback && shape.k >= 256;
 }
 
 class Candidates {
@@ -260,13 +251,6 @@ std::vector<GemmPlan> gemm_candidates(const GemmShape& shape, const GpuTarget& t
   for (const GemmConfig& tile : tiles_for(loop, shape, target)) {
     candidates.add_tile(tile);
   }
-  if (loop == MainLoop::portable && suits_split_step(shape, target)) {
-    for (GemmConfig tile : split_step_tiles) {
-      tile.split = 1;
-      tile.stages = 3;
-      candidates.add_tile(tile);
-    }
-  }
   return std::move(candidates.plans);
 }
 
@@ -283,10 +267,6 @@ std::vector<GemmPlan> family_candidates(const GemmShape& shape, const GpuTarget&
     std::ranges::copy_if(
         gemm_candidates(shape, target, MainLoop::portable), std::back_inserter(plans),
         [&](const GemmPlan& plan) { return takes_all || plan.config.gather != 0; });
-  }
-  // With so few rows, other libraries add only short rows of products, however long K is.
-  if (std::min(shape.m, shape.n) <= 8) {
-    std::erase_if(plans, [](const GemmPlan& plan) { return plan.config.split != 0; });
   }
   return plans;
 }

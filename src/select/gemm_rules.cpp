@@ -28,7 +28,7 @@ const char* broken_hopper_rule(const GemmPlan& plan, const GpuTarget& target) {
       config.tile_m * config.tile_n / (config.warps_m * 32) + (is_direct ? 0 : config.tile_n / 2);
   return first_broken({
       {target.is_hopper(), "the Hopper loop needs an sm_90 GPU"},
-      {config.gather == 0 && config.split == 0, "gather and split belong to the portable loop"},
+      {config.gather == 0, "gather belongs to the portable loop"},
       {plan.a_dtype != DType::f64, "wgmma does not multiply f64"},
       {config.tile_k * info(plan.a_dtype).size == hopper::row_bytes,
        "tile_k must span 128 bytes, which for f32 in full precision are of bf16"},
@@ -53,15 +53,13 @@ const char* broken_hopper_rule(const GemmPlan& plan, const GpuTarget& target) {
 const char* broken_portable_rule(const GemmConfig& config, DType dtype, const GpuTarget& target) {
   const int size = info(dtype).size;
   const int threads = config.multiplying_warps() * target.lanes;
-  const bool has_small_steps = target.has_matrix_step(dtype) || config.split != 0;
+  const bool has_small_steps = target.has_matrix_step(dtype);
   return first_broken({
       {config.cluster_size() == 1 && config.teams == 1 && config.prefetch == 0,
        "clusters, teams and prefetch belong to the Hopper loop"},
       {is_power_of_two(config.tile_m) && is_power_of_two(config.tile_n) &&
            is_power_of_two(config.tile_k) && is_power_of_two(threads),
        "the tile's sizes and the number of warps must be powers of two"},
-      {config.split == 0 || (dtype == DType::f32 && target.is_nvidia() && config.tile_k == 32),
-       "split needs f32, an NVIDIA GPU and a tile_k of 32"},
       {config.tile_k * size >= 64, "tile_k must span at least 64 bytes"},
       {config.tile_m / config.warps_m >= (has_small_steps ? 16 : target.lanes / 2) &&
            config.tile_n / config.warps_n >= (has_small_steps ? 16 : 32),

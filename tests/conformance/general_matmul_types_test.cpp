@@ -182,7 +182,7 @@ const MatmulCase large_f32 = {.m = 1000, .n = 1000, .k = 530, .beta = 0.5, .in_p
 
 TEST_P(GeneralConformance, F32KeepsInfinitiesNanAndExtremes) {
   MatmulTrial trial = make_trial(
-      GetParam().family == "hopper" ? large_f32 : MatmulCase{.m = 30, .n = 40, .k = 130});
+      GetParam().family == "hopper" ? large_f32 : MatmulCase{.m = 30, .n = 40, .k = 300});
   for (const double special :
        {1.0, double{INFINITY}, double{NAN}, 3.4e38, 1.7e13, 1.2345678e-37, 1.234e-41}) {
     // The row's only number meets a column of b's that keeps its product finite.

@@ -16,7 +16,7 @@ class AttentionBlock {
 
   static constexpr int warp_rows = config.rows / config.warps;
 
-  using Step = Choose<config.splits_f32, SplitStep<config.rows_are_keys(), true>, MatrixStep<T>>;
+  using Step = Choose<config.splits_f32, SplitStep<config.rows_are_keys()>, MatrixStep<T>>;
 
   // Large heads can leave room for less than a usual step, and plain steps then shrink.
   static constexpr bool is_plain = !Step::exists || warp_rows < 16;
