@@ -20,9 +20,10 @@ std::string_view run(const Kernels& kernels, const Conv& problem) {
     return loops[1];
   }
   // Matmul adds longer chains than a small weight gradient may.
-  const bool has_many_places = problem.is_weight_gradient && product(problem.output) > few_places;
+  const bool takes_long_chains =
+      problem.is_weight_gradient && longest_chain(kernels, problem) > short_chain;
   if (const std::optional<Matmul> plain =
-          has_many_places ? problem.weight_gradient_as_matmul() : problem.as_matmul()) {
+          takes_long_chains ? problem.weight_gradient_as_matmul() : problem.as_matmul()) {
     matmul({.kernel = kernels.name}, *plain);
     return loops[2];
   }

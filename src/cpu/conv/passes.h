@@ -15,7 +15,7 @@ void find_depthwise_weight_gradient(const Kernels& kernels, const Conv& problem)
 // The kernels of the same family that widen `dtype` to f32.
 const Kernels& widening_kernels(const Kernels& kernels, DType dtype);
 
-inline constexpr int64_t few_places = 1024;
+inline constexpr int64_t short_chain = 48;
 
 // Rounding errors grow with the words that are added in a row: see matmul's plan. PyTorch takes one
 // small image by another route, which errs less, and so does its weight gradient over few places.
@@ -25,7 +25,9 @@ inline int64_t longest_chain(const Kernels& kernels, const Conv& problem) {
   }
   const int64_t places = product(problem.output);
   const bool is_small = problem.output[0] == 1 && places * problem.channels <= 32768;
-  return is_small || (problem.is_weight_gradient && places <= few_places) ? 48 : 200;
+  const bool is_few =
+      problem.is_weight_gradient && places <= (problem.is_pointwise() ? 8192 : 1024);
+  return is_small || is_few ? short_chain : 200;
 }
 
 // Threads for this many multiply-adds of whole words, or as many lanes of other work.

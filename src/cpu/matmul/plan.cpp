@@ -12,6 +12,7 @@ namespace {
 // The error of a sum grows with the root of the number of terms that are added in a row. This keeps
 // f32 level with PyTorch's. The other types' own rounding hides a longer chain's.
 constexpr int64_t max_f32_chain = 192;
+constexpr int64_t max_narrow_f32_chain = 64;  // it errs less on a few columns and a short K
 constexpr int64_t max_chain = 512;
 constexpr int64_t max_strips = 64;  // likewise, for the strips below
 
@@ -120,7 +121,9 @@ void size_tiles(Plan& plan, const Matmul& problem, int64_t words) {
   const int64_t block_words = int64_t{sizes.kc} * sizes.nc;
   const int64_t max_kc = problem.n <= sizes.nr ? block_words / plan.kernels.padded(problem.n)
                                                : sizes.kc + sizes.kc / 4;
-  const int64_t longest_chain = plan.kernels.dtype == DType::f32 ? max_f32_chain : max_chain;
+  const int64_t f32_chain =
+      problem.n <= sizes.lanes && words <= max_chain ? max_narrow_f32_chain : max_f32_chain;
+  const int64_t longest_chain = plan.kernels.dtype == DType::f32 ? f32_chain : max_chain;
   plan.chain = even_piece(words, std::min<int64_t>(longest_chain, sizes.kc), sizes.lanes);
   plan.kc = words <= max_kc ? words : max_kc / plan.chain * plan.chain;
 
