@@ -1,4 +1,4 @@
-"""The docs' examples. All that are in Python run; in C, whole programs run and fragments compile."""
+"""The docs' examples run, but for fragments of C, which only compile."""
 
 import os
 import re
