@@ -1,6 +1,7 @@
 """The library's own GPU kernels pass the conformance suite under --check."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -70,4 +71,12 @@ def count_passes(options, command, seconds=300):
 def test_conformance(gpu, monkeypatch, tmp_path):
     monkeypatch.setenv("TILEWRIGHT_CACHE", str(tmp_path / "cache"))
     command = [*suite_for(gpu, tmp_path), f"--gtest_filter={FILTERS[gpu]}"]
-    assert count_passes(simulator.choosing(gpu), command) >= 20
+    options = simulator.choosing(gpu)
+
+    # A process compiles on one core.
+    def run(shard):
+        shards = ["env", "GTEST_TOTAL_SHARDS=2", f"GTEST_SHARD_INDEX={shard}"]
+        return count_passes(options, [*shards, *command])
+
+    with ThreadPoolExecutor(2) as pool:
+        assert sum(pool.map(run, range(2))) >= 20

@@ -53,7 +53,7 @@ TW_INLINE auto load_windows(const Windows& windows, const T* channel, const Plac
 template <class T, class Out, DepthwiseConfig config>
 struct Depthwise {
   using Arguments = DepthwiseArguments;
-  static constexpr int threads = config.threads;
+  static constexpr int threads = DepthwiseConfig::threads;
   static constexpr int width = config.width;
   static constexpr int length = config.length;
 
@@ -121,7 +121,7 @@ struct Depthwise {
 template <class T, DepthwiseConfig config, bool has_x>
 struct DepthwiseWeights {
   using Arguments = DepthwiseArguments;
-  static constexpr int threads = config.threads;
+  static constexpr int threads = DepthwiseConfig::threads;
   static constexpr int width = config.width;
 
   static TW_INLINE void run(const Arguments& arguments) {
