@@ -17,17 +17,18 @@ const Kernels& widening_kernels(const Kernels& kernels, DType dtype);
 
 inline constexpr int64_t short_chain = 48;
 
-// Rounding errors grow with the words that are added in a row: see matmul's plan. PyTorch takes one
-// small image by another route, which errs less, and so does its weight gradient over few places.
+// Rounding errors grow with the words that are added in a row: see matmul's plan. PyTorch errs less
+// on one small image, on a single tap, and on a weight gradient over few places.
 inline int64_t longest_chain(const Kernels& kernels, const Conv& problem) {
   if (kernels.dtype != DType::f32) {
     return 512;
   }
   const int64_t places = product(problem.output);
   const bool is_small = problem.output[0] == 1 && places * problem.channels <= 32768;
-  const bool is_few =
-      problem.is_weight_gradient && places <= (problem.is_pointwise() ? 8192 : 1024);
-  return is_small || is_few ? short_chain : 200;
+  const bool has_one_tap = product(problem.taps) == 1;
+  const bool is_short =
+      problem.is_weight_gradient ? places <= (has_one_tap ? 8192 : 1024) : has_one_tap;
+  return is_small || is_short ? short_chain : 200;
 }
 
 // Threads for this many multiply-adds of whole words, or as many lanes of other work.
