@@ -21,7 +21,7 @@ std::string_view run(const Kernels& kernels, const Conv& problem) {
   }
   // Matmul adds longer chains than a small weight gradient may.
   const bool takes_long_chains =
-      problem.is_weight_gradient && longest_chain(kernels, problem) > short_chain;
+      problem.is_weight_gradient && longest_chain(kernels, problem) >= long_f32_chain;
   if (const std::optional<Matmul> plain =
           takes_long_chains ? problem.weight_gradient_as_matmul() : problem.as_matmul()) {
     matmul({.kernel = kernels.name}, *plain);

@@ -1,6 +1,9 @@
 // The loops that serve one convolution problem, and what they share.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
+
 #include "cpu/conv/patch.h"
 #include "cpu/memory.h"
 
@@ -15,20 +18,24 @@ void find_depthwise_weight_gradient(const Kernels& kernels, const Conv& problem)
 // The kernels of the same family that widen `dtype` to f32.
 const Kernels& widening_kernels(const Kernels& kernels, DType dtype);
 
-inline constexpr int64_t short_chain = 48;
+inline constexpr int64_t long_f32_chain = 200;
 
 // Rounding errors grow with the words that are added in a row: see matmul's plan. PyTorch errs less
-// on one small image, on a single tap, and on a weight gradient over few places.
+// on one small image and on a single tap. The best chain for a weight gradient goes with the root
+// of its places.
 inline int64_t longest_chain(const Kernels& kernels, const Conv& problem) {
   if (kernels.dtype != DType::f32) {
     return 512;
   }
+  constexpr int64_t short_chain = 48;
   const int64_t places = product(problem.output);
-  const bool is_small = problem.output[0] == 1 && places * problem.channels <= 32768;
-  const bool has_one_tap = product(problem.taps) == 1;
-  const bool is_short =
-      problem.is_weight_gradient ? places <= (has_one_tap ? 8192 : 1024) : has_one_tap;
-  return is_small || is_short ? short_chain : 200;
+  if (problem.output[0] == 1 && places * problem.channels <= 32768) {
+    return short_chain;
+  }
+  if (problem.is_weight_gradient) {
+    return std::clamp<int64_t>(std::llround(2.5 * std::sqrt(places)), short_chain, long_f32_chain);
+  }
+  return product(problem.taps) == 1 ? short_chain : long_f32_chain;
 }
 
 // Threads for this many multiply-adds of whole words, or as many lanes of other work.
