@@ -27,15 +27,13 @@ inline int64_t longest_chain(const Kernels& kernels, const Conv& problem) {
   if (kernels.dtype != DType::f32) {
     return 512;
   }
-  constexpr int64_t short_chain = 48;
   const int64_t places = product(problem.output);
-  if (problem.output[0] == 1 && places * problem.channels <= 32768) {
-    return short_chain;
-  }
-  if (problem.is_weight_gradient) {
-    return std::clamp<int64_t>(std::llround(2.5 * std::sqrt(places)), short_chain, long_f32_chain);
-  }
-  return product(problem.taps) == 1 ? short_chain : long_f32_chain;
+  const bool is_small = problem.output[0] == 1 && places * problem.channels <= 32768;
+  const bool has_one_tap = !problem.is_weight_gradient && product(problem.taps) == 1;
+  const int64_t most = is_small || has_one_tap ? 48 : long_f32_chain;
+  return problem.is_weight_gradient
+             ? std::clamp<int64_t>(std::llround(2.5 * std::sqrt(places)), 16, most)
+             : most;
 }
 
 // Threads for this many multiply-adds of whole words, or as many lanes of other work.
