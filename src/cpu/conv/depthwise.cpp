@@ -122,14 +122,19 @@ void find_depthwise_weight_gradient(const Kernels& kernels, const Conv& problem)
           }
         }
       }
-      for (int64_t tap = 0; tap < plan.taps; tap += problem.taps[width_axis]) {
-        kernels.multiply_lanes({.a = {patch + plan.patch.tap_offset(tap), plan.patch.tap_step()},
-                                .offsets = std::span(offsets).first(product(block.count)),
-                                .b = y,
-                                .rows = problem.taps[width_axis],
-                                .words = plan.width,
-                                .sums = {piece.sums.from(0, tap * plan.width).data, plan.stride},
-                                .adds = true});
+      const int64_t places = product(block.count);
+      const int64_t chain = even_size(places, longest_chain(kernels, problem));
+      for (int64_t first = 0; first < places; first += chain) {
+        for (int64_t tap = 0; tap < plan.taps; tap += problem.taps[width_axis]) {
+          kernels.multiply_lanes(
+              {.a = {patch + plan.patch.tap_offset(tap), plan.patch.tap_step()},
+               .offsets = std::span(offsets).subspan(first, smaller(chain, places - first)),
+               .b = y.from(first, 0),
+               .rows = problem.taps[width_axis],
+               .words = plan.width,
+               .sums = {piece.sums.from(0, tap * plan.width).data, plan.stride},
+               .adds = true});
+        }
       }
     }
   });
