@@ -40,6 +40,7 @@ struct AttentionGradients {
 };
 
 // With split keys, the problem's out and lse are f32 scratch of [splits * batch, heads, queries].
+// Each lse there is two numbers: see store_lse().
 struct AttentionArguments {
   AttentionWork work;
   AttentionCall call;

@@ -18,15 +18,16 @@ Route route_few_rows(const Kernels& kernels, const Matmul& problem) {
   if (!has_columns_along_k(problem)) {
     return {Loop::stream, false};
   }
-  // Transposed, the large operand needs no packing. But the few rows are padded to vectors, and an
-  // output that lies along them has to be transposed back, which only a long K makes up for.
+  // Transposing the problem spares packing the large operand. But the few rows are then padded to
+  // vectors, and an output that lies along them has to be transposed back.
   const bool turns_output = problem.epilogue.out.column_stride == 1;
-  // So does the sum over the lanes that ends each dot product.
+  // Each dot product ends in a sum over the lanes, which takes a long K to repay, unless the other
+  // way turns the output.
   if (problem.m <= max_dot_rows && words >= lanes * (turns_output ? 1 : problem.m)) {
     return {Loop::dot, false};
   }
-  if (problem.m <= lanes ||
-      (kernels.padded(problem.m) - problem.m <= lanes / 2 && (words >= 512 || !turns_output))) {
+  const bool pads_little = kernels.padded(problem.m) - problem.m <= lanes / 2;
+  if (problem.m <= lanes || (pads_little && (words >= 512 || !turns_output))) {
     return {Loop::tiled, true};
   }
   return {Loop::stream, false};

@@ -182,7 +182,7 @@ class TileLoop {
       const bool is_taller = index < taller_tiles;
       const int64_t rows = is_taller ? height_ + 1 : height_;
       count = joins_tiles && !packs(row) ? (is_taller ? taller_tiles : tiles_) - index : 1;
-      multiply_tiles(row, rows, count);
+      multiply_stack(row, rows, count);
       if (needs_finish_ && plan_.finishes_tiles) {
         finish(row, rows);
       }
@@ -200,7 +200,8 @@ class TileLoop {
 
   [[nodiscard]] bool packs(int64_t row) const { return row == 0 && unpacked_.data != nullptr; }
 
-  void multiply_tiles(int64_t row, int64_t rows, int64_t count) {
+  // `count` tiles of that many rows, one below the other.
+  void multiply_stack(int64_t row, int64_t rows, int64_t count) {
     const auto& multiply =
         plan_.has_half_panel ? kernels_.multiply_half : kernels_.multiply[vectors_ - 1];
     const bool is_packing = packs(row);
